@@ -1,0 +1,8 @@
+"""Serve a Chinese text classifier that says when not to trust an answer."""
+
+import os
+
+# ONNX Runtime's official Linux builds send telemetry unless this is set before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The `glyphgate` command: a module per subcommand."""

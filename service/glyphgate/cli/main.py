@@ -1,0 +1,52 @@
+"""Puts the commands together, and turns errors into one line.
+
+Command modules import what is heavy inside their functions, so `--help` is quick and works
+without the `export` extra.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from glyphgate import __version__
+from glyphgate.cli import train
+from glyphgate.errors import GlyphgateError, describe_invalid
+
+_EXPORT_EXTRA = {"torch", "onnx", "safetensors", "sklearn", "scipy", "tensorboardX"}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(train.train)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"glyphgate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Classify Chinese text, and know when not to trust the answer."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="glyphgate")
+    except GlyphgateError as error:
+        sys.exit(f"error: {error}")
+    except ValidationError as error:
+        sys.exit(f"error: {describe_invalid(error)}")
+    except ModuleNotFoundError as error:
+        if error.name not in _EXPORT_EXTRA:
+            raise
+        sys.exit(f'error: this command needs {error.name}; in a clone, run pip install ".[export]"')
+    except OSError as error:
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )
