@@ -1,0 +1,1 @@
+"""Generated from `protos/glyphgate/v1` by `make stubs`."""

@@ -1,0 +1,84 @@
+"""A model's folder: a manifest, weights, graphs that point into them, a lexicon and rules."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from glyphgate.errors import BundleError, describe_invalid
+from glyphgate.gate.lexicon import Lexicon
+from glyphgate.manifest import FORMAT_VERSION, Manifest
+from glyphgate.text.normalize import NORMALIZATION_VERSION
+from glyphgate.text.vocabulary import Vocabulary
+
+EXAMPLE_BUNDLE = Path(__file__).parent / "models" / "reviews"
+MANIFEST_FILE = "manifest.json"
+LEXICON_FILE = "lexicon.tsv"
+RULES_FILE = "rules.yaml"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    vocabulary: Vocabulary
+    lexicon: Lexicon
+    version: str
+    """Changes with the weights, the graphs, the gate and the lexicon."""
+
+    @classmethod
+    def open(cls, folder: Path | str = EXAMPLE_BUNDLE) -> "Bundle":
+        folder = Path(folder)
+        manifest = read_manifest(folder)
+        try:
+            vocabulary = Vocabulary(manifest.vocabulary)
+        except ValueError as error:
+            raise BundleError(f"{folder / MANIFEST_FILE}: {error}") from error
+        digest = hashlib.sha256(_read(folder / MANIFEST_FILE) + _read(folder / LEXICON_FILE))
+        lexicon = Lexicon.load(folder / LEXICON_FILE, manifest.labels)
+        return cls(folder, manifest, vocabulary, lexicon, digest.hexdigest()[:12])
+
+    @property
+    def rules_file(self) -> Path | None:
+        path = self.folder / RULES_FILE
+        return path if path.exists() else None
+
+    def read(self, name: str) -> bytes:
+        """A graph or weight file, checked against the manifest."""
+        content = _read(self.folder / name)
+        if hashlib.sha256(content).hexdigest() != self.manifest.checksums.get(name):
+            raise BundleError(
+                f"{self.folder / name}: does not match the manifest's checksum, so it is cut "
+                "short, damaged or from another export; copy the whole bundle again"
+            )
+        return content
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    if not path.is_file():
+        cause = f"it has no {MANIFEST_FILE}" if folder.is_dir() else "there is no such folder"
+        raise BundleError(f"{folder}: not a bundle: {cause}; `glyphgate export` writes one")
+    try:
+        fields = json.loads(_read(path))
+    except ValueError as error:
+        raise BundleError(f"{path}: not whole JSON ({error}); copy the bundle again") from error
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise BundleError(f"{path}: format {version} is from a later release; upgrade glyphgate")
+    try:
+        manifest = Manifest.model_validate(fields)
+    except ValidationError as error:
+        raise BundleError(f"{path}: {describe_invalid(error)}") from error
+    if manifest.normalization > NORMALIZATION_VERSION:
+        raise BundleError(f"{path}: its normalization is from a later release; upgrade glyphgate")
+    return manifest
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BundleError(f"{path}: {error.strerror}; copy the whole bundle again") from error

@@ -1,0 +1,1 @@
+"""Runs windows of token ids on a device, in batches, within its memory."""

@@ -1,0 +1,40 @@
+"""How full memory is: the GPU's, or the process's against its limit."""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+
+import psutil
+
+from glyphgate.engine import cgroup, cuda
+
+log = logging.getLogger(__name__)
+
+
+class MemoryGauge:
+    """Reads a share of memory in use, or None: a failed reading never stops inference."""
+
+    def __init__(self, read: Callable[[], float]) -> None:
+        self._read = read
+        self._failing = False
+
+    @classmethod
+    def of_process(cls, limit: int | None = None) -> "MemoryGauge":
+        process, total = psutil.Process(), limit or cgroup.memory_limit()
+        return cls(lambda: process.memory_info().rss / total)
+
+    @classmethod
+    def of_gpu(cls, device_id: int) -> "MemoryGauge":
+        handle = cache(lambda: cuda.nvml_handle(cuda.find_gpu(device_id)))
+        return cls(lambda: cuda.memory_share(handle()))
+
+    def __call__(self) -> float | None:
+        try:
+            share = self._read()
+        except Exception as error:
+            if not self._failing:
+                log.warning("memory cannot be read", extra={"cause": str(error)})
+            self._failing = True
+            return None
+        self._failing = False
+        return share

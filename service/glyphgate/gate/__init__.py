@@ -1,0 +1,1 @@
+"""Decides whether to trust the model, and who answers when not."""

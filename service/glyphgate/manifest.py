@@ -1,0 +1,68 @@
+"""`manifest.json`: all that a bundle says about itself."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from glyphgate.gate.parameters import GateParameters
+
+FORMAT_VERSION = 1
+
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Windows(_Part):
+    length: int = Field(ge=2)
+    """Tokens, `[CLS]` included."""
+    overlap: int = Field(ge=0)
+    aggregation: str = "mean"
+
+    @model_validator(mode="after")
+    def _windows_advance(self) -> "Windows":
+        if self.overlap >= self.length - 1:
+            raise ValueError("the overlap must be shorter than the window")
+        return self
+
+
+class Stage(_Part):
+    """A graph that ends at a classifier, and goes on from the stage before it."""
+
+    graph: FileName
+    block: int
+    threshold: float = 0.0
+    """The top probability at which a window leaves here. Above 1, none does."""
+
+
+class Probe(_Part):
+    """A synthetic window, and the probabilities that each graph gave it at export."""
+
+    ids: list[int]
+    expected: dict[FileName, list[float]]
+
+
+class Manifest(_Part):
+    format_version: int = FORMAT_VERSION
+    name: str = Field(min_length=1)
+    labels: list[str] = Field(min_length=2)
+    normalization: int
+    windows: Windows
+    blocks: int
+    graphs: dict[str, FileName]
+    """The full-depth graph for each of `fp32`, `fp16` and `int8`."""
+    stages: list[Stage]
+    """The int8 graph cut at its exits."""
+    weights: list[FileName]
+    tensors: dict[FileName, list[str]]
+    """What each graph takes from the weight files."""
+    gate: GateParameters
+    checksums: dict[FileName, str]
+    """SHA-256 of the graphs and weights. The lexicon and the rules are there to be edited."""
+    libraries: dict[str, str]
+    encoder: dict[str, Any]
+    training: dict[str, Any]
+    vocabulary: str
+    probes: list[Probe] = Field(min_length=1)
