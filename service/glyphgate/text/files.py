@@ -28,3 +28,7 @@ def read_examples(paths: Sequence[Path], options: FileOptions | None = None) -> 
             rows = [json.loads(line) for line in lines if line.strip()]
         examples += [Example(row["text"], str(row["label"])) for row in rows]
     return examples
+
+
+def read_texts(paths: Sequence[Path], options: FileOptions | None = None) -> list[str]:
+    return [example.text for example in read_examples(paths, options)]
