@@ -1,0 +1,47 @@
+"""Python clients for a glyphgate server. Needs only grpcio and protobuf."""
+
+from glyphgate_client.clients import AsyncClient, Client
+from glyphgate_client.connection import Tls
+from glyphgate_client.errors import (
+    ClientError,
+    DeadlineExceeded,
+    InvalidInput,
+    Overloaded,
+    Unauthenticated,
+    Unavailable,
+    UnknownModel,
+)
+from glyphgate_client.results import (
+    Evidence,
+    Explanation,
+    GateStep,
+    Head,
+    Influence,
+    Model,
+    Prediction,
+    Source,
+    Window,
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ClientError",
+    "DeadlineExceeded",
+    "Evidence",
+    "Explanation",
+    "GateStep",
+    "Head",
+    "Influence",
+    "InvalidInput",
+    "Model",
+    "Overloaded",
+    "Prediction",
+    "Source",
+    "Tls",
+    "Unauthenticated",
+    "Unavailable",
+    "UnknownModel",
+    "Window",
+]

@@ -1,0 +1,165 @@
+"""The blocking client and its twin for asyncio. Only the waiting differs."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
+
+import grpc
+
+from glyphgate_client import wire
+from glyphgate_client.batching import Batch
+from glyphgate_client.connection import Connection
+from glyphgate_client.errors import typed_errors
+from glyphgate_client.results import Explanation, Model, Prediction
+from glyphgate_client.streaming import Stream
+from glyphgate_client.v1 import classifier_pb2 as pb
+
+
+class Client(Connection):
+    """Make one for the process and share it between threads."""
+
+    def classify(
+        self, text: str, *, model: str = "", aggregation: str = "", timeout: float | None = None
+    ) -> Prediction:
+        request = pb.ClassifyRequest(text=wire.sendable(text), model=model, aggregation=aggregation)
+        with typed_errors():
+            return wire.prediction(self._send(self._stub.Classify, request, timeout).prediction)
+
+    def classify_many(
+        self,
+        texts: Iterable[str],
+        *,
+        model: str = "",
+        aggregation: str = "",
+        timeout: float | None = None,
+    ) -> list[wire.Answer]:
+        """For each text, in order, its prediction or its own error.
+
+        Any number of texts go in parts, and each part has `timeout` seconds. If a part fails as a
+        whole, the texts not yet answered hold its error; with no prediction to keep, it is raised.
+        """
+        batch = Batch(texts, model, aggregation, self._seconds(timeout), self._retry)
+        for attempt in batch.attempts():
+            time.sleep(attempt.delay)
+            with batch.sending(attempt):
+                response = self._send(self._stub.BatchClassify, attempt.request, attempt.timeout)
+                batch.record(attempt, response)
+        return batch.answers()
+
+    def stream(
+        self,
+        texts: Iterable[str],
+        *,
+        model: str = "",
+        aggregation: str = "",
+        timeout: float | None = None,
+    ) -> Generator[tuple[int, wire.Answer], None, None]:
+        """Each text's position with its prediction or error, as they are ready.
+
+        Another thread reads `texts`, as fast as the server takes them. A stream stays on one
+        replica, sends no text twice, and has no deadline unless `timeout` is given.
+        """
+        stream = Stream(model, aggregation)
+        requests = stream.requests(texts)
+        call = self._stub.StreamClassify(requests, timeout=timeout, metadata=self._metadata())
+        try:
+            with typed_errors():
+                yield from map(stream.answer, call)
+        finally:
+            call.cancel()
+        stream.finish()
+
+    def explain(
+        self, text: str, *, model: str = "", aggregation: str = "", timeout: float | None = None
+    ) -> Explanation:
+        request = pb.ExplainRequest(text=wire.sendable(text), model=model, aggregation=aggregation)
+        with typed_errors():
+            return wire.explanation(self._send(self._stub.Explain, request, timeout))
+
+    def list_models(self, *, timeout: float | None = None) -> list[Model]:
+        """The first is the default."""
+        with typed_errors():
+            return wire.models(self._send(self._stub.ListModels, pb.ListModelsRequest(), timeout))
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(Connection):
+    """`Client` for asyncio. It belongs to the event loop that makes its first call."""
+
+    _api = grpc.aio
+
+    async def classify(
+        self, text: str, *, model: str = "", aggregation: str = "", timeout: float | None = None
+    ) -> Prediction:
+        request = pb.ClassifyRequest(text=wire.sendable(text), model=model, aggregation=aggregation)
+        with typed_errors():
+            response = await self._send(self._stub.Classify, request, timeout)
+        return wire.prediction(response.prediction)
+
+    async def classify_many(
+        self,
+        texts: Iterable[str],
+        *,
+        model: str = "",
+        aggregation: str = "",
+        timeout: float | None = None,
+    ) -> list[wire.Answer]:
+        batch = Batch(texts, model, aggregation, self._seconds(timeout), self._retry)
+        for attempt in batch.attempts():
+            await asyncio.sleep(attempt.delay)
+            with batch.sending(attempt):
+                call = self._send(self._stub.BatchClassify, attempt.request, attempt.timeout)
+                batch.record(attempt, await call)
+        return batch.answers()
+
+    async def stream(
+        self,
+        texts: Iterable[str] | AsyncIterable[str],
+        *,
+        model: str = "",
+        aggregation: str = "",
+        timeout: float | None = None,
+    ) -> AsyncGenerator[tuple[int, wire.Answer], None]:
+        stream = Stream(model, aggregation)
+        requests = (
+            stream.async_requests(texts)
+            if isinstance(texts, AsyncIterable)
+            else stream.requests(texts)
+        )
+        call = self._stub.StreamClassify(requests, timeout=timeout, metadata=self._metadata())
+        try:
+            with typed_errors():
+                async for response in call:
+                    yield stream.answer(response)
+        finally:
+            call.cancel()
+        stream.finish()
+
+    async def explain(
+        self, text: str, *, model: str = "", aggregation: str = "", timeout: float | None = None
+    ) -> Explanation:
+        request = pb.ExplainRequest(text=wire.sendable(text), model=model, aggregation=aggregation)
+        with typed_errors():
+            return wire.explanation(await self._send(self._stub.Explain, request, timeout))
+
+    async def list_models(self, *, timeout: float | None = None) -> list[Model]:
+        with typed_errors():
+            call = self._send(self._stub.ListModels, pb.ListModelsRequest(), timeout)
+            return wire.models(await call)
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,98 @@
+"""What a caller gets back. `classifier.proto` documents each field.
+
+Offsets count code points of the text as sent, so `text[start:end]` is the span.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Source(str, Enum):
+    UNSPECIFIED = "SOURCE_UNSPECIFIED"  # or added after this client was released
+    MODEL = "SOURCE_MODEL"
+    RULE = "SOURCE_RULE"
+    LEXICON = "SOURCE_LEXICON"
+
+
+class GateStep(str, Enum):
+    UNSPECIFIED = "GATE_STEP_UNSPECIFIED"
+    ALWAYS_RULE = "GATE_STEP_ALWAYS_RULE"
+    ACCEPTED = "GATE_STEP_ACCEPTED"
+    RULE = "GATE_STEP_RULE"
+    LEXICON = "GATE_STEP_LEXICON"
+    UNDECIDED = "GATE_STEP_UNDECIDED"
+
+
+@dataclass(slots=True)
+class Evidence:
+    start: int
+    end: int
+    text: str
+    label: str
+    weight: float = 0.0
+    rule_id: str = ""
+
+
+@dataclass(slots=True)
+class Window:
+    start: int
+    end: int
+    label: str
+
+
+@dataclass(slots=True)
+class Prediction:
+    label: str
+    scores: dict[str, float]
+    reliability: float
+    attention_reliability: float
+    source: Source
+    needs_review: bool
+    model_label: str
+    rule_id: str
+    evidence: Sequence[Evidence]
+    windows: Sequence[Window]
+    model: str
+    model_version: str
+
+
+@dataclass(slots=True)
+class Influence:
+    start: int
+    end: int
+    weight: float
+
+
+@dataclass(slots=True)
+class Head:
+    reliability: float
+    attention: Sequence[float]
+
+
+@dataclass(slots=True)
+class Explanation:
+    prediction: Prediction
+    step: GateStep
+    gate: str
+    threshold: float
+    matches: Sequence[Evidence]
+    window: int
+    block: int
+    influences: Sequence[Influence]
+    offsets: Sequence[int]
+    heads: Sequence[Head]
+
+
+@dataclass(slots=True)
+class Model:
+    name: str
+    version: str
+    labels: Sequence[str]
+    device: str
+    aggregation: str
+    gate: str
+    threshold: float
+    promise: str
+    early_exit: bool
+    rule_count: int

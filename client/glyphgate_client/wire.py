@@ -1,0 +1,103 @@
+"""Between the protocol's messages and the client's own types."""
+
+import re
+
+import grpc
+
+from glyphgate_client.errors import ClientError, error_for
+from glyphgate_client.results import (
+    Evidence,
+    Explanation,
+    GateStep,
+    Head,
+    Influence,
+    Model,
+    Prediction,
+    Source,
+    Window,
+)
+from glyphgate_client.v1 import classifier_pb2 as pb
+
+MAX_MESSAGE_BYTES = 4 * 2**20
+_MAX_CHARACTERS = 1_000_000  # fit in a message at 4 bytes each
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+_SOURCES = {number: Source(name) for name, number in pb.Source.items()}
+_STEPS = {number: GateStep(name) for name, number in pb.GateStep.items()}
+
+Answer = Prediction | ClientError
+
+
+def sendable(text: str) -> str:
+    """The text, unless it would fail the whole message that held it. The server checks the rest."""
+    if not isinstance(text, str):
+        problem = f"a text must be a str, not {type(text).__name__}"
+    elif len(text) > _MAX_CHARACTERS:
+        problem = f"the text has {len(text):,} characters, too many for one message; split it"
+    elif surrogate := _SURROGATE.search(text):
+        problem = f"the text has a lone surrogate at offset {surrogate.start()}, so it is not UTF-8"
+    else:
+        return text
+    raise error_for(grpc.StatusCode.INVALID_ARGUMENT, problem)
+
+
+def answer(result: pb.Result | pb.StreamClassifyResponse) -> Answer:
+    if result.HasField("prediction"):
+        return prediction(result.prediction)
+    error = result.error
+    code = _CODES.get(error.code, grpc.StatusCode.UNKNOWN)
+    return error_for(code, error.message, error.retry_after_ms)
+
+
+def prediction(found: pb.Prediction) -> Prediction:
+    return Prediction(
+        label=found.label,
+        scores=dict(sorted(found.scores.items())),
+        reliability=found.reliability,
+        attention_reliability=found.attention_reliability,
+        source=_SOURCES.get(found.source, Source.UNSPECIFIED),
+        needs_review=found.needs_review,
+        model_label=found.model_label,
+        rule_id=found.rule_id,
+        evidence=[_evidence(span) for span in found.evidence],
+        windows=[Window(span.start, span.end, span.label) for span in found.windows],
+        model=found.model,
+        model_version=found.model_version,
+    )
+
+
+def explanation(found: pb.ExplainResponse) -> Explanation:
+    return Explanation(
+        prediction=prediction(found.prediction),
+        step=_STEPS.get(found.step, GateStep.UNSPECIFIED),
+        gate=found.gate,
+        threshold=found.threshold,
+        matches=[_evidence(span) for span in found.matches],
+        window=found.window,
+        block=found.block,
+        influences=[Influence(span.start, span.end, span.weight) for span in found.influences],
+        offsets=list(found.offsets),
+        heads=[Head(head.reliability, list(head.attention)) for head in found.heads],
+    )
+
+
+def models(response: pb.ListModelsResponse) -> list[Model]:
+    return [
+        Model(
+            name=found.name,
+            version=found.version,
+            labels=list(found.labels),
+            device=found.device,
+            aggregation=found.aggregation,
+            gate=found.gate,
+            threshold=found.threshold,
+            promise=found.promise,
+            early_exit=found.early_exit,
+            rule_count=found.rule_count,
+        )
+        for found in response.models
+    ]
+
+
+def _evidence(span: pb.Evidence) -> Evidence:
+    return Evidence(span.start, span.end, span.text, span.label, span.weight, span.rule_id)
