@@ -25,3 +25,7 @@ class Reading:
     """The token id of each character of `text.text`; `UNKNOWN` where the model has none."""
     blocks: int
     """The deepest block that ran."""
+
+    @property
+    def focused(self) -> str:
+        return self.text.text[self.focus[0] : self.focus[1]]

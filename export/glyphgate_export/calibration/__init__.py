@@ -1,0 +1,1 @@
+"""Learns the lexicon, and fits the gate and its promise. Needs no torch."""

@@ -1,0 +1,86 @@
+"""`lexicon.tsv`: rows of phrase, label and weight, under a line that gives the format's version.
+
+A spreadsheet must hand the file back as it was. So weights are whole numbers, which no locale
+respells, and a cell that could be taken for a formula, number or date stands in [brackets].
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from glyphgate.errors import RuleError
+from glyphgate.gate.editable import MAX_PHRASE, label_problem, read_text
+from glyphgate.text.normalize import normalize
+
+FORMAT_VERSION = 1
+MAX_WEIGHT = 1_000_000
+
+_COLUMNS = ("phrase", "label", "weight")
+_VERSION = re.compile(r"glyphgate lexicon (\d{1,9})")
+# Excel writes UTF-8 only with commas or semicolons.
+_HEADER = re.compile(r'^[\t,; "]*phrase[ "]*([\t,;])', re.IGNORECASE | re.MULTILINE)
+
+
+class Entry(NamedTuple):
+    phrase: str
+    label: int
+    weight: int
+
+
+def format_entries(entries: Iterable[Entry], labels: Sequence[str]) -> str:
+    content = io.StringIO()
+    writer = csv.writer(content, delimiter="\t", lineterminator="\n")
+    writer.writerows([[f"glyphgate lexicon {FORMAT_VERSION}"], _COLUMNS])
+    writer.writerows((_wrap(e.phrase), _wrap(labels[e.label]), e.weight) for e in entries)
+    return content.getvalue()
+
+
+def read_entries(path: Path, labels: Sequence[str]) -> Iterator[Entry]:
+    content = read_text(path)
+    if not content.strip():
+        return
+    header = _HEADER.search(content)
+    if not header:
+        raise RuleError(f"{path}: no header row; it must read {', '.join(_COLUMNS)}, with tabs")
+    preamble = content[: header.start()]
+    if (version := _VERSION.search(preamble)) and int(version[1]) > FORMAT_VERSION:
+        raise RuleError(f"{path}: format {version[1]} is from a later release; upgrade glyphgate")
+    rows = csv.reader(io.StringIO(content[header.start() :]), delimiter=header[1], strict=True)
+    indexes = {label: index for index, label in enumerate(labels)}
+    try:
+        names = [name.strip().lower() for name in next(rows)]
+        if not set(_COLUMNS) <= set(names):
+            raise ValueError(f"the header must name the columns {', '.join(_COLUMNS)}")
+        phrase, label, weight = map(names.index, _COLUMNS)
+        for row in rows:
+            if "".join(row).strip():
+                row += [""] * (len(names) - len(row))
+                yield _entry(_unwrap(row[phrase]), _unwrap(row[label]), row[weight], indexes)
+    except (ValueError, csv.Error) as error:
+        line = preamble.count("\n") + rows.line_num
+        raise RuleError(f"{path}: line {line}: {error}") from error
+
+
+def _entry(phrase: str, label: str, weight: str, indexes: dict[str, int]) -> Entry:
+    if "\n" in phrase:
+        raise ValueError("a quotation mark above is not closed; put that phrase in [brackets]")
+    phrase = normalize(phrase)
+    if not 0 < len(phrase) <= MAX_PHRASE:
+        raise ValueError(f"a phrase has 1 to {MAX_PHRASE} visible characters")
+    if label not in indexes:
+        raise ValueError(label_problem(label, list(indexes)))
+    if not weight.strip().isdecimal() or int(weight) > MAX_WEIGHT:
+        raise ValueError(f"weight {weight[:20]!r} is not a whole number from 0 to {MAX_WEIGHT}")
+    return Entry(phrase, indexes[label], int(weight))
+
+
+def _wrap(cell: str) -> str:
+    return cell if cell.isalpha() and cell.lower() not in ("true", "false") else f"[{cell}]"
+
+
+def _unwrap(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1] if cell[:1] == "[" and cell[-1] == "]" else cell

@@ -1,0 +1,119 @@
+"""Matches a user's rules. The text is scanned once, however many rules there are."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from pathlib import Path
+
+from ahocorasick_rs import AhoCorasick
+
+from glyphgate.errors import RuleError
+from glyphgate.gate.patterns import PatternSet, pattern_spans
+from glyphgate.gate.rule_file import Rule, read_rules
+from glyphgate.gate.sounds import by_sound, phrase_sounds
+from glyphgate.text.windows import Span
+
+
+class _Kind(Enum):
+    LITERAL = "literal"
+    SOUND = "sound"
+    PATTERN = "pattern"
+
+
+_Term = tuple[_Kind, str]
+
+
+class _Condition:
+    """A rule as sets of terms: the text must hold one from each of `needs`, and no veto."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        groups = [self._terms(rule.any), *(self._terms([phrase]) for phrase in rule.all)]
+        groups.append({(_Kind.PATTERN, pattern) for pattern in rule.regex})
+        self.needs = [group for group in groups if group]
+        self.vetoes = self._terms(rule.unless)
+
+    def holds(self, found: set[_Term]) -> bool:
+        return found.isdisjoint(self.vetoes) and not any(map(found.isdisjoint, self.needs))
+
+    def _terms(self, phrases: Sequence[str]) -> set[_Term]:
+        if self.rule.homophones:
+            return {(_Kind.SOUND, sound) for phrase in phrases for sound in phrase_sounds(phrase)}
+        return {(_Kind.LITERAL, phrase) for phrase in phrases}
+
+
+class Match:
+    """A rule that holds for a normalized text."""
+
+    def __init__(self, condition: _Condition, found: set[_Term], text: str) -> None:
+        self.rule = condition.rule
+        self._needs, self._found, self._text = condition.needs, found, text
+
+    def spans(self) -> Iterator[Span]:
+        """Where each of the rule's phrases and patterns first stands. Lazy: each costs a scan."""
+        for group in self._needs:
+            for kind, term in sorted(group & self._found, key=lambda term: term[1]):
+                if kind is _Kind.PATTERN:
+                    yield from pattern_spans(term, self._text)
+                else:
+                    text = by_sound(self._text) if kind is _Kind.SOUND else self._text
+                    yield (start := text.find(term)), start + len(term)
+
+
+class _Matcher:
+    def __init__(self, conditions: Sequence[_Condition]) -> None:
+        self._conditions = conditions
+        self._woken_by: dict[_Term, list[int]] = defaultdict(list)
+        terms: dict[_Kind, set[str]] = defaultdict(set)
+        for index, condition in enumerate(conditions):
+            for term in condition.needs[0]:
+                self._woken_by[term].append(index)
+            for kind, spelling in condition.vetoes.union(*condition.needs):
+                terms[kind].add(spelling)
+        patterns = terms.pop(_Kind.PATTERN, None)
+        self._patterns = PatternSet(sorted(patterns)) if patterns else None
+        self._automata = {
+            kind: AhoCorasick(phrases, store_patterns=True) for kind, phrases in terms.items()
+        }
+
+    def matches(self, text: str) -> list[Match]:
+        if not self._conditions:
+            return []
+        found: set[_Term] = set()
+        for kind, automaton in self._automata.items():
+            spelled = by_sound(text) if kind is _Kind.SOUND else text
+            phrases = set(automaton.find_matches_as_strings(spelled, overlapping=True))
+            found.update((kind, phrase) for phrase in phrases)
+        if self._patterns:
+            found.update((_Kind.PATTERN, pattern) for pattern in self._patterns.find(text))
+        woken = sorted({index for term in found for index in self._woken_by.get(term, ())})
+        conditions = (self._conditions[index] for index in woken)
+        return [Match(condition, found, text) for condition in conditions if condition.holds(found)]
+
+
+class RuleSet:
+    """Matches come highest priority first, and in the file's order where that is equal."""
+
+    def __init__(self, rules: Sequence[Rule] = ()) -> None:
+        self.rules = rules
+        ranked = [_Condition(rule) for rule in sorted(rules, key=lambda rule: -rule.priority)]
+        self._always = _Matcher([found for found in ranked if found.rule.always])
+        self._fallback = _Matcher([found for found in ranked if not found.rule.always])
+
+    @classmethod
+    def load(cls, path: Path, labels: Sequence[str]) -> "RuleSet":
+        try:
+            return cls(read_rules(path, labels))
+        except ValueError as error:
+            raise RuleError(f"{path}: {error}") from error
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def always(self, text: str) -> list[Match]:
+        """The rules marked `always` that match a normalized text."""
+        return self._always.matches(text)
+
+    def fallback(self, text: str) -> list[Match]:
+        """The other rules that match it."""
+        return self._fallback.matches(text)
