@@ -1,0 +1,89 @@
+"""Excel workbooks."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, time
+from itertools import chain, islice
+from typing import IO, Any
+from zipfile import BadZipFile
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from glyphgate.errors import DataError
+from glyphgate.text.display import excerpt
+from glyphgate.text.files.header import HEAD_ROWS, find_header, header_position, width
+from glyphgate.text.files.table import Row, Table, Wanted, cell_text
+
+
+def read_workbook(stream: IO[bytes], wanted: Wanted) -> Table:
+    with _parsing():
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+    sheets = {
+        sheet.title: _rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"
+    }
+    heads = {title: list(islice(rows, HEAD_ROWS)) for title, rows in sheets.items()}
+    filled = [title for title, head in heads.items() if any(row.cells for row in head)]
+    if not filled:
+        return Table([], iter(()))
+    titles = [title for title in filled if find_header(heads[title], wanted)] or filled[:1]
+    if len(titles) > 1:
+        raise DataError(
+            f'the sheets "{excerpt(titles[0])}" and "{excerpt(titles[1])}" both have a text '
+            "column; hide all but one, or save each as a file of its own"
+        )
+    head = heads[titles[0]]
+    position = header_position(head, wanted)
+    columns = head[position].cells
+    rows = chain(head[position + 1 :], sheets[titles[0]])
+    return Table(columns, _fill(rows, columns, *wanted.find(columns)))
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of styles and extensions, which hold no text
+            yield
+    # SyntaxError is the base of each XML parser's error.
+    except (BadZipFile, LookupError, SyntaxError, TypeError, ValueError) as error:
+        raise DataError(
+            f"not a whole xlsx workbook ({excerpt(str(error), 80)}); save it again as xlsx or "
+            "CSV, without a password"
+        ) from error
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs record too small a size, which would drop rows
+    source = enumerate(sheet.iter_rows(), 1)
+    while True:
+        with _parsing():
+            rows = [(at, [_shown(cell) for cell in row]) for at, row in islice(source, 256)]
+        if not rows:
+            return
+        yield from (Row(f"row {number}", cells[: width(cells)]) for number, cells in rows)
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, str):
+        return str(unescape(value))
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    if isinstance(value, int) and set(cell.number_format) == {"0"}:  # 12, shown as 0012
+        return str(value).zfill(len(cell.number_format))
+    return cell_text(value)
+
+
+def _fill(rows: Iterator[Row], columns: list[str], text: int, label: int | None) -> Iterator[Row]:
+    header = list(columns)
+    for row in rows:
+        if not row.cells or (row.cells == header and len(header) > 1):
+            continue
+        columns += [""] * (len(row.cells) - len(columns))
+        row.cells += [""] * (len(columns) - len(row.cells))
+        row.text, row.label = row.cells[text], "" if label is None else row.cells[label].strip()
+        yield row
