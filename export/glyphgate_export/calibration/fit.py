@@ -1,16 +1,55 @@
-"""Fits the gate on dev readings, and words its promise."""
+"""Fits the gate on dev readings, by the same code that the server judges with."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from numpy.typing import NDArray
 
 from glyphgate.gate.lexicon import Lexicon
-from glyphgate.gate.parameters import Coefficients, GateParameters
+from glyphgate.gate.parameters import Blend, Coefficients, GateParameters
 from glyphgate.gate.reading import Reading
-from glyphgate.gate.reliability import Signals, reliability, signals
-from glyphgate.gate.scripts import usual_scripts
-from glyphgate_export.calibration.bound import CONFIDENCE, Judged, lowest_threshold
+from glyphgate.gate.reliability import log_probabilities, reliability, signals
+from glyphgate.gate.scripts import Readability, usual_scripts
+from glyphgate_export.calibration.bound import Judged, candidate_thresholds, lowest_threshold
+from glyphgate_export.calibration.promise import rounded_up, word_promise
+from glyphgate_export.calibration.regression import fit_blend, fit_coefficients
+
+# Six coefficients need few rows, and each row left over tightens the bound.
+_FITTED_SHARE = 1 / 3
+# A weaker bound than this says nothing that a user could act on.
+_WEAKEST_PROMISE = 0.3
+
+Rows = NDArray[np.intp]
+
+
+class _Pipeline:
+    """The dev rows as one served pipeline read them."""
+
+    def __init__(
+        self,
+        readings: Sequence[Reading],
+        truth: Sequence[int],
+        lexicon: Lexicon,
+        readability: Readability,
+    ) -> None:
+        self._readings, self._truth = readings, np.array(truth)
+        self._scores = [lexicon.scores(lexicon.find(reading.focused)) for reading in readings]
+        self._signals = list(map(signals, readings, self._scores))
+        self._wrong = np.array([reading.label for reading in readings]) != self._truth
+        self._readable = np.array([readability.readable(reading) for reading in readings])
+
+    def fit_coefficients(self, rows: Rows) -> Coefficients:
+        rows = rows[self._readable[rows]]
+        return fit_coefficients([self._signals[row] for row in rows], ~self._wrong[rows])
+
+    def fit_blend(self) -> Blend:
+        model = np.array([log_probabilities(reading) for reading in self._readings])
+        return fit_blend(model, np.array(self._scores), self._truth)
+
+    def judge(self, rows: Rows, coefficients: Coefficients) -> Judged:
+        rows = rows[self._readable[rows]]
+        trust = [reliability(self._signals[row], coefficients) for row in rows]
+        return Judged(np.array(trust), self._wrong[rows])
 
 
 def fit_gate(
@@ -20,29 +59,38 @@ def fit_gate(
     lexicon: Lexicon,
     target_error: float,
 ) -> GateParameters:
-    found = [
-        [signals(r, lexicon.scores(lexicon.find(r.focused))) for r in readings]
-        for readings in pipelines.values()
-    ]
-    wrong = [np.array([r.label for r in readings]) != truth for readings in pipelines.values()]
-    order = np.random.default_rng(0).permutation(len(truth))
-    fitted, held = order[: len(order) // 3], order[len(order) // 3 :]
-    coefficients = Coefficients()
-    if 10 <= wrong[0][fitted].sum() <= len(fitted) - 10:
-        model = LogisticRegression().fit(np.array(found[0])[fitted], ~wrong[0][fitted])
-        weights = dict(zip(Signals._fields, model.coef_[0], strict=True))
-        coefficients = Coefficients(bias=model.intercept_[0], **weights)
-    trust = [np.array([reliability(row, coefficients) for row in rows]) for rows in found]
-    candidates = np.quantile(trust[0][fitted], np.linspace(0.6, 0, 121)) if len(fitted) else []
-    judged = [Judged(t[held], w[held]) for t, w in zip(trust, wrong, strict=True)]
-    threshold = lowest_threshold(list(candidates), judged, target_error, 1 - CONFIDENCE)
-    promise = f"With 95% confidence, at most {target_error:.1%} of accepted answers are wrong."
-    if threshold is None:
-        threshold, promise = GateParameters().threshold, "The dev data supports no promise."
+    """`pipelines` holds the same rows as read by each served pipeline, the default one first.
+
+    The promise holds for every one of them.
+    """
+    if not len(truth):
+        return GateParameters()
+    readings = next(iter(pipelines.values()))
+    scripts = usual_scripts(readings)
+    readability = Readability(scripts)
+    served = [_Pipeline(found, truth, lexicon, readability) for found in pipelines.values()]
+    default = served[0]
+
+    rows = np.random.default_rng(0).permutation(len(truth))
+    fitted, held = np.split(rows, [int(len(rows) * _FITTED_SHARE)])
+    coefficients = default.fit_coefficients(fitted)
+    candidates = candidate_thresholds(default.judge(fitted, coefficients).reliability, len(held))
+    judged = [pipeline.judge(held, coefficients) for pipeline in served]
+    bounded = lowest_threshold(candidates, judged, target_error)
+
+    threshold, promised = GateParameters().threshold, None
+    if bounded and bounded.error <= max(target_error, _WEAKEST_PROMISE):
+        threshold = bounded.threshold
+        promised = target_error if bounded.error <= target_error else rounded_up(bounded.error)
+    accepted = (default.judge(rows, coefficients).reliability >= threshold).sum() / len(rows)
+    long_rows = sum(len(reading.windows) > 1 for reading in readings)
     return GateParameters(
         threshold=threshold,
-        promise=promise,
-        expected_doubtful=float((trust[0] < threshold).mean()),
-        scripts=usual_scripts(next(iter(pipelines.values()))),
+        promise=word_promise(promised, target_error, len(rows), len(held), accepted, long_rows),
+        promised_error=promised,
+        expected_doubtful=1 - accepted,
+        scripts=scripts,
         coefficients=coefficients,
+        # The blend only labels doubtful texts, which the promise is not about: it may see all rows.
+        blend=default.fit_blend(),
     )

@@ -13,6 +13,7 @@ from glyphgate.gate.lexicon import POINTS
 from glyphgate.gate.lexicon_file import Entry, format_entries
 from glyphgate.text.files import Example
 from glyphgate.text.normalize import normalize
+from glyphgate.text.output import replacing
 
 LONGEST_PHRASE = 3
 MAX_ENTRIES = 50_000
@@ -24,13 +25,9 @@ Floats = NDArray[np.float64]
 def write_lexicon(examples: Sequence[Example], labels: Sequence[str], path: Path) -> int:
     """Writes the file whole or not at all, and returns its number of phrases."""
     entries = learn_entries(examples, labels)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        draft.write_bytes(format_entries(entries, labels).encode("utf-8-sig"))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    # The byte order mark is what tells Excel that the file is UTF-8.
+    with replacing(path, "utf-8-sig") as stream:
+        stream.write(format_entries(entries, labels))
     return len({entry.phrase for entry in entries})
 
 

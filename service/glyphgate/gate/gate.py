@@ -71,8 +71,7 @@ class Gate:
 
     def matches(self, reading: Reading) -> list[Evidence]:
         """What the rules and the lexicon find, whether or not it decides."""
-        text = reading.text.text
-        matches = self._rules.always(text) + self._rules.fallback(text)
+        matches = self._rules.matches(reading.text.text)
         spans = (found for match in matches for found in _rule_evidence(reading, match))
         phrases = self._phrase_evidence(reading, self._lexicon.find(reading.focused))
         return [*islice(spans, MAX_RULE_SPANS), *phrases]

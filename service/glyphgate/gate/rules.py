@@ -117,3 +117,6 @@ class RuleSet:
     def fallback(self, text: str) -> list[Match]:
         """The other rules that match it."""
         return self._fallback.matches(text)
+
+    def matches(self, text: str) -> list[Match]:
+        return self.always(text) + self.fallback(text)

@@ -1,0 +1,35 @@
+"""`glyphgate lexicon`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphgate.cli.file_options import Encoding, LabelColumn, TextColumn
+from glyphgate.errors import DataError
+
+
+def lexicon(
+    data: Annotated[
+        list[Path], typer.Argument(help="Labelled files: the training rows, never the dev rows.")
+    ],
+    out: Annotated[Path, typer.Option(help="The file to write, such as lexicon.tsv.")],
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Learn the weighted phrases that the gate consults, without training the model again."""
+    from glyphgate.text.files import FileOptions, read_examples
+    from glyphgate.text.output import check_target
+    from glyphgate_export.calibration.lexicon import write_lexicon
+
+    check_target(out, data)
+    examples = read_examples(data, FileOptions(text_column, label_column, encoding))
+    labels = sorted({example.label for example in examples})
+    if len(labels) < 2:
+        raise DataError(f"{data[0]}: a lexicon tells labels apart, so it needs rows of two or more")
+    count = write_lexicon(examples, labels, out)
+    print(
+        f"Wrote {count:,} phrases from {len(examples):,} rows to {out}. Fit the gate to them with: "
+        f"glyphgate export SOURCE --lexicon {out} --dev DATA --out DIR"
+    )
