@@ -45,9 +45,11 @@ class _Call:
 class Classifier:
     """Safe to share between threads. Calls that overlap are batched together."""
 
-    def __init__(self, bundle: Bundle, engine: Engine, backend: OnnxBackend | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, engine: Engine, backend: OnnxBackend | None = None, name: str = ""
+    ) -> None:
         self.bundle, self.engine = bundle, engine
-        self.name, self.labels = bundle.manifest.name, bundle.manifest.labels
+        self.name, self.labels = name or bundle.manifest.name, bundle.manifest.labels
         settings = engine.settings
         rules_file = settings.rules or bundle.rules_file
         self.rules = RuleSet.load(rules_file, self.labels) if rules_file else RuleSet()
@@ -59,7 +61,7 @@ class Classifier:
             settings.gate,
             settings.attention_threshold,
         )
-        self.reader = Reader(bundle)
+        self.reader = Reader(bundle.vocabulary, self.labels, bundle.manifest.windows)
         self.backend = backend or engine.load(bundle)
 
     @classmethod
@@ -68,7 +70,7 @@ class Classifier:
     ) -> "Classifier":
         """A bundle, by default the example, on an engine of its own. Close it, or use `with`."""
         bundle, settings = Bundle.open(model or EXAMPLE_BUNDLE), settings or Settings()
-        engine = Engine(Device.choose(settings, bundle), settings)
+        engine = Engine(Device.choose(settings, bundle.folder), settings)
         try:
             return cls(bundle, engine)
         except BaseException:

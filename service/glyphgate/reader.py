@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from glyphgate.bundle import Bundle
 from glyphgate.engine.backend import WindowResult
 from glyphgate.errors import InvalidInput
 from glyphgate.gate.reading import Reading
+from glyphgate.manifest import Windows
 from glyphgate.prediction import Window
 from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.normalize import NormalizedText
-from glyphgate.text.vocabulary import TokenIds
+from glyphgate.text.vocabulary import TokenIds, Vocabulary
 from glyphgate.text.windows import Span, added_lengths, cut_windows
 
 
@@ -45,9 +45,8 @@ def check_length(text: str) -> None:
 
 
 class Reader:
-    def __init__(self, bundle: Bundle) -> None:
-        self._vocabulary, self._labels = bundle.vocabulary, bundle.manifest.labels
-        self._windows = bundle.manifest.windows
+    def __init__(self, vocabulary: Vocabulary, labels: Sequence[str], windows: Windows) -> None:
+        self._vocabulary, self._labels, self._windows = vocabulary, labels, windows
 
     def sought(self, aggregation: str) -> int | None:
         return parse_aggregation(aggregation or self._windows.aggregation, self._labels)

@@ -1,6 +1,7 @@
 """One device with its queue and governor, shared by all models that run on it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -31,12 +32,13 @@ class Device:
     """The GPU's name, or why there is none."""
 
     @classmethod
-    def choose(cls, settings: Settings, bundle: Bundle) -> "Device":
+    def choose(cls, settings: Settings, model: Path) -> "Device":
         """CUDA counts as working only once the bundle's self-test has passed on it."""
         if settings.device == "cpu":
             return cls("cpu", "as asked")
         try:
             gpu = cuda.find_gpu(settings.device_id)
+            bundle = Bundle.open(model)
             self_test(OnnxBackend.open(bundle, "cuda", settings), bundle, "cuda")
         except DeviceError as error:
             if settings.device == "cuda":

@@ -1,6 +1,8 @@
 """How full memory is: the GPU's, or the process's against its limit."""
 
+import ctypes
 import logging
+import sys
 from collections.abc import Callable
 from functools import cache
 
@@ -9,6 +11,12 @@ import psutil
 from glyphgate.engine import cgroup, cuda
 
 log = logging.getLogger(__name__)
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what was freed, and that would read as memory in use."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class MemoryGauge:

@@ -155,7 +155,8 @@ class Scheduler:
             outcomes = self._run(plan.windows[0][0].backend, windows)
         except Exception as error:  # whatever a batch raises, the next one is still served
             self.device.failures_in_a_row += 1
-            log.exception("a batch failed", extra={"windows": len(windows)})
+            # A backend sees token ids alone, so its message holds no caller's text.
+            log.exception("a batch failed", extra={"windows": len(windows), "cause": str(error)})
             failure = InferenceFailed(
                 f"the device failed to run the model ({type(error).__name__})"
             )

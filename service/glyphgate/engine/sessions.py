@@ -1,8 +1,8 @@
 """ONNX Runtime sessions over a bundle's graphs."""
 
 import contextlib
+import io
 import re
-import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -110,7 +110,8 @@ def load_cuda_libraries() -> None:
             "this ONNX Runtime has no CUDA provider; uninstall onnxruntime, then in a clone run "
             'pip install ".[gpu]"'
         )
-    with contextlib.redirect_stdout(sys.stderr):
+    # It prints what it misses; the session then fails with a message of ours.
+    with contextlib.redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()
 
 

@@ -1,0 +1,1 @@
+"""From a checkpoint to a bundle that is checked, calibrated and written whole."""

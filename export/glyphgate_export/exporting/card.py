@@ -1,0 +1,66 @@
+"""The model card: what the bundle is, and what was measured when it was made."""
+
+import html
+import re
+from collections.abc import Sequence
+
+from glyphgate.manifest import Manifest
+from glyphgate_export.exporting.exits import ExitPlan
+from glyphgate_export.exporting.parity import Parity
+
+CARD_FILE = "MODEL_CARD.md"
+
+
+def model_card(
+    manifest: Manifest, parities: Sequence[Parity], exits: ExitPlan, accuracies: dict[str, float]
+) -> str:
+    encoder, training = manifest.encoder, manifest.training
+    in_training = training.get("dev_accuracy", {})
+    lines = [
+        f"# {_literal(manifest.name)}",
+        "",
+        f"Classifies text as {', '.join(map(_literal, manifest.labels))}. A character encoder of "
+        f"{manifest.blocks} blocks, {encoder['width']} wide, that knows "
+        f"{len(manifest.vocabulary):,} characters and reads windows of "
+        f"{manifest.windows.length} tokens.",
+        "",
+        *([training["notes"].strip(), ""] if training.get("notes") else []),
+        "## The gate's promise",
+        "",
+        manifest.gate.promise,
+        "",
+        "## On the dev data",
+        "",
+        "| Pipeline | Accuracy of the model alone |",
+        "|---|---|",
+        *(f"| {name} | {accuracy:.2%} |" for name, accuracy in accuracies.items()),
+        "",
+        f"Early exit keeps {exits.agreement:.2%} of full depth's labels.",
+        "",
+        "| Exit after block | Top probability to leave | Windows that leave | Accuracy in training |",
+        "|---|---|---|---|",
+        *(
+            f"| {block} | {'closed' if threshold > 1 else threshold} | {exits.shares[block]:.1%} | "
+            + (f"{in_training[str(block)]:.2%} |" if str(block) in in_training else "unknown |")
+            for block, threshold in exits.thresholds.items()
+        ),
+        "",
+        "## Agreement with PyTorch",
+        "",
+        "On dev and synthetic windows. A difference is that of a probability or of the attention "
+        "score. The fp16 graph ran on the CPU, which computes most of it in fp32.",
+        "",
+        "| Graph | Windows | Same label | Mean difference | Largest |",
+        "|---|---|---|---|---|",
+        *(
+            f"| `{row.graph}` | {row.windows} | {row.same_labels:.2%} | {row.mean_difference:.1e} "
+            f"| {row.largest_difference:.1e} |"
+            for row in parities
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _literal(text: str) -> str:
+    """Markdown that shows `text` as it is."""
+    return html.escape(re.sub(r"([\\`*_\[\]|])", r"\\\1", " ".join(text.split())), quote=False)

@@ -1,0 +1,1 @@
+"""The encoder as ONNX graphs, written node by node so that no tracer bakes a shape in."""

@@ -1,0 +1,104 @@
+"""`glyphgate export`"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphgate.cli.file_options import Encoding, LabelColumn, TextColumn
+from glyphgate.errors import SettingsError
+
+_BARE = "For a bare state_dict"
+
+
+def export(
+    source: Annotated[
+        Path, typer.Argument(help="The folder that train wrote, a bundle, or a state_dict file.")
+    ],
+    dev: Annotated[Path, typer.Option(help="Labelled rows that the model was not trained on.")],
+    out: Annotated[Path, typer.Option(help="The bundle's folder.")],
+    target_error: Annotated[
+        float, typer.Option(help="The share of accepted answers that may be wrong.")
+    ] = 0.03,
+    name: Annotated[
+        str | None, typer.Option(help="What callers call the model; by default --out's name.")
+    ] = None,
+    aggregation: Annotated[
+        str | None, typer.Option(help="How windows merge by default: mean or any:LABEL.")
+    ] = None,
+    lexicon: Annotated[Path | None, typer.Option(help="In place of SOURCE's lexicon.")] = None,
+    rules: Annotated[Path | None, typer.Option(help="Rules to ship in the bundle.")] = None,
+    notes: Annotated[
+        Path | None, typer.Option(help="Markdown for the model card, such as sources and terms.")
+    ] = None,
+    max_length: Annotated[
+        int | None, typer.Option(help="A longer window than trained, by interpolating positions.")
+    ] = None,
+    vocabulary: Annotated[
+        Path | None, typer.Option(help="Its characters in id order.", rich_help_panel=_BARE)
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(help="Its labels in order, with commas.", rich_help_panel=_BARE)
+    ] = None,
+    encoder: Annotated[
+        str, typer.Option(help='Its options, such as {"positions": "rope"}.', rich_help_panel=_BARE)
+    ] = "{}",
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Make a bundle to serve: check it against PyTorch, then fit its exits and its gate."""
+    if not 0 < target_error < 1:
+        raise SettingsError("--target-error: give a share between 0 and 1, such as 0.03 for 3%")
+    from glyphgate.bundle import LEXICON_FILE, MANIFEST_FILE, RULES_FILE, read_manifest
+    from glyphgate.text.files import FileOptions, read_examples
+    from glyphgate_export.exporting import sources
+    from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
+
+    if vocabulary and labels:
+        names = [label.strip() for label in labels.split(",")]
+        checkpoint = sources.load_state_dict(source, vocabulary, names, _json_object(encoder))
+    else:
+        checkpoint = sources.load_source(source)
+    if max_length:
+        checkpoint = sources.with_longer_window(checkpoint, max_length)
+    if notes:
+        checkpoint.training["notes"] = _read_notes(notes)
+    if not aggregation and (source / MANIFEST_FILE).exists():
+        aggregation = read_manifest(source).windows.aggregation
+    options = ExportOptions(
+        name=name or out.resolve().name,
+        target_error=target_error,
+        aggregation=aggregation or "mean",
+        lexicon=lexicon or _first_existing(source / LEXICON_FILE),
+        rules=rules or _first_existing(out / RULES_FILE, source / RULES_FILE),
+    )
+    if not options.lexicon:
+        _report("no lexicon, so the gate has less to go on; `glyphgate lexicon` learns one")
+    rows = read_examples([dev], FileOptions(text_column, label_column, encoding))
+    manifest = export_bundle(checkpoint, rows, out, options, _report)
+    print(f"{manifest.gate.promise}\nWrote {out}. Serve it with: glyphgate serve --model {out}")
+
+
+def _report(step: str) -> None:
+    print(step, file=sys.stderr)
+
+
+def _first_existing(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.exists()), None)
+
+
+def _read_notes(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise SettingsError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def _json_object(text: str) -> dict[str, object]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError) as error:
+        raise SettingsError(f"--encoder: not a JSON object ({error})") from error

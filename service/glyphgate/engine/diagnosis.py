@@ -1,0 +1,113 @@
+"""What this machine has for running a bundle, and the cure for what it lacks."""
+
+import ctypes
+import platform
+import sys
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import onnxruntime
+
+from glyphgate import __version__
+from glyphgate.bundle import Bundle
+from glyphgate.engine import cgroup, cuda
+from glyphgate.engine.onnx_backend import OnnxBackend
+from glyphgate.engine.selftest import self_test
+from glyphgate.engine.sessions import load_cuda_libraries
+from glyphgate.errors import DeviceError, GlyphgateError
+from glyphgate.settings import Settings
+
+
+class Finding(NamedTuple):
+    verdict: str
+    """`ok`; `missing`, where the CPU still serves; or `FAILED`."""
+    subject: str
+    detail: str
+
+
+def diagnose(folder: Path, settings: Settings) -> Iterator[Finding]:
+    system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    yield Finding("ok", "glyphgate", f"{__version__}, {system}")
+    limits = f"{cgroup.cpu_count()} cores, {cgroup.memory_limit() / 2**30:.1f} GiB"
+    yield Finding("ok", "limits", limits)
+    yield _check("runtime", _runtime)
+    yield Finding("ok", "providers", ", ".join(onnxruntime.get_available_providers()))
+    yield _check("self-test, cpu", lambda: _replay(folder, "cpu", settings))
+    if settings.device == "cpu":
+        return
+    otherwise = "FAILED" if settings.device == "cuda" else "missing"
+    needs = [
+        _check("CUDA libraries", _cuda_libraries, otherwise),
+        _check("GPU", lambda: _gpu(settings.device_id), otherwise),
+    ]
+    yield from needs
+    if all(need.verdict == "ok" for need in needs):
+        yield _check("GPU memory", lambda: _gpu_memory(settings.device_id), "missing")
+        yield _check("self-test, cuda", lambda: _replay(folder, "cuda", settings))
+
+
+def _check(subject: str, look: Callable[[], str], otherwise: str = "FAILED") -> Finding:
+    try:
+        return Finding("ok", subject, look())
+    except GlyphgateError as error:
+        return Finding(otherwise, subject, str(error))
+
+
+def _runtime() -> str:
+    packages = sorted(set(metadata.packages_distributions().get("onnxruntime", ["onnxruntime"])))
+    if len(packages) > 1:
+        raise DeviceError(
+            f"{' and '.join(packages)} overwrite each other; uninstall both, then install one"
+        )
+    return f"{packages[0]} {onnxruntime.__version__}"
+
+
+def _replay(folder: Path, device: str, settings: Settings) -> str:
+    bundle = Bundle.open(folder)
+    difference = self_test(OnnxBackend.open(bundle, device, settings), bundle, device)
+    return f"{bundle.manifest.name} {bundle.version}, largest difference {difference:.1e}"
+
+
+def _cuda_major() -> int:
+    return int(str(getattr(onnxruntime, "cuda_version", "") or "0").partition(".")[0])
+
+
+def _cuda_libraries() -> str:
+    load_cuda_libraries()
+    major = _cuda_major()
+    wanted = {"cudart": major, "cublas": major, "cublasLt": major, "cudnn": 9}
+    pattern = "{}64_{}.dll" if sys.platform == "win32" else "lib{}.so.{}"
+    files = [pattern.format(name, version) for name, version in wanted.items()]
+    if lacking := [file for file in files if not _loads(file)]:
+        raise DeviceError(f'no {", ".join(lacking)}; in a clone, run pip install ".[gpu]"')
+    return ", ".join(files)
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
+
+
+def _gpu(device_id: int) -> str:
+    gpu = cuda.find_gpu(device_id)
+    if int(gpu.cuda_version.partition(".")[0]) < _cuda_major():
+        raise DeviceError(
+            f"the driver of {gpu.name} runs CUDA {gpu.cuda_version} at most, and this ONNX Runtime "
+            f"needs {_cuda_major()}; upgrade the driver"
+        )
+    return f"{gpu.name}, {gpu.uuid}, driver for CUDA {gpu.cuda_version}"
+
+
+def _gpu_memory(device_id: int) -> str:
+    try:
+        return f"{cuda.memory_share(cuda.nvml_handle(cuda.find_gpu(device_id))):.0%} in use"
+    except Exception as error:
+        raise DeviceError(
+            f"NVML cannot read it ({error}), so batches will not grow past the usual size; in a "
+            "container, add `utility` to NVIDIA_DRIVER_CAPABILITIES"
+        ) from error

@@ -1,0 +1,38 @@
+"""Takes a port, or says why it cannot."""
+
+import errno
+import os
+import socket
+
+import grpc
+
+from glyphgate.errors import SettingsError
+
+
+def listen(host: str, port: int, flag: str) -> socket.socket:
+    host, is_v6 = host.strip("[]"), ":" in host
+    family = socket.AF_INET6 if is_v6 else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except (OSError, ValueError) as error:
+        code = getattr(error, "errno", None) or 0
+        cause = os.strerror(code) if code > 0 else "no such address"
+        cure = flag if code in (errno.EADDRINUSE, errno.EACCES) else "--host"
+        raise SettingsError(
+            f"cannot listen on {host} port {port}: {cause}; choose another {cure}"
+        ) from error
+
+
+def add_port(
+    server: grpc.aio.Server, host: str, port: int, credentials: grpc.ServerCredentials | None
+) -> int:
+    listen(host, port, "--port").close()  # gRPC's own failure names no cause
+    address = f"[{host.strip('[]')}]:{port}" if ":" in host else f"{host}:{port}"
+    try:
+        if credentials:
+            return server.add_secure_port(address, credentials)
+        return server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise SettingsError(
+            f"cannot listen on {address}; check --port and the TLS files"
+        ) from error

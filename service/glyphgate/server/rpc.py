@@ -1,0 +1,104 @@
+"""Turns coroutines into gRPC methods. The one place where an error becomes a status."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.rpc import error_details_pb2, status_pb2
+
+from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
+from glyphgate.server.calls import Context
+from glyphgate.server.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Message)
+Handler = Callable[[Any, Context], Awaitable[Any]]
+"""Unary: from the request to the response. Streaming: reads bytes from the context, and writes."""
+
+
+def add_service(
+    server: grpc.aio.Server,
+    service: ServiceDescriptor,
+    handlers: Mapping[str, Handler],
+    metrics: Metrics,
+) -> str:
+    """Returns the service's full name."""
+    methods = {
+        name: _method(service.methods_by_name[name], handler, metrics)
+        for name, handler in handlers.items()
+    }
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(service.full_name, methods)]
+    )
+    return str(service.full_name)
+
+
+def parse(kind: type[M], raw: bytes) -> M:
+    """Left to gRPC, a request that does not parse would end as UNKNOWN."""
+    try:
+        return kind.FromString(raw)
+    except DecodeError:
+        raise InvalidInput(
+            f"the request is not a valid {kind.DESCRIPTOR.name}; its texts must be UTF-8"
+        ) from None
+
+
+def retry_after_ms(error: GlyphgateError) -> int:
+    return math.ceil(error.retry_after * 1000) if isinstance(error, Overloaded) else 0
+
+
+def _method(method: MethodDescriptor, handler: Handler, metrics: Metrics) -> Any:
+    name, is_stream = method.name, method.client_streaming
+    request_type = message_factory.GetMessageClass(method.input_type)
+    metrics.expect_method(name)
+
+    async def run(raw: Any, context: Context) -> Any:
+        began, code = time.perf_counter(), "OK"
+        try:
+            return await handler(None if is_stream else parse(request_type, raw), context)
+        except asyncio.CancelledError:
+            # The caller's own timer ends the call a moment before the deadline is reached here.
+            remaining = context.time_remaining()
+            code = (
+                "DEADLINE_EXCEEDED" if remaining is not None and remaining < 0.01 else "CANCELLED"
+            )
+            raise
+        except GlyphgateError as error:
+            code = error.status
+            await _abort(context, error)
+        except Exception:
+            if context.cancelled() or context.done():  # a write to a stream that the caller left
+                code = "CANCELLED"
+                return None
+            log.exception("a call failed", extra={"method": name})
+            code = GlyphgateError.status
+            await _abort(context, GlyphgateError("the server failed; its log has the cause"))
+        finally:
+            metrics.call_ended(name, code, time.perf_counter() - began)
+
+    wrap = (
+        grpc.stream_stream_rpc_method_handler if is_stream else grpc.unary_unary_rpc_method_handler
+    )
+    return wrap(run, response_serializer=lambda message: message.SerializeToString())
+
+
+async def _abort(context: Context, error: GlyphgateError) -> None:
+    code, trailers = grpc.StatusCode[error.status], []
+    if wait := retry_after_ms(error):
+        hint = error_details_pb2.RetryInfo()
+        hint.retry_delay.FromMilliseconds(wait)
+        status = status_pb2.Status(code=code.value[0], message=str(error))
+        status.details.add().Pack(hint)
+        trailers = [
+            ("grpc-status-details-bin", status.SerializeToString()),
+            ("grpc-retry-pushback-ms", str(wait)),
+        ]
+    await context.abort(code, str(error), tuple(trailers))

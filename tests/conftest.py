@@ -1,0 +1,42 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from glyphgate.classifier import Classifier
+from glyphgate.settings import Settings
+from tests.support.models import export_untrained
+from tests.support.serving import running_server
+
+# The workers of pytest-xdist already fill the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def classifier():
+    """The example bundle, in process."""
+    with Classifier.open(settings=Settings(device="cpu")) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The example bundle in a server that tests share, so counters are only good as differences."""
+    with running_server("--device", "cpu") as running:
+        yield running
+
+
+@pytest.fixture
+def serve():
+    """Starts a server of the test's own, with the given flags."""
+    with ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(running_server(*flags, **options))
+
+
+@pytest.fixture(scope="session")
+def small_bundle(tmp_path_factory):
+    """`topics`, with three labels: quick to copy, load and run. Copy it before changing it."""
+    return export_untrained(tmp_path_factory.mktemp("bundles") / "topics")

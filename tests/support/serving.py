@@ -1,0 +1,64 @@
+"""A real server process on free loopback ports, with a channel to it."""
+
+import json
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+
+import grpc
+
+from glyphgate_client.v1 import classifier_pb2 as pb
+from glyphgate_client.v1.classifier_pb2_grpc import ClassifierServiceStub
+from loadtest.processes import HOST, SERVE, Server, glyphgate_server
+
+QUICK = ("--drain-delay", "0", "--reload-interval", "0.05")
+
+
+@dataclass(frozen=True)
+class RunningServer(Server):
+    channel: grpc.Channel
+
+    @property
+    def stub(self):
+        return ClassifierServiceStub(self.channel)
+
+    def classify(self, text, **fields):
+        return self.stub.Classify(pb.ClassifyRequest(text=text, **fields), timeout=60).prediction
+
+    def metric(self, name, **labels):
+        """The sum over the series of `glyphgate_<name>` that have these labels."""
+        return self.metrics().total(name, **labels)
+
+    def http(self, path):
+        """The status and the body."""
+        connection = HTTPConnection(HOST, self.metrics_port, timeout=30)
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()
+
+    def events(self):
+        lines = self.process.log().split("\n")[:-1]
+        return [json.loads(line) for line in lines if line.startswith("{")]
+
+
+@contextmanager
+def running_server(*flags, command=SERVE):
+    """Later flags win, so `flags` may override `QUICK`."""
+    with (
+        glyphgate_server(*QUICK, *map(str, flags), command=command) as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        yield RunningServer(**vars(server), channel=channel)
+
+
+def eventually(probe, timeout=30):
+    """The probe's first true result."""
+    give_up = time.monotonic() + timeout
+    while not (found := probe()):
+        assert time.monotonic() < give_up, "the condition never held"
+        time.sleep(0.02)
+    return found
