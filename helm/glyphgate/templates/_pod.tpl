@@ -1,0 +1,80 @@
+{{/* What the server's Pods and the test's Pod share. */}}
+{{- define "glyphgate.pod" -}}
+# A Service named glyphgate would set GLYPHGATE_PORT=tcp://...
+enableServiceLinks: false
+automountServiceAccountToken: false
+securityContext: {{ toJson .Values.podSecurityContext }}
+{{- range $key := list "serviceAccountName" "priorityClassName" "nodeSelector" "affinity" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- with concat .Values.tolerations (ternary .Values.gpu.tolerations list .Values.gpu.enabled) }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+The folders that the server reads: each one's volume source and mount path. None is mounted by
+subPath, which would hide updates from the running server.
+*/}}
+{{- define "glyphgate.folders" -}}
+{{- if .Values.models.paths }}
+models:
+  path: /models
+  source: {{ .Values.models.volume | default (dict "emptyDir" dict) | toJson }}
+{{- end }}
+{{- if kindIs "slice" .Values.rules }}
+rules:
+  path: /etc/glyphgate/rules
+  source: {configMap: {name: {{ include "glyphgate.name" . }}-rules}}
+{{- end }}
+{{- $secrets := dict "tls" .Values.tls.secretName "client-ca" .Values.tls.clientCaSecretName "api-keys" .Values.apiKeys.secretName }}
+{{- range $name, $secret := $secrets }}
+{{- if $secret }}
+{{ $name }}:
+  path: /etc/glyphgate/{{ $name }}
+  source: {secret: {secretName: {{ quote $secret }}}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "glyphgate.args" -}}
+- serve
+- {{ printf "--host=%s" .Values.host | quote }}
+- --port={{ .Values.ports.grpc }}
+- --metrics-port={{ .Values.ports.metrics }}
+- --device={{ ternary "cuda" "cpu" .Values.gpu.enabled }}
+- --drain-delay={{ .Values.drain.delaySeconds }}
+- --drain-timeout={{ .Values.drain.timeoutSeconds }}
+{{- range .Values.models.paths }}
+- {{ printf "--model=/models/%s" . | quote }}
+{{- end }}
+{{- if kindIs "slice" .Values.rules }}
+- --rules=/etc/glyphgate/rules/rules.yaml
+{{- end }}
+{{- if .Values.tls.secretName }}
+- --tls-cert=/etc/glyphgate/tls/tls.crt
+- --tls-key=/etc/glyphgate/tls/tls.key
+{{- end }}
+{{- if .Values.tls.clientCaSecretName }}
+- --tls-client-ca=/etc/glyphgate/client-ca/ca.crt
+{{- end }}
+{{- if .Values.apiKeys.secretName }}
+- --api-keys-file=/etc/glyphgate/api-keys/keys
+{{- end }}
+{{- range $flag, $value := .Values.settings }}
+{{- if kindIs "bool" $value }}
+- --{{ ternary "" "no-" $value }}{{ $flag }}
+{{- else }}
+{{- /* toJson, because Helm prints 1000000 as 1e+06. */}}
+- {{ printf "--%s=%s" $flag (ternary $value (toJson $value) (kindIs "string" $value)) | quote }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,95 @@
+{{- include "glyphgate.checks" . }}
+{{- $folders := include "glyphgate.folders" . | fromYaml }}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- if .Values.gpu.enabled }}
+{{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "glyphgate.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "glyphgate.labels" . | nindent 4 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicaCount }}
+  {{- end }}
+  strategy:
+    type: RollingUpdate
+    {{- if .Values.gpu.enabled }}
+    # A surge would wait for ever in a cluster with no spare GPU.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
+    {{- end }}
+  selector:
+    matchLabels: {{- include "glyphgate.servers" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "glyphgate.servers" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "glyphgate.pod" . | nindent 6 }}
+      {{- if and .Values.gpu.enabled .Values.gpu.runtimeClassName }}
+      runtimeClassName: {{ .Values.gpu.runtimeClassName | quote }}
+      {{- end }}
+      terminationGracePeriodSeconds: {{ add .Values.drain.delaySeconds .Values.drain.timeoutSeconds 5 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "glyphgate.servers" $ | nindent 14 }}
+        {{- end }}
+      {{- with .Values.models.initContainers }}
+      {{- $mounts := list (dict "name" "models" "mountPath" "/models") (dict "name" "tmp" "mountPath" "/tmp") }}
+      initContainers:
+        {{- range . }}
+        {{- $container := mergeOverwrite (dict "securityContext" (deepCopy $.Values.securityContext)) . }}
+        - {{- set $container "volumeMounts" (concat $mounts (.volumeMounts | default list)) | toYaml | nindent 10 }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: server
+          image: {{ include "glyphgate.image" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: {{- include "glyphgate.args" . | nindent 12 }}
+          {{- with .Values.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: grpc, containerPort: {{ .Values.ports.grpc }}}
+            - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
+          # The kubelet's gRPC probes cannot speak TLS. The metrics port is always plain HTTP.
+          startupProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: {{ div (add1 .Values.startupSeconds) 2 }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 3
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 3
+          resources: {{- toYaml $resources | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- range $name, $folder := $folders }}
+            - {name: {{ $name }}, mountPath: {{ $folder.path }}, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+        {{- range $name, $folder := $folders }}
+        - name: {{ $name }}
+          {{- toYaml $folder.source | nindent 10 }}
+        {{- end }}

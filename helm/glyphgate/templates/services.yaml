@@ -1,0 +1,36 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "glyphgate.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "glyphgate.labels" . | nindent 4 }}
+  {{- with .Values.service.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ .Values.service.type }}
+  selector: {{- include "glyphgate.servers" . | nindent 4 }}
+  ports:
+    - name: grpc
+      port: {{ .Values.ports.grpc }}
+      targetPort: grpc
+      {{- if not .Values.tls.secretName }}
+      appProtocol: grpc
+      {{- end }}
+---
+# Resolves to every ready Pod, so that a client can spread its calls. The metrics port is only
+# here: it has no authentication, and the other Service may be a LoadBalancer.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "glyphgate.name" . }}-headless
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "glyphgate.labels" . | nindent 4 }}
+    app.kubernetes.io/component: headless
+spec:
+  clusterIP: None
+  selector: {{- include "glyphgate.servers" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: {{ .Values.ports.grpc }}, targetPort: grpc}
+    - {name: metrics, port: {{ .Values.ports.metrics }}, targetPort: metrics}

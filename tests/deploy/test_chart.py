@@ -1,0 +1,154 @@
+import json
+import re
+
+import pytest
+import yaml
+
+from glyphgate import __version__
+from tests.deploy.chart import CHART, EVERYTHING, dashboard, helm, pod_spec, render
+
+pytestmark = pytest.mark.tools
+
+
+@pytest.fixture(scope="module")
+def default():
+    return render({})
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return render(EVERYTHING)
+
+
+def selects(selector, item):
+    return selector.items() <= item["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["default", "everything"])
+def test_the_chart_passes_lint(values):
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=values)
+
+
+def test_the_default_release_needs_no_operator(default):
+    assert set(default) == {
+        "Deployment",
+        "Service",
+        "Service-headless",
+        "PodDisruptionBudget",
+        "Pod-test",
+    }
+
+
+def test_the_image_is_this_version_for_the_device(default, everything):
+    assert pod_spec(default)["containers"][0]["image"] == f"glyphgate:{__version__}-cpu"
+    assert pod_spec(everything)["containers"][0]["image"] == f"team/glyphgate:{__version__}-gpu"
+
+
+def test_the_root_is_read_only_and_service_links_are_off(everything):
+    for spec in pod_spec(everything), everything["Pod-test"]["spec"]:
+        assert spec["enableServiceLinks"] is False
+        for container in spec["containers"] + spec.get("initContainers", []):
+            assert container["securityContext"]["readOnlyRootFilesystem"]
+
+
+def test_a_gpu_rollout_needs_no_spare_gpu(everything):
+    spec = pod_spec(everything)
+    assert everything["Deployment"]["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
+    assert spec["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == 1
+    assert "--device=cuda" in spec["containers"][0]["args"]
+    assert spec["runtimeClassName"] == "nvidia"
+    assert {toleration["key"] for toleration in spec["tolerations"]} == {"spot", "nvidia.com/gpu"}
+
+
+def test_the_grace_period_outlasts_the_drain():
+    spec = pod_spec(render({"drain": {"delaySeconds": 20, "timeoutSeconds": 100}}))
+    assert {"--drain-delay=20", "--drain-timeout=100"} <= set(spec["containers"][0]["args"])
+    assert spec["terminationGracePeriodSeconds"] > 120
+
+
+def test_an_upgrade_leaves_the_replica_count_to_the_autoscaler(default, everything):
+    assert default["Deployment"]["spec"]["replicas"] == 2
+    assert "replicas" not in everything["Deployment"]["spec"]
+
+
+def test_rules_arrive_unchanged_in_a_folder_that_updates(everything):
+    stored = yaml.safe_load(everything["ConfigMap-rules"]["data"]["rules.yaml"])
+    assert stored == {"rules": EVERYTHING["rules"]}
+    assert "subPath" not in json.dumps(pod_spec(everything))
+
+
+def test_services_select_the_servers_and_not_the_test(everything):
+    for name in "Service", "Service-headless":
+        selector = everything[name]["spec"]["selector"]
+        assert selects(selector, everything["Deployment"]["spec"]["template"])
+        assert not selects(selector, everything["Pod-test"])
+
+
+def test_metrics_are_scraped_once_and_stay_off_the_load_balancer(everything):
+    monitor = everything["ServiceMonitor"]["spec"]
+    public, headless = everything["Service"], everything["Service-headless"]
+    assert selects(monitor["selector"]["matchLabels"], headless)
+    assert not selects(monitor["selector"]["matchLabels"], public)
+    assert monitor["endpoints"][0]["port"] in [port["name"] for port in headless["spec"]["ports"]]
+    assert [port["name"] for port in public["spec"]["ports"]] == ["grpc"]
+
+
+def test_alerts_select_the_job_that_their_release_is_scraped_as():
+    objects = render(EVERYTHING, release="shop")
+    job_label = objects["ServiceMonitor"]["spec"]["jobLabel"]
+    job = objects["Service-headless"]["metadata"]["labels"][job_label]
+    for rule in objects["PrometheusRule"]["spec"]["groups"][0]["rules"]:
+        selectors = re.findall(r"glyphgate_\w+(\{.*?\})?", rule["expr"])
+        assert selectors and all(f'job="{job}",namespace=' in found for found in selectors)
+
+
+def test_an_alert_can_be_left_out(everything):
+    fewer = render(EVERYTHING | {"prometheusRule": {"enabled": True, "without": ["GlyphgateSlow"]}})
+    before, after = (
+        {rule["alert"] for rule in objects["PrometheusRule"]["spec"]["groups"][0]["rules"]}
+        for objects in (everything, fewer)
+    )
+    assert before - after == {"GlyphgateSlow"}
+
+
+def test_the_dashboard_arrives_unchanged(everything):
+    assert json.loads(everything["ConfigMap-dashboard"]["data"]["glyphgate.json"]) == dashboard()
+
+
+def test_an_empty_list_of_clients_admits_only_the_test():
+    objects = render({"networkPolicy": {"enabled": True, "clients": [], "scrapers": []}})
+    [rule] = objects["NetworkPolicy"]["spec"]["ingress"]
+    [peer] = rule["from"]
+    assert selects(peer["podSelector"]["matchLabels"], objects["Pod-test"])
+
+
+def test_the_longest_release_name_fits():
+    names = [item["metadata"]["name"] for item in render({}, release="a" * 53).values()]
+    assert max(map(len, names)) <= 63
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"replicas": 3}, "replicas"),
+        ({"replicaCount": -1}, "replicaCount"),
+        ({"gpu": {"enable": True}}, "enable"),
+        ({"gpu": {"enabled": "false"}}, "enabled"),
+        ({"ports": {"grpc": 99999}}, "grpc"),
+        ({"ports": {"grpc": 9090}}, "must differ"),
+        ({"autoscaling": {"metric": "gpu"}}, "metric"),
+        ({"autoscaling": {"minReplicas": 11}}, "maxReplicas"),
+        ({"rules": [{"id": "refund"}]}, "label"),
+        ({"settings": {"max_batch_size": 8}}, "max_batch_size"),
+        ({"settings": {"drain-timeout": 600}}, "drain.timeoutSeconds"),
+        ({"models": {"paths": ["reviews"]}}, "models.volume"),
+        ({"models": {"volume": {"emptyDir": {}}}}, "models.paths"),
+        ({"tls": {"clientCaSecretName": "ca"}}, "tls.secretName"),
+        ({"prometheusRule": {"enabled": True}}, "serviceMonitor.enabled"),
+        (EVERYTHING | {"prometheusRule": {"enabled": True, "without": ["Slow"]}}, "GlyphgateSlow"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values, named):
+    with pytest.raises(AssertionError) as refusal:
+        render(values)
+    assert named in str(refusal.value).partition("\nassert ")[0]
