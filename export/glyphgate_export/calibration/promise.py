@@ -18,8 +18,8 @@ def word_promise(
     if promised is None or promised > target:
         goal = "any promise" if promised is None else f"the target of {_percent(target)}"
         way_out = (
-            f"A promise of {_percent(target)} takes {2 * rows_needed(target):,} rows or more, even "
-            "if none is wrong: add dev rows, or raise --target-error."
+            f"A promise of {_percent(target)} is in reach from about {2 * rows_needed(target):,} "
+            "rows with no error: add dev rows, or raise --target-error."
             if held < 2 * rows_needed(target)
             else "Train a better model, add dev rows, or raise --target-error."
         )

@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glyphgate.errors import RuleError
-from glyphgate.gate.editable import MAX_PHRASE, label_problem, read_text
+from glyphgate.gate.editable import MAX_PHRASE, label_problem, quoted, read_text
 from glyphgate.text.normalize import normalize
 
 FORMAT_VERSION = 1
-MAX_WEIGHT = 1_000_000
 
 _COLUMNS = ("phrase", "label", "weight")
+_WEIGHT = re.compile(r"\s*(\d{1,6})(?:[.,]00?)?\s*")
 _VERSION = re.compile(r"glyphgate lexicon (\d{1,9})")
 # Excel writes UTF-8 only with commas or semicolons.
-_HEADER = re.compile(r'^[\t,; "]*phrase[ "]*([\t,;])', re.IGNORECASE | re.MULTILINE)
+_DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons"}
+_HEADER = re.compile(r"(?im)^(?=.*\bphrase\b)(?=.*\bweight\b).*?([\t,;])")
 
 
 class Entry(NamedTuple):
@@ -56,9 +57,11 @@ def read_entries(path: Path, labels: Sequence[str]) -> Iterator[Entry]:
             raise ValueError(f"the header must name the columns {', '.join(_COLUMNS)}")
         phrase, label, weight = map(names.index, _COLUMNS)
         for row in rows:
-            if "".join(row).strip():
-                row += [""] * (len(names) - len(row))
-                yield _entry(_unwrap(row[phrase]), _unwrap(row[label]), row[weight], indexes)
+            if not "".join(row).strip():
+                continue
+            if len(row) <= max(phrase, label, weight) or "".join(row[len(names) :]).strip():
+                raise ValueError(f"expected the header's cells, parted by {_DELIMITERS[header[1]]}")
+            yield _entry(_unwrap(row[phrase]), _unwrap(row[label]), row[weight], indexes)
     except (ValueError, csv.Error) as error:
         line = preamble.count("\n") + rows.line_num
         raise RuleError(f"{path}: line {line}: {error}") from error
@@ -72,9 +75,9 @@ def _entry(phrase: str, label: str, weight: str, indexes: dict[str, int]) -> Ent
         raise ValueError(f"a phrase has 1 to {MAX_PHRASE} visible characters")
     if label not in indexes:
         raise ValueError(label_problem(label, list(indexes)))
-    if not weight.strip().isdecimal() or int(weight) > MAX_WEIGHT:
-        raise ValueError(f"weight {weight[:20]!r} is not a whole number from 0 to {MAX_WEIGHT}")
-    return Entry(phrase, indexes[label], int(weight))
+    if not (number := _WEIGHT.fullmatch(weight)):
+        raise ValueError(f"weight {quoted(weight)} is not a whole number of one to six digits")
+    return Entry(phrase, indexes[label], int(number[1]))
 
 
 def _wrap(cell: str) -> str:

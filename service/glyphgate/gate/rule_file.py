@@ -1,10 +1,9 @@
 """`rules.yaml`: reads it, and refuses a bad one with the file, the rule and the cause."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -16,8 +15,9 @@ from pydantic import (
 )
 
 from glyphgate.errors import RuleError, describe_invalid
-from glyphgate.gate.editable import MAX_PHRASE, label_problem, quoted, read_text
+from glyphgate.gate.editable import MAX_PHRASE, label_problem, quoted
 from glyphgate.gate.patterns import checked_pattern
+from glyphgate.gate.rule_yaml import load_yaml
 from glyphgate.text.normalize import normalize
 
 FORMAT_VERSION = 1
@@ -61,29 +61,6 @@ class Rule(BaseModel):
         return self
 
 
-class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
-    """Leaves every value as text, so `no`, `1` and `0012` are labels and phrases like any other."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise _refusal(key, f"{quoted(str(key.value))} stands twice; is a dash missing?")
-            seen.add(str(key.value))
-        return dict(super().construct_mapping(node, deep))
-
-    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
-        for item in node.value if node.flow_style else ():
-            if isinstance(item, yaml.ScalarNode) and not item.style and {*"，、"} & {*item.value}:
-                advice = "part phrases with an ASCII comma, or put one phrase in quotes"
-                raise _refusal(item, f"{quoted(item.value)} has a Chinese comma; {advice}")
-        return list(super().construct_sequence(node, deep))
-
-
-def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-
-
 def read_rules(path: Path, labels: Sequence[str]) -> list[Rule]:
     rules: dict[str, Rule] = {}
     for number, fields in enumerate(_read_entries(path), 1):
@@ -113,19 +90,13 @@ def _rule(fields: object, labels: Sequence[str]) -> Rule:
 
 
 def _read_entries(path: Path) -> list[object]:
-    try:
-        document = yaml.load(read_text(path), _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise RuleError(f"{path}: {line}{error.problem} {error.context or ''}".strip()) from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise RuleError(f"{path}: not YAML: {str(error).splitlines()[0]}") from error
+    document = load_yaml(path)
     # An empty file is refused, since a reload may catch an editor half way through saving.
     if not isinstance(document, dict) or "rules" not in document:
         raise RuleError(f'{path}: expected a list under "rules:"; for none, write "rules: []"')
-    if (version := str(document.pop("version", FORMAT_VERSION))) != str(FORMAT_VERSION):
+    if document.pop("version", str(FORMAT_VERSION)) != str(FORMAT_VERSION):
         raise RuleError(
-            f"{path}: this release reads version {FORMAT_VERSION}, not {quoted(version)}; "
+            f"{path}: this release reads only version {FORMAT_VERSION}; for a later one, "
             "upgrade glyphgate"
         )
     entries = document.pop("rules") or []

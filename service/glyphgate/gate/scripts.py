@@ -36,8 +36,8 @@ _SCRIPTS = (
     _Script("arabic", 1, [(0x600, 0x6FF)]),
     _Script("thai", 1, [(0xE00, 0xE7F)]),
     _Script("hangul", 3, [(0x1100, 0x11FF), (0x3130, 0x318F), (0xAC00, 0xD7FF)]),
-    # Japanese can be two thirds Han characters.
-    _Script("kana", 6, [(0x3040, 0x30FF), (0xFF66, 0xFF9F)]),
+    # Japanese can be three quarters Han characters.
+    _Script("kana", 9, [(0x3040, 0x30FF), (0xFF66, 0xFF9F)]),
     _Script("han", 3, [(0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF)]),
 )
 

@@ -1,0 +1,94 @@
+import pytest
+
+from glyphgate.errors import RuleError
+from glyphgate.gate.rules import RuleSet
+from tests.gate.readings import LABELS
+
+START = "rules:\n  - id: refund\n    label: negative\n"
+GOOD = START + "    any: [退货, 退款]\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, labels=LABELS):
+        path = tmp_path / "rules.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return RuleSet.load(path, labels).rules
+
+    return load
+
+
+@pytest.mark.parametrize("word", ["no", "1", "0012", "null", "1.50", "2024-01-02", "=1+1", "on"])
+def test_what_yaml_would_convert_stays_text(load, word):
+    [rule] = load(f"rules:\n- id: {word}\n  label: {word}\n  any: [{word}]\n", [word, "other"])
+    assert (rule.id, rule.label, rule.any) == (word, word, [word])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + GOOD.replace("\n", "\r\n"),
+        "# 退款\nversion: 1\n\n" + GOOD + "\n\n",
+        START + "    any:\n      - 退货\n      - '退款'\n    always: no\n    priority: '0'",
+    ],
+)
+def test_other_ways_to_save_the_same_rules_read_alike(load, content):
+    assert load(content) == load(GOOD)
+
+
+@pytest.mark.parametrize("content", ["rules: []", "rules:\n# - id: later\n"])
+def test_a_file_may_hold_no_rules(load, content):
+    assert load(content) == []
+
+
+def test_a_quoted_phrase_may_hold_a_chinese_comma(load):
+    assert load(START + '    any: ["差，很差"]')[0].any == ["差,很差"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (GOOD.replace("negative", "negativ"), 'rule "refund": label "negativ" is not one of neg'),
+        (GOOD + "    unles: [不]", 'rule "refund": "unles" is not one of id, label'),
+        (GOOD + "    priority: high", 'rule "refund": priority: .*integer'),
+        (GOOD + "    always: maybe", 'rule "refund": always: .*boolean'),
+        (GOOD + "    regex: (", r'rule "refund": .*not valid RE2: missing \)'),
+        (GOOD + "    regex: (?<!不)好", 'rule "refund": .*not valid RE2'),
+        (GOOD + "    regex: 差*", 'rule "refund": .*where there is no text'),
+        (GOOD + "    unless: [退]", 'rule "refund": unless "退" rules out its own "退货"'),
+        (GOOD + '    all: ["\\u200b"]', 'rule "refund": all.*1 to 100 visible'),
+        (GOOD + "    all: [[差]]", 'rule "refund": all.*string'),
+        (START, 'rule "refund": it has nothing to match'),
+        (GOOD + GOOD[7:], 'rule "refund": an earlier rule has the same id'),
+        (GOOD + "  - label: negative\n    any: 差", "rule 2: id: Field required"),
+        (GOOD + "  - id：slow", "rule 2: .*ASCII colon"),
+        (GOOD + "    any: [差]", 'line 5: "any" stands twice'),
+        (START + "    any: [退货，退款]", "line 4: .*Chinese comma"),
+        (START + "    any: 退货、退款", "line 4: .*Chinese comma"),
+        (START + "    any: [“退货”]", "line 4: .*curly quotes"),
+        (START + "\tany: [退货]", "line 4: "),
+        (GOOD + "\x00", "not YAML"),
+        ("rules: &a [*a]", "line 1: "),
+        ("rules: " + "[" * 200_000, "nest"),
+        ("version: 2\n" + GOOD, "upgrade glyphgate"),
+        ("rule: []\n" + GOOD, '"rule" is not one of version, rules'),
+        ("rules:\n  id: refund", "must be a list"),
+        ("", 'write "rules: \\[\\]"'),
+        (GOOD.encode("gb18030"), "not UTF-8"),
+    ],
+    ids=lambda value: ascii(value[-20:]),
+)
+def test_a_bad_file_is_refused_with_the_file_the_place_and_the_cause(load, content, message):
+    with pytest.raises(RuleError, match=f"rules.yaml: .*{message}"):
+        load(content)
+
+
+def test_a_message_passes_on_no_escape_code(load):
+    with pytest.raises(RuleError) as refusal:
+        load('rules:\n- id: "\\e[31m"\n  label: "\\e[2J\\n"\n  any: 差')
+    assert str(refusal.value).isprintable()
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(RuleError, match=r"absent\.yaml: No such file"):
+        RuleSet.load(tmp_path / "absent.yaml", LABELS)
