@@ -1,0 +1,9 @@
+#!/bin/sh
+# Pins the newest versions that fit together, for each Python. Needs uv. Run CI afterwards.
+set -eu
+cd "$(dirname "$0")/.."
+for version in 3.10 3.11 3.12 3.13; do
+    uv pip compile pyproject.toml constraints/also.in --all-extras --upgrade --quiet \
+        --python-version "$version" --python-platform x86_64-manylinux_2_28 \
+        --no-annotate --no-header --output-file "constraints/py$version.txt"
+done
