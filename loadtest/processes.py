@@ -1,0 +1,164 @@
+"""Starts servers on loopback, and leaves none of their processes behind."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+HOST = "127.0.0.1"
+REPOSITORY = Path(__file__).resolve().parent.parent
+SERVE = (sys.executable, "-m", "glyphgate", "serve")
+
+T = TypeVar("T")
+
+
+class LoadTestError(Exception):
+    """A server or a measurement failed, so there is no figure."""
+
+
+@dataclass(frozen=True)
+class Process:
+    """The leader of a process group."""
+
+    popen: subprocess.Popen[bytes]
+    log_file: Path
+
+    def log(self) -> str:
+        return self.log_file.read_text(encoding="utf-8", errors="replace")
+
+    def wait_for(self, probe: Callable[[], T | None], what: str, timeout: float = 120) -> T:
+        """The probe's first true result."""
+        give_up = time.monotonic() + timeout
+        while not (found := probe()):
+            if (code := self.popen.poll()) is not None:
+                raise LoadTestError(f"exit code {code} before {what}:\n{self.log()[-2000:]}")
+            if time.monotonic() > give_up:
+                raise LoadTestError(f"{timeout:g} s passed before {what}:\n{self.log()[-2000:]}")
+            time.sleep(0.02)
+        return found
+
+    def resident_megabytes(self) -> float:
+        return psutil.Process(self.popen.pid).memory_info().rss / 1e6
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.popen.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    def tree_megabytes(self) -> float:
+        """By proportional set size, so that a page that the processes share counts once."""
+        leader = psutil.Process(self.popen.pid)
+        tree = [leader, *leader.children(recursive=True)]
+        return sum(process.memory_full_info().pss for process in tree) / 1e6
+
+    def stop(self, timeout: float = 15) -> int:
+        """The leader may wind its children down. Whatever is left of the group is then killed."""
+        if self.popen.returncode is None:
+            self.popen.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.popen.wait(timeout)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        return self.popen.wait()
+
+
+@contextmanager
+def start(
+    command: Sequence[str | Path], variables: Mapping[str, str] | None = None
+) -> Iterator[Process]:
+    with tempfile.NamedTemporaryFile(suffix=".log") as log:
+        popen = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env={**os.environ, **(variables or {})},
+            start_new_session=True,
+        )
+        process = Process(popen, Path(log.name))
+        try:
+            yield process
+        finally:
+            process.stop()
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """A reading of `/metrics`, or the difference between two."""
+
+    values: dict[tuple[str, frozenset[tuple[str, str]]], float]
+
+    @classmethod
+    def parse(cls, page: str) -> "Metrics":
+        samples = (one for family in text_string_to_metric_families(page) for one in family.samples)
+        return cls({(one.name, frozenset(one.labels.items())): one.value for one in samples})
+
+    def __sub__(self, before: "Metrics") -> "Metrics":
+        return Metrics({key: now - before.values.get(key, 0) for key, now in self.values.items()})
+
+    def total(self, name: str, **labels: str) -> float:
+        return sum(
+            value
+            for (found, pairs), value in self.values.items()
+            if found == f"glyphgate_{name}" and pairs.issuperset(labels.items())
+        )
+
+    def mean(self, histogram: str) -> float:
+        return self.total(f"{histogram}_sum") / self.total(f"{histogram}_count")
+
+
+@dataclass(frozen=True)
+class Server:
+    process: Process
+    address: str
+    metrics_port: int
+    seconds_to_ready: float
+
+    def metrics(self) -> Metrics:
+        connection = HTTPConnection(HOST, self.metrics_port, timeout=30)
+        try:
+            connection.request("GET", "/metrics")
+            return Metrics.parse(connection.getresponse().read().decode())
+        finally:
+            connection.close()
+
+
+@contextmanager
+def glyphgate_server(*flags: str | Path, command: Sequence[str] = SERVE) -> Iterator[Server]:
+    """Ready, on free ports. `GLYPHGATE_` variables set whatever the flags do not."""
+    variables = {
+        "GLYPHGATE_HOST": HOST,
+        "GLYPHGATE_PORT": "0",
+        "GLYPHGATE_METRICS_PORT": "0",
+        "GLYPHGATE_DRAIN_DELAY": "0",
+        "GLYPHGATE_LOG_FORMAT": "json",
+        "GLYPHGATE_LOG_LEVEL": "info",
+    }
+    began = time.monotonic()
+    with start([*command, *flags], variables) as process:
+        ready = process.wait_for(lambda: _ready_event(process.log()), "glyphgate was ready")
+        seconds = time.monotonic() - began
+        yield Server(process, f"{HOST}:{ready['port']}", ready["metrics_port"], seconds)
+
+
+def _ready_event(log: str) -> dict[str, int] | None:
+    whole_lines = log.split("\n")[:-1]
+    events = (json.loads(line) for line in whole_lines if line.startswith("{"))
+    return next((event for event in events if event.get("event") == "ready"), None)
