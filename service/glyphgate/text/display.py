@@ -1,5 +1,7 @@
 """Users' text, made safe to show."""
 
+import json
+
 # A terminal obeys controls, direction overrides reorder what stands around them, and half a
 # surrogate pair cannot be encoded.
 _UNSHOWABLE = (
@@ -10,6 +12,7 @@ _UNSHOWABLE = (
     *range(0xD800, 0xE000),
 )
 _ESCAPES = {point: ascii(chr(point))[1:-1] for point in _UNSHOWABLE}
+_JSON_ESCAPES = {point: f"\\u{point:04x}" for point in _UNSHOWABLE if point >= 0x20}
 
 
 def visible(text: str) -> str:
@@ -19,3 +22,8 @@ def visible(text: str) -> str:
 
 def excerpt(text: str, length: int = 40) -> str:
     return visible(text if len(text) <= length else text[: length - 1] + "…")
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    """JSON with readable Chinese, in which nothing acts on a screen or ends a line."""
+    return json.dumps(value, ensure_ascii=False, indent=indent).translate(_JSON_ESCAPES)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import sys
 import zlib
 from collections.abc import Iterator
@@ -39,8 +40,9 @@ def open_table(path: Path, options: FileOptions, labelled: bool = False) -> Iter
 def _open(path: Path, options: FileOptions, wanted: Wanted, stack: ExitStack) -> Table:
     name = path.name.lower()
     ending = Path(name.removesuffix(".gz")).suffix
+    stream: IO[bytes]
     if path == STANDARD_INPUT:
-        stream: IO[bytes] = stack.enter_context(open(sys.stdin.fileno(), "rb", closefd=False))
+        stream = stack.enter_context(os.fdopen(sys.stdin.fileno(), "rb", closefd=False))
     else:
         stream = stack.enter_context(path.open("rb"))
     if name.endswith(".gz"):

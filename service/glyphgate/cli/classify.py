@@ -1,0 +1,89 @@
+"""`glyphgate classify`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphgate.cli import model_options as options
+from glyphgate.cli.file_options import Encoding, TextColumn
+from glyphgate.errors import SettingsError
+
+SOME_ROWS_FAILED = 3
+
+
+def _server(meaning: str, *flags: str, envvar: str | None = None) -> object:
+    return typer.Option(*flags, help=meaning, envvar=envvar, rich_help_panel="Server")
+
+
+def classify(
+    texts: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TEXT]...", help="Without these or --file, lines of input."),
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="A CSV, TSV, JSON, xlsx or text file, gzipped or not.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one answer a line.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the rows and their answers to a .csv or .tsv file.")
+    ] = None,
+    text_column: TextColumn = None,
+    encoding: Encoding = "utf-8",
+    model: options.Model = None,
+    aggregation: options.Aggregation = "",
+    rules: options.Rules = None,
+    gate: options.Gate = None,
+    attention_threshold: options.AttentionThreshold = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    early_exit: options.EarlyExit = None,
+    server: Annotated[str | None, _server("HOST:PORT of a server to ask instead.")] = None,
+    model_name: Annotated[str | None, _server("Which of the server's models.")] = None,
+    api_key: Annotated[str | None, _server("Its key.", envvar="GLYPHGATE_API_KEY")] = None,
+    tls: Annotated[bool, _server("Use TLS; the options below imply it.", "--tls")] = False,
+    tls_ca: Annotated[Path | None, _server("The authority to trust.")] = None,
+    tls_cert: Annotated[Path | None, _server("Your certificate, for mutual TLS.")] = None,
+    tls_key: Annotated[Path | None, _server("Its private key.")] = None,
+    timeout: Annotated[float, _server("Seconds for each call of up to 256 texts.")] = 120,
+) -> None:
+    """Classify texts or a file. Exits with 3 if some rows got no answer."""
+    from glyphgate.cli.answering import from_server, in_process
+    from glyphgate.cli.classifying import Job
+    from glyphgate.text.files import STANDARD_INPUT, FileOptions
+    from glyphgate_client import Tls
+
+    if texts and file:
+        raise SettingsError("give texts or --file, not both")
+    settings = {
+        "rules": rules,
+        "gate": gate,
+        "attention_threshold": attention_threshold,
+        "device": device,
+        "threads": threads,
+        "early_exit": early_exit,
+    }
+    secure = {"tls": tls or None, "tls_ca": tls_ca, "tls_cert": tls_cert, "tls_key": tls_key}
+    if server is None:
+        _refuse({"model_name": model_name, **secure}, "needs --server")
+    else:
+        _refuse({"model": model}, "is a folder here; with --server, choose one with --model-name")
+        _refuse(settings, "is the server's to set, so it cannot go with --server")
+
+    job = Job(texts or file or STANDARD_INPUT, FileOptions(text_column, None, encoding), out)
+    if server is None:
+        answerer = in_process(options.open_classifier(model, **settings), aggregation)
+    else:
+        files = Tls(tls_ca, tls_cert, tls_key) if any(secure.values()) else None
+        answerer = from_server(server, model_name or "", aggregation, api_key, files, timeout)
+    with answerer as ask:
+        failed = job.run(ask, as_json)
+    if failed:
+        sys.exit(SOME_ROWS_FAILED)
+
+
+def _refuse(given: dict[str, object], cause: str) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise SettingsError(f"--{name.replace('_', '-')} {cause}")

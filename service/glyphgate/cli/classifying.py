@@ -1,0 +1,82 @@
+"""One run of `classify`: rows in, answers out in the same order, a chunk at a time."""
+
+import sys
+from collections import Counter
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+
+from glyphgate.cli.answering import Ask, answer_rows
+from glyphgate.errors import DataError
+from glyphgate.report.answers import Answer, Failure, answer_fields, answer_line
+from glyphgate.report.spreadsheet import check_spreadsheet, open_spreadsheet
+from glyphgate.report.terminal import console, print_json, progress_bar
+from glyphgate.text.display import visible
+from glyphgate.text.files import STANDARD_INPUT, FileOptions, Row, Table, open_table
+from glyphgate.text.files.chunks import MOST_ROWS, chunks
+
+
+class Job:
+    def __init__(self, source: list[str] | Path, options: FileOptions, out: Path | None) -> None:
+        """Reads a file through once, so that its faults show before the model spends time."""
+        self._source, self._options, self._out = source, options, out
+        self._screen, self._messages = console(), console(stderr=True)
+        self._is_file = isinstance(source, Path) and source != STANDARD_INPUT
+        self._total: int | None = None
+        self._columns: list[str] = []
+        if out:
+            check_spreadsheet(out, [source] if isinstance(source, Path) else [])
+        if isinstance(source, Path) and self._is_file and not source.is_fifo():
+            with self._open() as table:
+                self._total, self._columns = sum(1 for _ in table.rows), table.columns
+            if not self._total:
+                raise DataError(f"{source}: has no rows of data")
+
+    def run(self, ask: Ask, as_json: bool) -> int:
+        """How many rows got no answer."""
+        typed = self._source == STANDARD_INPUT and sys.stdin.isatty()
+        if typed:
+            self._say("Type one text a line; end with Ctrl-D.")
+        prints = as_json or not self._out
+        shows_bar = self._is_file and not (prints and self._screen.is_terminal)
+        tally: Counter[str] = Counter()
+        with self._open() as table, ExitStack() as stack:
+            columns, sheet = self._columns or table.columns, None
+            if self._out:
+                sheet = stack.enter_context(open_spreadsheet(self._out, columns, table.delimiter))
+            bar = stack.enter_context(progress_bar(self._messages, shows_bar))
+            task = bar.add_task("Classifying", total=self._total)
+            for rows in chunks(table.rows, 1 if typed else MOST_ROWS):
+                for row, answer in zip(rows, answer_rows(rows, ask), strict=True):
+                    self._note(row, answer, tally)
+                    if sheet:
+                        sheet.add(row, answer)
+                    if as_json:
+                        print_json(answer_fields(answer))
+                    elif prints and not isinstance(answer, Failure):
+                        self._screen.print(answer_line(answer, row.text), soft_wrap=True)
+                bar.advance(task, len(rows))
+            if self._out and not tally["answered"]:
+                raise DataError(f"{self._out}: not written, since no row got an answer")
+        if self._out or (self._is_file and tally["failed"]):
+            self._say(
+                f"{tally['answered']:,} answered, {tally['review']:,} of them for review; "
+                f"{tally['failed']:,} failed" + (f". Wrote {self._out}" if self._out else "")
+            )
+        return tally["failed"]
+
+    def _open(self) -> AbstractContextManager[Table]:
+        if isinstance(self._source, Path):
+            return open_table(self._source, self._options)
+        rows = (Row(f"text {at}", [text], text) for at, text in enumerate(self._source, 1))
+        return nullcontext(Table(["text"], rows))
+
+    def _note(self, row: Row, answer: Answer, tally: Counter[str]) -> None:
+        if isinstance(answer, Failure):
+            tally["failed"] += 1
+            name = f"{self._source}: " if self._is_file else ""
+            self._say(f"error: {name}{row.place}: {answer.message}")
+        else:
+            tally.update(answered=1, review=answer.needs_review)
+
+    def _say(self, message: str) -> None:
+        self._messages.print(visible(message), soft_wrap=True)

@@ -1,0 +1,67 @@
+"""`glyphgate evaluate`"""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphgate.cli import model_options as options
+from glyphgate.cli.file_options import Encoding, LabelColumn, TextColumn
+from glyphgate.errors import DataError
+
+
+def evaluate(
+    data: Annotated[Path, typer.Argument(help="A labelled file that the model has not seen.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    html: Annotated[Path | None, typer.Option(help="Also write a page with plots.")] = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = "utf-8",
+    model: options.Model = None,
+    aggregation: options.Aggregation = "",
+    rules: options.Rules = None,
+    attention_threshold: options.AttentionThreshold = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    early_exit: options.EarlyExit = None,
+) -> None:
+    """Measure a model, alone and behind both gates, on a labelled file."""
+    from glyphgate.report.evaluation import Subject, evaluate_trial
+    from glyphgate.report.evaluation_page import write_evaluation
+    from glyphgate.report.evaluation_terminal import print_evaluation
+    from glyphgate.report.terminal import console, print_json, progress_bar
+    from glyphgate.report.trial import run_trial
+    from glyphgate.text.files import FileOptions, read_rows
+    from glyphgate.text.output import check_target
+
+    if html:
+        check_target(html, [data])
+    rows = list(read_rows([data], FileOptions(text_column, label_column, encoding), labelled=True))
+    classifier = options.open_classifier(
+        model,
+        rules=rules,
+        attention_threshold=attention_threshold,
+        device=device,
+        threads=threads,
+        early_exit=early_exit,
+    )
+    with classifier, progress_bar(console(stderr=True)) as bar:
+        advance = partial(bar.advance, bar.add_task("Evaluating", total=len(rows)))
+        try:
+            trial = run_trial(classifier, rows, aggregation, advance)
+        except DataError as error:
+            raise DataError(f"{data}: {error}") from error
+
+    manifest, version = classifier.bundle.manifest, classifier.bundle.version
+    subject = Subject(
+        data.name, manifest.name, version, aggregation or manifest.windows.aggregation
+    )
+    report = evaluate_trial(trial, subject, manifest.gate)
+    if as_json:
+        print_json(asdict(report), indent=2)
+    else:
+        print_evaluation(report, console())
+    if html:
+        write_evaluation(report, html)

@@ -1,0 +1,58 @@
+"""What `classify` says of each text, as JSON or as a line to read."""
+
+from dataclasses import asdict, dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from rich.cells import cell_len
+from rich.text import Text
+
+import glyphgate_client
+from glyphgate import prediction
+from glyphgate.text.display import excerpt, visible
+
+Prediction = prediction.Prediction | glyphgate_client.Prediction
+
+
+@dataclass
+class Failure:
+    code: int
+    """A gRPC status code, as in the API's `Error`."""
+    message: str
+
+
+Answer = Prediction | Failure
+
+
+def answer_fields(answer: Answer | prediction.Explanation) -> Any:
+    """The same whether the answer was made here or came over the wire."""
+    return {"error": asdict(answer)} if isinstance(answer, Failure) else _as_sent(asdict(answer))
+
+
+def _as_sent(value: Any, name: str = "") -> Any:
+    if isinstance(value, dict):
+        if name == "scores":  # a protobuf map has no order
+            return {label: _as_sent(value[label]) for label in sorted(value)}
+        return {key: _as_sent(inner, key) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_sent(inner) for inner in value]
+    if isinstance(value, float):
+        return float(str(np.float32(value)))
+    return value.value if isinstance(value, Enum) else value
+
+
+def source_name(found: Prediction) -> str:
+    return found.source.name.lower()
+
+
+def answer_line(found: Prediction, text: str) -> Text:
+    label = Text(visible(found.label), "bold")
+    label.align("left", max(cell_len(visible(name)) for name in found.scores))
+    source = f"rule {visible(found.rule_id)}" if found.rule_id else source_name(found)
+    if found.needs_review:
+        source += ", review"
+    colour = "yellow" if found.needs_review else "green"
+    return Text("  ").join(
+        [label, Text(f"{found.reliability:.3f}"), Text(f"{source:15}", colour), Text(excerpt(text))]
+    )

@@ -1,0 +1,47 @@
+"""A terminal in which a text or a label is never taken for markup."""
+
+import io
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
+
+from glyphgate.text.display import json_text
+
+
+def console(stderr: bool = False) -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks Chinese
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_json(value: object, indent: int | None = None) -> None:
+    """In UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(f"{json_text(value, indent)}\n".encode())
+    sys.stdout.buffer.flush()
+
+
+def progress_bar(messages: Console, wanted: bool = True) -> Progress:
+    return Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=messages,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (wanted and messages.is_terminal),
+    )
+
+
+def table(*headers: str, left: int = 1) -> Table:
+    """Figures stand to the right, after `left` columns of text."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, header in enumerate(headers):
+        grid.add_column(header, justify="left" if position < left else "right", overflow="fold")
+    return grid
+
+
+def heading(title: str) -> Text:
+    return Text(f"\n{title}", "bold cyan")
