@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha import reflection
 from glyphgate.bundle import EXAMPLE_BUNDLE
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.scheduler import Observer
-from glyphgate.server import service
+from glyphgate.server import kserve, service, tracing
 from glyphgate.server.access import ApiKeys, Certificates
 from glyphgate.server.calls import Calls
 from glyphgate.server.health import Health
@@ -38,12 +38,13 @@ MakeEngine = Callable[[Device, Settings, Observer], Engine]
 def serve(settings: ServerSettings, make_engine: MakeEngine = Engine) -> None:
     """Returns after SIGTERM or SIGINT. Benchmarks and tests bring an engine of their own."""
     configure_logs(settings.log_format, settings.log_level)
-    if sys.platform == "win32":
-        asyncio.run(_serve(settings, make_engine))
-    else:
-        import uvloop
+    with tracing.exporting():
+        if sys.platform == "win32":
+            asyncio.run(_serve(settings, make_engine))
+        else:
+            import uvloop
 
-        uvloop.run(_serve(settings, make_engine))
+            uvloop.run(_serve(settings, make_engine))
 
 
 async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
@@ -101,7 +102,7 @@ def _grpc_server(settings: ServerSettings, calls: Calls, keys: ApiKeys | None) -
     if settings.max_connection_age:
         options["grpc.max_connection_age_ms"] = int(settings.max_connection_age * 1000)
     server = grpc.aio.server(interceptors=[keys] if keys else None, options=list(options.items()))
-    names = [service.register(server, calls)]
+    names = [service.register(server, calls), kserve.register(server, calls)]
     calls.health.services += names
     health_pb2_grpc.add_HealthServicer_to_server(calls.health.servicer, server)
     reflection.enable_server_reflection([*names, HEALTH_SERVICE, reflection.SERVICE_NAME], server)

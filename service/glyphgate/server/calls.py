@@ -10,6 +10,7 @@ import grpc
 from glyphgate.classifier import Answer
 from glyphgate.engine.scheduler import Timing
 from glyphgate.errors import InvalidInput
+from glyphgate.server import tracing
 from glyphgate.server.health import Health
 from glyphgate.server.metrics import Metrics
 from glyphgate.server.models import Models
@@ -33,7 +34,10 @@ class Calls:
                 f"the call has {len(texts):,} texts, over the limit of {MAX_TEXTS:,}"
             )
         cache, timing = self.models.find(model), Timing()
-        answers = await cache.classify(list(texts), aggregation, deadline_of(context), timing)
+        try:
+            answers = await cache.classify(list(texts), aggregation, deadline_of(context), timing)
+        finally:
+            tracing.texts_ran(timing, cache.classifier.name, len(texts))
         self.metrics.answered(cache.classifier, answers)
         return answers
 

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError, Message
 from google.rpc import error_details_pb2, status_pb2
 
 from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
+from glyphgate.server import tracing
 from glyphgate.server.calls import Context
 from glyphgate.server.metrics import Metrics
 
@@ -62,6 +63,7 @@ def _method(method: MethodDescriptor, handler: Handler, metrics: Metrics) -> Any
 
     async def run(raw: Any, context: Context) -> Any:
         began, code = time.perf_counter(), "OK"
+        tracing.call_began(method, context)
         try:
             return await handler(None if is_stream else parse(request_type, raw), context)
         except asyncio.CancelledError:
@@ -83,6 +85,7 @@ def _method(method: MethodDescriptor, handler: Handler, metrics: Metrics) -> Any
             await _abort(context, GlyphgateError("the server failed; its log has the cause"))
         finally:
             metrics.call_ended(name, code, time.perf_counter() - began)
+            tracing.call_ended(code)
 
     wrap = (
         grpc.stream_stream_rpc_method_handler if is_stream else grpc.unary_unary_rpc_method_handler

@@ -1,0 +1,61 @@
+"""Clients that we did not write get the answer that ours gets. `install.sh` installs two."""
+
+import json
+import subprocess
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from glyphgate_client import Client
+
+pytestmark = pytest.mark.tools
+
+HERE = Path(__file__).parent
+PROTO = HERE.parents[1] / "protos/glyphgate/v1/classifier.proto"
+TEXTS = ["送餐很快，味道也好", "𠮷😀一般般，我要退款", "房间很小，隔音也差。" * 60]
+
+
+@pytest.fixture(scope="module")
+def expected(server):
+    with Client(server.address) as client:
+        return [asdict(prediction) for prediction in client.classify_many(TEXTS)]
+
+
+def printed(*command):
+    return json.loads(subprocess.check_output(command, timeout=120))
+
+
+def assert_same(found, expected):
+    """Floats are 32 bits wide, and each tool prints them its own way."""
+    assert found == json.loads(
+        json.dumps(expected), parse_float=lambda number: pytest.approx(float(number), abs=1e-6)
+    )
+
+
+def test_grpcurl_gets_the_same_answer_by_reflection_alone(server, expected):
+    grpcurl = "grpcurl", "-plaintext", "-emit-defaults", "-d"
+    for text, prediction in zip(TEXTS, expected, strict=True):
+        call = json.dumps({"text": text}), server.address, "glyphgate.v1.ClassifierService/Classify"
+        assert_same(printed(*grpcurl, *call)["prediction"], prediction)
+    assert printed(
+        *grpcurl, "{}", server.address, "inference.GRPCInferenceService/ServerReady"
+    ) == {"ready": True}
+
+
+def test_node_client_built_from_our_proto_gets_the_same_answer(server, expected):
+    for text, prediction in zip(TEXTS, expected, strict=True):
+        found = printed("node", HERE / "node/classify.js", PROTO, server.address, text)
+        assert_same(found, prediction)
+
+
+def test_unchanged_tritonclient_gets_the_same_answer(server, expected):
+    seen = printed(HERE / ".venv/bin/python", HERE / "triton_call.py", server.address, *TEXTS)
+    assert seen["health"] == [True, True, True]
+    assert (seen["server"], seen["chosen"]) == ("glyphgate", ["label"])
+    assert seen["version"] == expected[0]["model_version"]
+    outputs = seen["outputs"]
+    labels = outputs.pop("score_labels")
+    outputs["scores"] = [dict(zip(labels, row, strict=True)) for row in outputs["scores"]]
+    for name, column in outputs.items():
+        assert_same(column, [prediction[name] for prediction in expected])
