@@ -19,7 +19,9 @@ _RETRY_POLICY = {
     "initialBackoff": "0.1s",
     "maxBackoff": "2s",
     "backoffMultiplier": 2,
-    "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED"],
+    # A server that stops ends the calls that it has not yet read as CANCELLED. One that the
+    # caller cancels is never retried.
+    "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED", "CANCELLED"],
 }
 _OPTIONS = {
     # gRPC stops retrying a request that outgrows this buffer, by default 256 KiB.

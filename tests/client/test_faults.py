@@ -59,6 +59,10 @@ def down(context):
     context.abort(grpc.StatusCode.UNAVAILABLE, "the device failed")
 
 
+def stopping(context):
+    context.abort(grpc.StatusCode.CANCELLED, "")
+
+
 def invalid(context):
     context.abort(grpc.StatusCode.INVALID_ARGUMENT, "a bad option")
 
@@ -90,11 +94,11 @@ def test_refused_call_is_sent_again_no_sooner_than_the_hint(script, connect, tex
     assert script.times[1] - script.times[0] >= HINT_MS / 1000 * 0.95
 
 
-def test_unavailable_is_retried_and_a_bad_call_is_not(script, connect):
-    script.faults = [down, invalid]
+def test_failing_or_stopping_replica_is_retried_and_a_bad_call_is_not(script, connect):
+    script.faults = [down, stopping, invalid]
     with pytest.raises(InvalidInput, match="a bad option"):
         connect(script.target).classify("好")
-    assert len(script.calls) == 2
+    assert len(script.calls) == 3
 
 
 @pytest.mark.parametrize(("retry", "calls"), [(True, 5), (False, 1)])
