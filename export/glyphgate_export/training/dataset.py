@@ -23,6 +23,15 @@ class Batch:
         ids, lengths = pad_batch(windows)
         return cls(torch.from_numpy(ids), torch.from_numpy(lengths), torch.from_numpy(labels))
 
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def part(self, start: int, count: int) -> "Batch":
+        """Some of the rows, without the padding that only the others need."""
+        rows = slice(start, start + count)
+        lengths = self.lengths[rows]
+        return Batch(self.ids[rows, : int(lengths.max())], lengths, self.labels[rows])
+
     def to(self, device: torch.device) -> "Batch":
         return Batch(self.ids.to(device), self.lengths.to(device), self.labels.to(device))
 
@@ -59,5 +68,11 @@ class Dataset:
         """Every row's first window, for evaluation."""
         order = np.argsort(self.lengths, kind="stable")
         for start in range(0, len(self), batch_size):
-            rows = order[start : start + batch_size]
-            yield Batch.of([self.texts[row][: self.room] for row in rows], self.labels[rows])
+            yield self._first_windows(order[start : start + batch_size])
+
+    def sample(self, count: int) -> Batch:
+        """The same few rows on every call, spread over the data."""
+        return self._first_windows(np.arange(len(self))[:: -(-len(self) // count)])
+
+    def _first_windows(self, rows: NDArray[np.intp]) -> Batch:
+        return Batch.of([self.texts[row][: self.room] for row in rows], self.labels[rows])

@@ -2,34 +2,40 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
 
-from glyphgate.errors import TrainingError
-from glyphgate.text.files import Example
+from glyphgate.errors import BundleError, TrainingError
 from glyphgate_export.checkpoint import read_tensors, write_tensors
-from glyphgate_export.training.options import TrainingOptions
+from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.options import MACHINE_OPTIONS, TrainingOptions
 
 
 @dataclass
 class Position:
     step: int = 0
-    best_accuracy: float = 0.0
+    best_step: int = 0
+    best_merit: float = 0.0
+    boosts: int = 0
+
+
+def identify_run(corpus: Corpus, options: TrainingOptions, start: torch.nn.Module | None) -> str:
+    """Differs between any two runs that must not go on from each other."""
+    # Defaults are left out, so that a later release's new option does not strand a run.
+    described = options.model_dump_json(exclude=MACHINE_OPTIONS, exclude_defaults=True)
+    digest = hashlib.sha256(f"{described} {len(corpus.train)}".encode())
+    for row in (*corpus.train, *corpus.dev):
+        digest.update(ascii((row.text, row.label)).encode())
+    for tensor in start.state_dict().values() if start else ():
+        digest.update(tensor.numpy().tobytes())
+    return digest.hexdigest()
 
 
 class ResumeFile:
-    def __init__(self, folder: Path, rows: Sequence[Example], options: TrainingOptions) -> None:
-        self.path = folder / "resume.safetensors"
-        # Defaults are left out, so that a later release's new option does not strand a run.
-        digest = hashlib.sha256(
-            options.model_dump_json(exclude={"device"}, exclude_defaults=True).encode()
-        )
-        for row in rows:
-            digest.update(ascii((row.text, row.label)).encode())
-        self._run = digest.hexdigest()
+    def __init__(self, path: Path, run: str) -> None:
+        self.path, self._run = path, run
 
     def save(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, at: Position) -> None:
         tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
@@ -40,7 +46,10 @@ class ResumeFile:
     def restore(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> Position:
         if not self.path.exists():
             return Position()
-        tensors, header = read_tensors(self.path)
+        try:
+            tensors, header = read_tensors(self.path)
+        except BundleError as error:
+            raise TrainingError(f"{error}; delete this file to start anew") from error
         if header["run"] != self._run:
             raise TrainingError(
                 f"{self.path}: an unfinished run with other data or options; repeat its command "

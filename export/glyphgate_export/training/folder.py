@@ -1,0 +1,55 @@
+"""`train`'s folder. A run works in `unfinished/`, so an earlier model stands until it succeeds."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from glyphgate.bundle import LEXICON_FILE, MANIFEST_FILE
+from glyphgate.errors import TrainingError
+from glyphgate_export.checkpoint import BEST_FILE
+
+HELD_OUT_FILE = "held-out.jsonl"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        if path.exists() and not path.is_dir():
+            raise TrainingError(f"{path}: is a file; --out takes a folder")
+        if (path / MANIFEST_FILE).exists():
+            raise TrainingError(
+                f"{path}: holds a bundle, whose lexicon training would replace; choose another "
+                "--out, and give the bundle as --init to start from it"
+            )
+        self.path = path
+        self.unfinished = path / "unfinished"
+        self.resume_file = self.unfinished / "resume.safetensors"
+        self.log = path / "log"
+
+    @property
+    def holds_model(self) -> bool:
+        return (self.path / BEST_FILE).exists()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise TrainingError(
+                f"{self.path}: another run is training here; wait, or choose another --out"
+            ) from None
+        with lock:
+            self.unfinished.mkdir(exist_ok=True)
+            yield
+
+    def publish(self) -> None:
+        """Copies before it deletes, so a kill in between leaves a run that can be finished."""
+        draft = self.unfinished / "publishing"
+        for name in (HELD_OUT_FILE, LEXICON_FILE, BEST_FILE):
+            shutil.copyfile(self.unfinished / name, draft)
+            draft.replace(self.path / name)
+        self.resume_file.unlink(missing_ok=True)
+        shutil.rmtree(self.unfinished)

@@ -1,0 +1,54 @@
+"""`glyphgate ablate`"""
+
+import json
+import random
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphgate.cli.file_options import Encoding, LabelColumn, TextColumn
+from glyphgate.text.files import FileOptions, read_examples
+from glyphgate.text.output import check_target
+
+
+def ablate(
+    data: Annotated[Path, typer.Argument(help="A labelled file.")],
+    model: Annotated[
+        Path | None, typer.Option(help="A bundle or training folder; by default the example.")
+    ] = None,
+    rows: Annotated[
+        int, typer.Option(min=1, help="Of a longer file, read a sample of this many rows.")
+    ] = 1000,
+    html: Annotated[Path | None, typer.Option(help="Also write a heat map to this file.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Switch off each attention head in turn, and show the accuracy lost beside its entropy."""
+    from rich.console import Console
+
+    from glyphgate.bundle import EXAMPLE_BUNDLE
+    from glyphgate_export.analysis.ablation import ablate_heads
+    from glyphgate_export.analysis.views import ablation_table, write_ablation_page
+    from glyphgate_export.exporting.sources import load_source
+    from glyphgate_export.training.hardware import pick_device
+    from glyphgate_export.training.progress import Display
+
+    if html:
+        check_target(html, [data])
+    model, processor = model or EXAMPLE_BUNDLE, pick_device(device)
+    examples = read_examples([data], FileOptions(text_column, label_column, encoding))
+    sample = random.Random(0).sample(examples, min(rows, len(examples)))
+    checkpoint = load_source(model)
+    with Display().bar(len(sample)) as advance:
+        ablation = ablate_heads(checkpoint, sample, processor, lambda done: advance(done, "rows"))
+    if as_json:
+        print(json.dumps(asdict(ablation)))
+    else:
+        Console().print(ablation_table(ablation))
+    if html:
+        write_ablation_page(html, ablation, model.resolve().name, data.name)

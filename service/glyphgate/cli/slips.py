@@ -1,0 +1,40 @@
+"""`glyphgate slips`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphgate.cli.file_options import Encoding, TextColumn
+from glyphgate.text.files import FileOptions, read_texts
+from glyphgate.text.output import check_target
+
+
+def slips(
+    sentences: Annotated[list[Path], typer.Argument(help="Files of correct sentences.")],
+    out: Annotated[Path, typer.Option(help="Folder for train.jsonl, dev.jsonl and test.jsonl.")],
+    rounds: Annotated[
+        int, typer.Option(min=1, max=1000, help="Times that a training sentence may be used.")
+    ] = 20,
+    excerpts: Annotated[
+        float, typer.Option(min=0, max=1, help="Share of training rows cut short around the spot.")
+    ] = 0.8,
+    seed: Annotated[int, typer.Option(min=0, help="Each seed gives other rows.")] = 0,
+    text_column: TextColumn = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Make `clean` and `typo` rows from correct sentences, by swapping 在/再 and 的/地/得."""
+    from glyphgate_export.training.corpus import write_examples
+    from glyphgate_export.training.slips import build_task
+
+    texts = read_texts(sentences, FileOptions(text_column, encoding=encoding))
+    task = build_task(texts, rounds, excerpts, seed)
+    out.mkdir(parents=True, exist_ok=True)
+    files = {out / f"{name}.jsonl": rows for name, rows in task.splits.items()}
+    for path in files:
+        check_target(path, sentences)
+    for path, rows in files.items():
+        write_examples(path, rows)
+        print(f"{path}: {len(rows):,} rows")
+    print(f"Counting the five characters scores {task.counting_accuracy:.1%} on the test split.")
+    print("Train with --augment 0: homophone augmentation would spoil these labels.")
