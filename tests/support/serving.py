@@ -1,12 +1,15 @@
 """A real server process on free loopback ports, with a channel to it."""
 
 import json
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 
 import grpc
+import pytest
 
 from glyphgate_client.v1 import classifier_pb2 as pb
 from glyphgate_client.v1.classifier_pb2_grpc import ClassifierServiceStub
@@ -62,3 +65,30 @@ def eventually(probe, timeout=30):
         assert time.monotonic() < give_up, "the condition never held"
         time.sleep(0.02)
     return found
+
+
+def failure(call, *arguments, **options):
+    """The status that a call ends with."""
+    with pytest.raises(grpc.RpcError) as caught:
+        call(*arguments, **options)
+    return caught.value
+
+
+@contextmanager
+def steady_load(call, callers=4):
+    """Calls over and over until the block ends. Gives the results so far; a failure is raised."""
+    results, stop = [], threading.Event()
+
+    def keep_calling():
+        while not stop.is_set():
+            results.append(call())
+
+    with ThreadPoolExecutor(callers) as pool:
+        running = [pool.submit(keep_calling) for _ in range(callers)]
+        try:
+            eventually(lambda: results or any(caller.done() for caller in running))
+            yield results
+        finally:
+            stop.set()
+        for caller in running:
+            caller.result()

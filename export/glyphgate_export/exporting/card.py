@@ -37,7 +37,7 @@ def model_card(
         "",
         f"Early exit keeps {exits.agreement:.2%} of full depth's labels.",
         "",
-        "| Exit after block | Top probability to leave | Windows that leave | Accuracy in training |",
+        "| After block | Top probability to leave | Windows that leave | Accuracy in PyTorch |",
         "|---|---|---|---|",
         *(
             f"| {block} | {'closed' if threshold > 1 else threshold} | {exits.shares[block]:.1%} | "

@@ -5,19 +5,37 @@ without the `export` extra.
 """
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
 from glyphgate import __version__
-from glyphgate.cli import train
+from glyphgate.cli import (
+    ablate,
+    classify,
+    doctor,
+    evaluate,
+    explain,
+    export,
+    lexicon,
+    rules,
+    serve,
+    slips,
+    train,
+)
 from glyphgate.errors import GlyphgateError, describe_invalid
 
-_EXPORT_EXTRA = {"torch", "onnx", "safetensors", "sklearn", "scipy", "tensorboardX"}
+_EXPORT_EXTRA = {"torch", "onnx", "filelock", "sklearn", "scipy", "tensorboardX"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(train.train)
+_command: Callable[..., None]
+for _command in (serve.serve, classify.classify, explain.explain, evaluate.evaluate, doctor.doctor):
+    app.command(rich_help_panel="Use a model")(_command)
+app.add_typer(rules.rules, name="rules", rich_help_panel="Use a model")
+for _command in (train.train, lexicon.lexicon, export.export, ablate.ablate, slips.slips):
+    app.command(rich_help_panel="Make a model")(_command)
 
 
 def _print_version(wanted: bool) -> None:

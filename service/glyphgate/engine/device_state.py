@@ -21,7 +21,7 @@ class DeviceState:
 
     @contextmanager
     def occupied(self, alone: bool) -> Iterator[None]:
-        """Marks this thread as running a batch; with `alone`, once no other does, and for it only."""
+        """Marks this thread as running a batch; with `alone`, as the only one that does."""
         with self._changed:
             self._changed.wait_for(lambda: not self._reserved)
             if alone:

@@ -8,7 +8,7 @@ import numpy as np
 from glyphgate.bundle import Bundle
 from glyphgate.engine import cgroup, cuda
 from glyphgate.engine.governor import Governor
-from glyphgate.engine.memory import MemoryGauge
+from glyphgate.engine.memory import MemoryGauge, return_freed_memory
 from glyphgate.engine.onnx_backend import OnnxBackend
 from glyphgate.engine.planner import Costs, Planner
 from glyphgate.engine.scheduler import Observer, Scheduler
@@ -70,6 +70,7 @@ class Engine:
         self_test(backend, bundle, self.device.kind)
         if self.device.kind == "cuda":
             self.warm_up(backend, bundle.manifest.windows.length)
+        return_freed_memory()
         return backend
 
     def warm_up(self, backend: OnnxBackend, length: int) -> None:

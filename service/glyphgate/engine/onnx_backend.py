@@ -6,6 +6,7 @@ import numpy as np
 
 from glyphgate.bundle import Bundle
 from glyphgate.engine.backend import Output
+from glyphgate.engine.memory import return_freed_memory
 from glyphgate.engine.sessions import Arrays, Session, open_sessions
 from glyphgate.manifest import Stage
 from glyphgate.settings import Settings
@@ -61,4 +62,6 @@ class OnnxBackend:
             probabilities[rows] = found["probabilities"]
             attention[rows] = found["attention_reliability"]
             blocks[rows] = stage.block
+        if shrink:
+            return_freed_memory()
         return Output(probabilities, attention, blocks, found.get("attention"))

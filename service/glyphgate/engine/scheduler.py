@@ -49,6 +49,8 @@ class Observer:
 
     def out_of_memory(self) -> None: ...
 
+    def shed(self) -> None: ...
+
 
 class Job(Work):
     def __init__(self, backend: Backend, windows: Sequence[TokenIds], timing: Timing) -> None:
@@ -82,6 +84,7 @@ class Scheduler:
 
     def require_room(self, tokens: int) -> None:
         if not self.planner.has_room(tokens):
+            self._observer.shed()
             drain = self.planner.tokens * self._seconds_per_token / len(self._workers)
             raise Overloaded(
                 f"the queue is full, with {self.planner.tokens:,} tokens waiting; try again later",
@@ -169,6 +172,8 @@ class Scheduler:
         began = time.monotonic()
         try:
             with self.device.occupied(alone):
+                if alone:  # empties the arena, whose free pieces may each be too small
+                    backend.run(*pad_batch([windows[0][:1]]), shrink=True)
                 output = backend.run(ids, lengths, self.governor.under_pressure)
         except OutOfMemory as error:
             self._observer.out_of_memory()
@@ -176,7 +181,7 @@ class Scheduler:
                 self.governor.out_of_memory(len(windows))
             if half := len(windows) // 2:
                 return self._run(backend, windows[:half]) + self._run(backend, windows[half:])
-            # The threads share one arena: a window does not fit only if it fails without the others.
+            # Threads share the arena, so a window is too large only if it fails with none beside.
             return [error] if alone else self._run(backend, windows, alone=True)
         seconds = time.monotonic() - began
         outcomes = _outcomes(output, len(windows))

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import threading
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -24,6 +25,7 @@ _OUT_OF_MEMORY = re.compile(
 )
 _SAME_AS_REQUESTED = 1
 _ERRORS_ONLY, _FATAL_ONLY = 3, 4
+_arena_is_shared = threading.Lock()
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -46,8 +48,8 @@ class Session:
         if device == "cuda":
             load_cuda_libraries()
             provider = CUDA, cuda_options(settings)
-        elif settings.arena_limit:
-            _cap_cpu_arena(int(settings.arena_limit))
+        else:
+            _share_cpu_arena(settings.arena_limit)
             options.add_session_config_entry("session.use_env_allocators", "1")
         self._session = onnxruntime.InferenceSession(
             graph, options, providers=[provider], enable_fallback=False
@@ -115,11 +117,15 @@ def load_cuda_libraries() -> None:
         onnxruntime.preload_dlls()
 
 
-@cache
-def _cap_cpu_arena(limit: int) -> None:
-    """A capped CPU arena can only be registered for the whole process."""
+def _share_cpu_arena(limit: int | None) -> None:
+    """One arena for all stages and models, so that any run can shrink it and one cap holds.
+
+    It can only be registered for the whole process, so the first classifier's cap stands.
+    """
+    if not _arena_is_shared.acquire(blocking=False):
+        return
     memory = onnxruntime.OrtMemoryInfo(
         "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
     )
-    arena = onnxruntime.OrtArenaCfg({"max_mem": limit, "arena_extend_strategy": _SAME_AS_REQUESTED})
-    onnxruntime.create_and_register_allocator(memory, arena)
+    cap = {"max_mem": int(limit), "arena_extend_strategy": _SAME_AS_REQUESTED} if limit else {}
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg(cap))

@@ -59,6 +59,7 @@ class Metrics(Observer):
         self._tokens = counter("tokens_total", "Tokens that ran, padding included.")
         self._padding = counter("padding_tokens_total", "Padding that ran.")
         self._out_of_memory = counter("oom_total", "Batches that ran out of memory.")
+        self._shed = counter("shed_total", "Calls and stream messages that met a full queue.")
         self.cache_hits = counter("cache_hits_total", "Texts answered without running the model.")
         self.reloads = counter("reloads_total", "Updates of files.", "kind", "result")
         self.reload_failing = self._gauge("reload_failing", "1 while an update is refused.", "kind")
@@ -91,7 +92,7 @@ class Metrics(Observer):
 
     def expect_method(self, method: str) -> None:
         """A series that starts at its first error would hide that error from `rate`."""
-        for code in ("OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED", "INTERNAL"):
+        for code in ("OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE"):
             self._requests(method, code)
 
     def call_ended(self, method: str, code: str, seconds: float) -> None:
@@ -125,6 +126,9 @@ class Metrics(Observer):
 
     def out_of_memory(self) -> None:
         self._out_of_memory.inc()
+
+    def shed(self) -> None:
+        self._shed.inc()
 
 
 _SOURCES = {source: source.name.lower() for source in Source}

@@ -9,7 +9,6 @@ from glyphgate.bundle import RULES_FILE, Bundle
 from glyphgate.cache import AnswerCache
 from glyphgate.classifier import Classifier
 from glyphgate.engine.engine import Engine
-from glyphgate.engine.memory import return_freed_memory
 from glyphgate.errors import SettingsError, UnknownModel
 from glyphgate.server.metrics import Metrics
 from glyphgate.server.reload import Commit, Watch
@@ -51,7 +50,6 @@ class Models:
         else:
             old = self._loaded[slot].classifier
             classifier = Classifier(old.bundle, self._engine, old.backend, old.name)
-        return_freed_memory()
 
         def commit() -> None:
             size, count_hits = self._engine.settings.cache_size, self._metrics.cache_hits.inc

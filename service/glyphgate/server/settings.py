@@ -1,9 +1,10 @@
 """What `glyphgate serve` can be told. Each field is a flag, and the variable GLYPHGATE_<FIELD>."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, TypeAdapter, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from glyphgate.settings import Settings
@@ -56,6 +57,14 @@ class ServerSettings(Settings, BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         default="info", description="The least that is logged."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_negative_flag(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """`--no-early-exit` is a flag, so it has its variable like any other."""
+        if negated := os.environ.get("GLYPHGATE_NO_EARLY_EXIT"):
+            return {"early_exit": not TypeAdapter(bool).validate_python(negated), **given}
+        return given
 
     @field_validator("model", mode="before")
     @classmethod

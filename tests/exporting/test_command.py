@@ -1,0 +1,96 @@
+import json
+import shutil
+from dataclasses import asdict
+
+import pytest
+import torch
+
+from glyphgate.bundle import EXAMPLE_BUNDLE, Bundle
+from glyphgate.classifier import Classifier
+from glyphgate.cli.export import export
+from glyphgate.errors import GlyphgateError
+from tests.support.models import topic_rows, untrained_checkpoint
+
+WEIGHTS = ("weights.fp16.safetensors", "weights.int8.safetensors")
+RULES = "rules:\n  - {id: mine, label: food, any: [今天]}\n"
+
+
+@pytest.fixture
+def dev(tmp_path):
+    path = tmp_path / "dev.jsonl"
+    path.write_text("".join(json.dumps(asdict(row)) + "\n" for row in topic_rows(30)))
+    return path
+
+
+def contents(folder, names=None):
+    return {p.name: p.read_bytes() for p in folder.iterdir() if names is None or p.name in names}
+
+
+def test_every_kind_of_source_gives_the_same_weight_files(small_bundle, dev, tmp_path):
+    checkpoint = untrained_checkpoint()
+    checkpoint.save(tmp_path)
+    torch.save(checkpoint.encoder.state_dict(), tmp_path / "bare.pt")
+    characters = "\r\n".join(checkpoint.vocabulary.characters)
+    (tmp_path / "characters.txt").write_bytes(characters.encode("utf-8-sig"))
+    bare = {"vocabulary": tmp_path / "characters.txt", "labels": "food, sport, weather"}
+    sources = [(tmp_path, {}), (small_bundle, {}), (tmp_path / "bare.pt", bare)]
+    for number, (source, options) in enumerate(sources):
+        export(source, dev, tmp_path / str(number), **options)
+        assert contents(tmp_path / str(number), WEIGHTS) == contents(small_bundle, WEIGHTS)
+
+
+def test_a_longer_window_reads_a_long_text_at_once(small_bundle, dev, tmp_path):
+    export(small_bundle, dev, tmp_path / "long", max_length=700, aggregation="any:food")
+    with Classifier.open(tmp_path / "long") as model:
+        assert len(model.classify("雨" * 699).windows) == 1
+        assert (model.name, model.bundle.manifest.windows.aggregation) == ("long", "any:food")
+
+
+def test_exporting_over_a_bundle_keeps_what_its_users_added(small_bundle, dev, tmp_path, capsys):
+    out = shutil.copytree(small_bundle, tmp_path / "out")
+    (out / "rules.yaml").write_text(RULES, encoding="utf-8")
+    (out / "lexicon.tsv").write_text("edited")
+    (out / "notes.txt").write_text("ours")
+    export(small_bundle, dev, out)
+    assert contents(out, ["rules.yaml", "lexicon.previous.tsv", "notes.txt"]) == {
+        "rules.yaml": RULES.encode(),
+        "lexicon.previous.tsv": b"edited",
+        "notes.txt": b"ours",
+    }
+    promise = Bundle.open(out).manifest.gate.promise
+    assert promise in capsys.readouterr().out and promise in (out / "MODEL_CARD.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"target_error": 3}, "between 0 and 1"),
+        ({"aggregation": "any:other"}, "food, sport, weather"),
+        ({"max_length": 100}, "trained length"),
+        ({"source": "missing"}, "no such folder"),
+        ({"source": "dev.jsonl"}, "--vocabulary"),
+        ({"source": "dev.jsonl", "vocabulary": "dev.jsonl", "labels": "a,b"}, "not the state_dict"),
+        ({"dev": "strange.csv"}, "never saw the label 'music'"),
+        ({"rules": "strange.csv"}, "strange.csv"),
+        ({"out": "."}, "not a bundle that export may replace"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refused_export_names_the_cause_and_changes_nothing(
+    small_bundle, dev, tmp_path, change, cause
+):
+    out = shutil.copytree(small_bundle, tmp_path / "out")
+    (tmp_path / "strange.csv").write_text("text,label\n唱歌,music\n", encoding="utf-8")
+    paths = {"source", "dev", "out", "rules", "vocabulary"}
+    change = {key: tmp_path / value if key in paths else value for key, value in change.items()}
+    with pytest.raises(GlyphgateError, match=cause):
+        export(**{"source": small_bundle, "dev": dev, "out": out} | change)
+    assert contents(out) == contents(small_bundle)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dev.jsonl", "out", "strange.csv"]
+
+
+def test_the_example_bundle_holds_no_pickle_and_ships_the_example_rules():
+    kinds = {path.suffix for path in EXAMPLE_BUNDLE.iterdir()}
+    assert kinds == {".json", ".md", ".onnx", ".safetensors", ".tsv", ".yaml"}
+    with Classifier.open() as model:
+        assert len(model.rules) > 0

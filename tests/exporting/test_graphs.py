@@ -1,0 +1,93 @@
+"""Export holds each graph to PyTorch at three shapes; these check that it does, and can fail."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+
+from glyphgate.classifier import Classifier
+from glyphgate.errors import ExportError
+from glyphgate.text.vocabulary import pad_batch
+from glyphgate_export.exporting.exits import plan_exits
+from glyphgate_export.exporting.reference import Answers
+from glyphgate_export.exporting.sources import load_source
+from glyphgate_export.graphs import embedding
+from tests.support.models import export_untrained
+
+OPTIONS = {
+    "sinusoidal": {},
+    "learnt": {"positions": "learnt"},
+    "rope": {"positions": "rope"},
+    "rope, even heads": {"positions": "rope", "head_size": 4},
+    "alibi": {"positions": "alibi"},
+    "temperature": {"attention_temperature": 0.5},
+    "local window": {"attention_window": 3},
+    "local alibi": {"attention_window": 3, "positions": "alibi"},
+    "one block": {"blocks": 1},
+    "five blocks": {"blocks": 5},
+    "shortest": {"max_length": 8},
+    "looked-up LSTM input": {"lstm_size": 4},
+    **{
+        f"interpolated {kind}": {"positions": kind, "interpolated_from": 24}
+        for kind in ("sinusoidal", "learnt", "rope", "alibi")
+    },
+}
+
+
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+def test_each_encoder_option_agrees_with_pytorch_in_a_plain_session(tmp_path, options):
+    bundle = export_untrained(tmp_path / "bundle", **{"max_length": 64} | options)
+    encoder = load_source(bundle).encoder
+    session = onnxruntime.InferenceSession(
+        str(bundle / "model.fp32.onnx"), providers=["CPUExecutionProvider"]
+    )
+    random, room = np.random.default_rng(1), encoder.config.max_length - 1
+    for sizes in ([0], [2, 7, 5, 1], [room, 4]):
+        ids, lengths = pad_batch([random.integers(1, 40, size, np.int32) for size in sizes])
+        names = ["probabilities", "attention"]
+        probabilities, attention = session.run(names, {"ids": ids, "lengths": lengths})
+        with torch.no_grad():
+            expected = encoder(torch.from_numpy(ids), torch.from_numpy(lengths))
+        np.testing.assert_allclose(probabilities, expected.logits[-1].softmax(1), atol=1e-4)
+        np.testing.assert_allclose(attention, expected.attention[-1][:, :, 0], atol=1e-4)
+
+
+def test_a_graph_that_disagrees_leaves_no_bundle(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedding, "CONTEXT_SCALE", 2.0)
+    with pytest.raises(ExportError, match="disagrees with PyTorch"):
+        export_untrained(tmp_path / "bundle")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_fp16_graph_is_valid_multiplies_in_fp16_and_normalizes_in_fp32(small_bundle):
+    onnx.checker.check_model(small_bundle / "model.fp16.onnx", full_check=True)
+    graph = onnx.shape_inference.infer_shapes(onnx.load(small_bundle / "model.fp16.onnx")).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+
+    def types_of(kind):
+        return [types[node.output[0]] for node in graph.node if node.op_type == kind]
+
+    assert set(types_of("LayerNormalization")) == {onnx.TensorProto.FLOAT}
+    assert types_of("MatMul").count(onnx.TensorProto.FLOAT) == 1  # the classifier
+
+
+def test_exits_open_as_far_as_agreement_with_full_depth_allows():
+    def answers(shares):
+        return Answers(np.stack([1 - shares, shares], axis=1), np.zeros(len(shares)))
+
+    random = np.random.default_rng(0)
+    first = random.uniform(0, 1, 5000)
+    last = np.where(abs(first - 0.5) < 0.1, random.uniform(0, 1, 5000), first)
+    plan = plan_exits({1: answers(first), 4: answers(last)})
+    assert 0.59 < plan.thresholds[1] < 0.61 and plan.agreement >= 0.998
+    assert plan_exits({1: answers(last[:50]), 4: answers(last[:50])}).shares == {1: 0, 4: 1}
+
+
+def test_a_running_model_does_not_depend_on_its_files(tmp_path):
+    bundle = export_untrained(tmp_path / "bundle")
+    with Classifier.open(bundle) as model:
+        before = model.classify("今天下雨")
+        for file in bundle.glob("*.safetensors"):
+            file.write_bytes(b"")
+        assert model.classify("今天下雨") == before

@@ -1,0 +1,53 @@
+import pytest
+from grpc import StatusCode
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from glyphgate.server.health import DeviceVerdict
+from glyphgate_client.v1 import classifier_pb2 as pb
+from tests.support.serving import eventually, failure
+
+
+def probes(server):
+    return server.http("/readyz")[0], server.http("/livez")[0]
+
+
+def is_serving(server):
+    answer = health_pb2_grpc.HealthStub(server.channel).Check(health_pb2.HealthCheckRequest())
+    return answer.status == answer.SERVING
+
+
+@pytest.mark.parametrize("fault", ["raise", "nan"])
+def test_a_failing_device_gives_no_answer_turns_unready_and_recovers_without_calls(faulty, fault):
+    server, set_fault = faulty()
+    set_fault(fault)
+    assert failure(server.classify, "机密").code() == StatusCode.INTERNAL
+    eventually(lambda: probes(server) == (503, 200) and not is_serving(server))
+    set_fault("")
+    eventually(lambda: probes(server) == (200, 200) and is_serving(server))
+    assert server.classify("机密").label and "机密" not in server.process.log()
+
+
+@pytest.mark.parametrize("fault", ["raise", "hang"])
+def test_a_device_that_stays_bad_turns_the_server_not_live(faulty, fault):
+    server, set_fault = faulty("--hang-timeout", 1)
+    set_fault(fault)
+    failure(server.stub.Classify, pb.ClassifyRequest(text="雨"), timeout=1)
+    eventually(lambda: probes(server) == (503, 503))
+    set_fault("")
+
+
+@pytest.mark.parametrize(
+    ("ticks", "verdicts"),
+    [
+        ([(0, 2, 0), (1, 3, 0), (59, 9, 0), (60, 9, 0)], ["ready", "unready", "unready", "dead"]),
+        ([(0, 0, 29), (1, 0, 30), (31, 0, 60), (32, 0, 0)], ["ready", "unready", "dead", "ready"]),
+    ],
+    ids=["failing", "hung"],
+)
+def test_unready_comes_before_not_live(ticks, verdicts):
+    device = DeviceVerdict(patience=60)
+    for tick, expected in zip(ticks, verdicts, strict=True):
+        device.update(*tick)
+        assert (
+            "ready" if device.usable else "unready" if device.recoverable else "dead"
+        ) == expected

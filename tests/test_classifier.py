@@ -1,0 +1,56 @@
+import random
+
+import pytest
+
+from glyphgate.classifier import Classifier
+from glyphgate.errors import InvalidInput
+from glyphgate.settings import Settings
+
+PRAISE, COMPLAINT = (
+    "房间很干净，服务也很周到，下次还会再来。",
+    "质量太差了，用了两天就坏，非常失望。",
+)
+
+
+def test_the_example_model_tells_praise_from_complaint(classifier):
+    answers = classifier.classify_many([PRAISE, COMPLAINT])
+    assert [(a.label, a.needs_review) for a in answers] == [
+        ("positive", False),
+        ("negative", False),
+    ]
+
+
+@pytest.mark.parametrize("early_exit", [True, False])
+def test_an_answer_does_not_depend_on_its_neighbours(early_exit):
+    chance = random.Random(0)
+    sizes = [*range(1, 70), *range(120, 140, 2), 250, 260, 270]
+    texts = ["".join(chance.choices(PRAISE + COMPLAINT, k=size)) for size in sizes]
+    with Classifier.open(settings=Settings(device="cpu", early_exit=early_exit)) as model:
+        for text, together in zip(texts, model.classify_many(texts), strict=True):
+            alone = model.classify(text)
+            assert together.scores == pytest.approx(alone.scores, abs=1e-5)
+            assert together.reliability == pytest.approx(alone.reliability, abs=1e-5)
+
+
+def test_a_sure_text_leaves_early_and_an_unsure_one_gets_full_depths_answer(classifier):
+    chance = random.Random(1)
+    mixed = ["".join(chance.choices(PRAISE + COMPLAINT, k=12)) for _ in range(200)]
+    sure, *staged = classifier.read_many([PRAISE, *mixed])
+    with Classifier.open(settings=Settings(device="cpu", early_exit=False)) as model:
+        full = model.read_many(mixed)
+    deep = [(a, b) for a, b in zip(staged, full, strict=True) if a.blocks == 4]
+    assert sure.blocks == 1 and {reading.blocks for reading in full} == {4} and deep
+    assert all(a.probabilities == pytest.approx(b.probabilities, abs=1e-5) for a, b in deep)
+
+
+def test_a_bad_text_raises_alone_and_stands_as_an_error_in_a_list(classifier):
+    with pytest.raises(InvalidInput, match="empty"):
+        classifier.classify(" \u200b")
+    good, bad = classifier.classify_many([PRAISE, "好" * 100_001])
+    assert good.label == "positive" and "100,000" in str(bad)
+
+
+def test_an_explanation_blames_the_words_that_matter(classifier):
+    text = "昨天下午收到的东西，太差了"
+    weightiest = max(classifier.explain(text).influences, key=lambda span: span.weight)
+    assert text[weightiest.start : weightiest.end] in "太差"

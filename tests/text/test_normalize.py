@@ -1,0 +1,42 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from glyphgate.text.normalize import NormalizedText, normalize
+from glyphgate.text.vocabulary import UNKNOWN, Vocabulary
+
+TEXTS = st.text(st.sampled_from("好差Ａa。 \n\u200b\ufeff𠮷😀İ") | st.characters(), max_size=40)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("ＷｉＦｉ很慢！", "wifi很慢!"),
+        ("好。“行”（１２）", '好."行"(12)'),
+        ("\ufeff好\u200b\r\n吃\x00", "好吃"),
+        ("體驗\u3000𠮷😀", "體驗 𠮷😀"),
+    ],
+)
+def test_normalization_is_as_documented(text, expected):
+    assert normalize(text) == expected
+
+
+@given(TEXTS)
+def test_normalizing_twice_changes_nothing(text):
+    assert normalize(normalize(text)) == normalize(text)
+
+
+@given(TEXTS, st.data())
+def test_a_span_leads_back_to_the_characters_that_made_it(text, data):
+    normalized = NormalizedText(text + "好")
+    start = data.draw(st.integers(0, len(normalized.text) - 1))
+    end = data.draw(st.integers(start + 1, len(normalized.text)))
+    first, last = normalized.span(start, end)
+    assert normalize(normalized.original[first:last]) == normalized.text[start:end]
+    assert normalize(normalized.original[first]) and normalize(normalized.original[last - 1])
+
+
+def test_rare_and_unseen_characters_are_unknown():
+    vocabulary = Vocabulary().extended(["好好差"])
+    known, *others = vocabulary.encode(NormalizedText("好差\U0010ffff").points)
+    assert (known, others) == (len(vocabulary) - 1, [UNKNOWN, UNKNOWN])
