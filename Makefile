@@ -1,0 +1,70 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+PINS := $(wildcard constraints/py$(VERSION).txt)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addprefix -c ,$(PINS))
+PYTEST := $(BIN)/python -m pytest
+# Stubs load only on a protobuf as new as their generator, so this is the oldest that we support.
+GENERATOR := grpcio-tools==1.66.2
+
+.PHONY: help run install dev test test-tools test-slow test-gpu lint format stubs loadtest soak benchmark
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
+
+run: install ## Serve the example model; ARGS takes more flags
+	exec $(BIN)/glyphgate serve $(ARGS)
+
+install: $(VENV)/.runtime ## Install what serving needs, without PyTorch
+
+dev: $(VENV)/.dev ## Install everything, with PyTorch
+
+test: dev ## Run the tests that need only Python
+	$(PYTEST) -q -n auto --maxprocesses 4 -m "not tools and not slow" $(ARGS)
+
+test-tools: dev ## Run those that need helm, Prometheus, grpcurl and others; see .ci/run
+	$(PYTEST) -q -n 2 --dist loadfile -m "tools and not slow" $(ARGS)
+
+test-slow: dev ## Run those that take minutes, such as building the images
+	$(PYTEST) -q -m slow $(ARGS)
+
+test-gpu: dev $(VENV)/.gpu ## Run those that need an NVIDIA GPU
+	REQUIRE_GPU=1 $(PYTEST) -m gpu $(ARGS)
+
+lint: dev ## Check the style and the types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: dev ## Mend the style
+	$(BIN)/ruff check --fix --select I .
+	$(BIN)/ruff format .
+
+stubs: .venv-stubs/.installed ## Generate the gRPC stubs again; needs Python 3.12 or older
+	.venv-stubs/bin/python protos/generate.py
+
+loadtest: $(VENV)/.loadtest ## Run locust against a server that it starts
+	$(BIN)/python -m loadtest.local $(ARGS)
+
+soak: $(VENV)/.loadtest ## Overload a server for ten minutes
+	$(BIN)/python -m loadtest.soak $(ARGS)
+
+benchmark: dev ## Measure beside Triton and MLServer, on the texts of CORPUS
+	$(BIN)/python -m loadtest.benchmark $(CORPUS) $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml $(PINS) | $(BIN)/python
+	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.gpu $(VENV)/.loadtest: $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
+	$(INSTALL) -e ".[$*]"
+	touch $@ $(VENV)/.runtime
+
+.venv-stubs/.installed:
+	$(PYTHON) -m venv .venv-stubs
+	.venv-stubs/bin/python -m pip install --quiet --disable-pip-version-check $(GENERATOR)
+	touch $@
