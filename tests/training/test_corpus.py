@@ -1,0 +1,52 @@
+import pytest
+
+from glyphgate.errors import DataError
+from glyphgate.text.files import Example, read_examples
+from glyphgate.text.normalize import normalize
+from glyphgate_export.training.corpus import Corpus, write_examples
+from tests.support.models import topic_rows
+
+ROWS = topic_rows(60)
+
+
+@pytest.mark.parametrize(
+    ("train", "dev", "cause"),
+    [
+        ([], ROWS, "training data has no rows"),
+        (ROWS[::3], ROWS[::3], 'only one label, "food"'),
+        (ROWS, [], "dev data has no rows"),
+        (ROWS, [Example("股票", "money")], 'training never sees: "money"'),
+        (ROWS, [Example("股票", "\x1b[2J")], r'"\\x1b\[2J"'),
+        ([Example("好", str(number)) for number in range(50)], ROWS, "--label-column"),
+    ],
+)
+def test_rows_that_cannot_train_a_classifier_are_refused_with_the_cause(train, dev, cause):
+    with pytest.raises(DataError, match=cause):
+        Corpus(train, dev)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_holding_out_loses_no_row_shares_no_text_and_keeps_every_label(seed):
+    respelt = [Example(row.text.replace("，", ",") + "\u200b", row.label) for row in ROWS]
+    rows = [*ROWS, *respelt, Example("只此一条", "rare")]
+    corpus = Corpus.holding_out(rows, 0.5, seed)
+    assert sorted([*corpus.train, *corpus.dev], key=repr) == sorted(rows, key=repr)
+    assert not {normalize(r.text) for r in corpus.train} & {normalize(r.text) for r in corpus.dev}
+    assert "rare" in corpus.labels
+    assert 50 < len(corpus.dev) < 62
+
+
+def test_the_seed_decides_what_is_held_out():
+    assert Corpus.holding_out(ROWS, 0.2, 1) == Corpus.holding_out(ROWS, 0.2, 1)
+    assert Corpus.holding_out(ROWS, 0.2, 1) != Corpus.holding_out(ROWS, 0.2, 2)
+
+
+def test_one_text_for_each_label_leaves_nothing_to_hold_out():
+    with pytest.raises(DataError, match="add rows, or give --dev"):
+        Corpus.holding_out(ROWS[:3], 0.1, 0)
+
+
+def test_written_rows_read_back_the_same(tmp_path):
+    rows = [Example('引号"\n换行\u2028𠮷', "1"), Example("好", "好 评")]
+    write_examples(tmp_path / "rows.jsonl", rows)
+    assert read_examples([tmp_path / "rows.jsonl"]) == rows

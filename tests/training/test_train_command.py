@@ -1,0 +1,81 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from glyphgate.classifier import Classifier
+from glyphgate.cli.main import app
+from glyphgate.errors import SettingsError
+from glyphgate.text.files import Example
+from glyphgate_export.checkpoint import Checkpoint
+from glyphgate_export.training.corpus import write_examples
+from tests.support.models import topic_rows
+from tests.training.runs import same_weights
+
+GLYPHGATE = [sys.executable, "-m", "glyphgate"]
+QUICK = ["--preset", "tiny", "--blocks", "2", "--device", "cpu", "--no-mixed-precision"]
+
+
+@pytest.fixture(autouse=True)
+def rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_examples(tmp_path / "rows.jsonl", topic_rows(50))
+
+
+def invoke(*arguments):
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_fifty_rows_train_and_export_by_the_printed_command_and_promise_nothing(tmp_path):
+    lines = ["句子,类别", *(f"{row.text},{row.label}" for row in topic_rows(50))]
+    (tmp_path / "rows.csv").write_text("\r\n".join(lines), encoding="gb18030")
+    reading = ["--text-column", "句子", "--label-column", "类别", "--encoding", "gb18030"]
+    said = invoke("train", "rows.csv", "--out", "my run", *QUICK, "--batch-size", "8", *reading)
+    program, *arguments = shlex.split(said.splitlines()[-1])
+    assert program == "glyphgate"
+    assert "no promise" in invoke(*arguments).lower()
+    with Classifier.open(tmp_path / "my run" / "bundle") as classifier:
+        assert classifier.classify("米饭面条饺子汤菜").label == "food"
+
+
+def test_a_run_that_is_killed_ends_as_if_it_had_not_been(tmp_path):
+    flags = ["rows.jsonl", *QUICK, "--epochs", "8", "--batch-size", "16", "--deep-share", "0.5"]
+    command = [*GLYPHGATE, "train", *flags, "--out", "killed"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("step 6/"))
+        process.kill()
+    assert not (tmp_path / "killed" / "best.safetensors").exists()
+    assert "Resuming after step" in CliRunner().invoke(app, command[3:]).output
+    invoke("train", *flags, "--out", "whole")
+    killed, whole = Checkpoint.load(tmp_path / "killed"), Checkpoint.load(tmp_path / "whole")
+    assert killed.training["step"] > 6
+    assert same_weights(killed, whole)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["empty.jsonl"], "no rows"),
+        (["money.jsonl"], 'only one label, "money"'),
+        (["rows.jsonl", "--dev", "money.jsonl"], 'training never sees: "money"'),
+    ],
+)
+def test_a_refusal_is_one_line_and_leaves_no_folder(tmp_path, arguments, cause):
+    write_examples(tmp_path / "empty.jsonl", [])
+    write_examples(tmp_path / "money.jsonl", [Example("股票", "money"), Example("基金", "money")])
+    command = [*GLYPHGATE, "train", *arguments, "--out", "run"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert line.startswith("error: ")
+    assert cause in line
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_class_weight_needs_its_label():
+    with pytest.raises(SettingsError, match="write LABEL=WEIGHT"):
+        invoke("train", "rows.jsonl", "--out", "run", "--class-weight", "3")
