@@ -13,8 +13,8 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     mem_limit: 2g
-    # Longer than --drain-timeout.
-    stop_grace_period: 35s
+    # Longer than --drain-delay and --drain-timeout together.
+    stop_grace_period: 45s
 
   prometheus:
     image: prom/prometheus:v3.5.0

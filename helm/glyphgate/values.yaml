@@ -51,6 +51,8 @@ models:
 # A list that replaces the bundle's rules, as in a rules file: `helm upgrade -f rules.yaml` works.
 # Running Pods reload a change. null keeps the bundle's rules, and [] means no rules.
 rules: null
+# The format of `rules`, as in a rules file.
+version: 1
 
 tls:
   # A Secret with tls.crt and tls.key, as cert-manager writes it.

@@ -31,6 +31,7 @@ def calls_within(seconds, method="Classify"):
 
 
 READY = 'ready{instance="a"}'
+SHED = 'shed_total{instance="a"}'
 OOM = 'oom_total{instance="a"}'
 MEMORY = 'memory_utilization_ratio{instance="a"}'
 RELOAD = 'reload_failing{kind="rules"}'
@@ -44,6 +45,7 @@ HEALTHY = {
     calls_within(1.0): per_minute(1000),
     calls_within(2.5): per_minute(1000),
     calls_within("+Inf"): per_minute(1000),
+    SHED: steady(0),
     OOM: steady(0),
     MEMORY: steady(0.3),
     RELOAD: steady(0),
@@ -58,7 +60,7 @@ FIRING = {
     "2% of calls fail": ("GlyphgateErrors", {calls("INTERNAL"): per_minute(20)}),
     "the device is lost": ("GlyphgateErrors", {calls("UNAVAILABLE"): per_minute(20)}),
     "2% take over a second": ("GlyphgateSlow", {calls_within(1.0): per_minute(980)}),
-    "2% are shed": ("GlyphgateShedding", {calls("RESOURCE_EXHAUSTED"): per_minute(20)}),
+    "calls keep being shed": ("GlyphgateShedding", {SHED: per_minute(20)}),
     "one batch ran out of memory": ("GlyphgateOutOfMemory", {OOM: lately(1, minutes=2)}),
     "memory stays full": ("GlyphgateMemoryHigh", {MEMORY: steady(0.95)}),
     "an update stays refused": ("GlyphgateReloadFailing", {RELOAD: lately(1, minutes=5)}),
@@ -71,7 +73,7 @@ QUIET = {
     "one replica of two is down": {'ready{instance="b"}': steady(0)},
     "callers send bad texts": {calls("INVALID_ARGUMENT"): per_minute(500)},
     "0.5% of calls fail": {calls("INTERNAL"): per_minute(5)},
-    "0.5% are shed": {calls("RESOURCE_EXHAUSTED"): per_minute(5)},
+    "one burst was shed": {SHED: lately(5000, minutes=3)},
     "streams stay open": {
         calls_within(2.5, "StreamClassify"): steady(0),
         calls_within("+Inf", "StreamClassify"): per_minute(100),

@@ -6,6 +6,7 @@ import yaml
 
 from glyphgate import __version__
 from tests.deploy.chart import CHART, EVERYTHING, dashboard, helm, pod_spec, render
+from tests.deploy.programs import ROOT
 
 pytestmark = pytest.mark.tools
 
@@ -73,8 +74,13 @@ def test_an_upgrade_leaves_the_replica_count_to_the_autoscaler(default, everythi
 
 def test_rules_arrive_unchanged_in_a_folder_that_updates(everything):
     stored = yaml.safe_load(everything["ConfigMap-rules"]["data"]["rules.yaml"])
-    assert stored == {"rules": EVERYTHING["rules"]}
+    assert stored == {"version": 1, "rules": EVERYTHING["rules"]}
     assert "subPath" not in json.dumps(pod_spec(everything))
+
+
+def test_a_rules_file_is_a_values_file():
+    rules = yaml.safe_load((ROOT / "examples" / "rules.yaml").read_text(encoding="utf-8"))
+    assert yaml.safe_load(render(rules)["ConfigMap-rules"]["data"]["rules.yaml"]) == rules
 
 
 def test_services_select_the_servers_and_not_the_test(everything):

@@ -15,6 +15,18 @@ from glyphgate.text.vocabulary import FIRST_CHARACTER, UNKNOWN
 
 LABELS = ["negative", "positive"]
 SURE, UNSURE = (0.02, 0.98), (0.45, 0.55)
+FOREIGN = [
+    "이 호텔은 정말 최고였어요",
+    "Очень хороший отель",
+    "อาหารอร่อยมาก",
+    "😀😀👍",
+    "The room was lovely!",
+    "このホテルは最高でした",
+    "料理最高、接客も良好です",
+    "12345",
+    "？！。。。",
+    "This hotel is really terrible 差",
+]
 
 
 def reading(text, probabilities=UNSURE, attention=0.5, unknown="", focus=None, windows=1):

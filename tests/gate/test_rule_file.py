@@ -54,6 +54,7 @@ def test_a_quoted_phrase_may_hold_a_chinese_comma(load):
         (GOOD + "    always: maybe", 'rule "refund": always: .*boolean'),
         (GOOD + "    regex: (", r'rule "refund": .*not valid RE2: missing \)'),
         (GOOD + "    regex: (?<!不)好", 'rule "refund": .*not valid RE2'),
+        (GOOD + "    regex: \\pL{1000}", 'rule "refund": .*too large'),
         (GOOD + "    regex: 差*", 'rule "refund": .*where there is no text'),
         (GOOD + "    unless: [退]", 'rule "refund": unless "退" rules out its own "退货"'),
         (GOOD + '    all: ["\\u200b"]', 'rule "refund": all.*1 to 100 visible'),

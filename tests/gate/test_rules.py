@@ -53,6 +53,12 @@ def test_a_pattern_that_would_backtrack_for_ever_ends():
     assert fired([rule(regex="(a+)+b")], "a" * 100_000) == []
 
 
+def test_many_patterns_and_large_ones_each_match_as_they_do_alone():
+    small = [rule(f"small {n}", regex=f"第{n}号") for n in range(150)]
+    large = [rule(f"large {n}", regex=f"第{n}号.{{1000}}") for n in range(64)]
+    assert fired(small + large, "第149号第7号" + "好" * 1000) == ["small 7", "small 149", "large 7"]
+
+
 noise = st.text("好😀𠮷\u200b\n\ufe0fＡ。 ", max_size=12)
 
 

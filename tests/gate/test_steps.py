@@ -6,21 +6,9 @@ from glyphgate.gate.gate import MAX_PHRASES, MAX_RULE_SPANS
 from glyphgate.gate.parameters import Blend, Coefficients
 from glyphgate.gate.scripts import usual_scripts
 from glyphgate.prediction import GateStep
-from tests.gate.readings import SURE, UNSURE, gate, reading, rule
+from tests.gate.readings import FOREIGN, SURE, UNSURE, gate, reading, rule
 
 COLD = ("凉了", 0, 200)
-FOREIGN = [
-    "이 호텔은 정말 최고였어요",
-    "Очень хороший отель",
-    "อาหารอร่อยมาก",
-    "😀😀👍",
-    "The room was lovely!",
-    "このホテルは最高でした",
-    "料理最高、接客も良好です",
-    "12345",
-    "？！。。。",
-    "This hotel is really terrible 差",
-]
 
 
 @pytest.mark.parametrize(

@@ -42,13 +42,12 @@ groups:
             If it is in inference, look for CPU throttling, a busy node or much longer texts.
 
       - alert: GlyphgateShedding
-        expr: |
-          sum by (namespace, job) (rate(glyphgate_requests_total{job="glyphgate",code="RESOURCE_EXHAUSTED"}[5m]))
-            / sum by (namespace, job) (rate(glyphgate_requests_total{job="glyphgate"}[5m])) > 0.01
-        for: 5m
+        # One burst leaves the window before this fires.
+        expr: sum by (namespace, job) (rate(glyphgate_shed_total{job="glyphgate"}[5m])) > 0
+        for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of calls are refused for lack of room."
+          summary: "{{ $value | humanize }} calls a second are refused by a full queue."
           description: >-
             If every queue is full, add replicas or raise autoscaling.maxReplicas. If only one is,
             a client is pinned to it: point that client at the headless Service. A larger

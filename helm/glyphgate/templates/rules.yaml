@@ -6,5 +6,5 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "glyphgate.labels" . | nindent 4 }}
 data:
-  rules.yaml: {{ dict "rules" .Values.rules | toYaml | toJson }}
+  rules.yaml: {{ pick .Values "version" "rules" | toYaml | toJson }}
 {{- end }}

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ahocorasick_rs import AhoCorasick
 
-from glyphgate.errors import RuleError
 from glyphgate.gate.patterns import PatternSet, pattern_spans
 from glyphgate.gate.rule_file import Rule, read_rules
 from glyphgate.gate.sounds import by_sound, phrase_sounds
@@ -50,7 +49,7 @@ class Match:
         self._needs, self._found, self._text = condition.needs, found, text
 
     def spans(self) -> Iterator[Span]:
-        """Where each of the rule's phrases and patterns first stands. Lazy: each costs a scan."""
+        """Where each of the rule's phrases and patterns stands; lazily, as each is a scan."""
         for group in self._needs:
             for kind, term in sorted(group & self._found, key=lambda term: term[1]):
                 if kind is _Kind.PATTERN:
@@ -102,10 +101,7 @@ class RuleSet:
 
     @classmethod
     def load(cls, path: Path, labels: Sequence[str]) -> "RuleSet":
-        try:
-            return cls(read_rules(path, labels))
-        except ValueError as error:
-            raise RuleError(f"{path}: {error}") from error
+        return cls(read_rules(path, labels))
 
     def __len__(self) -> int:
         return len(self.rules)

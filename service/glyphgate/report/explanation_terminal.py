@@ -27,9 +27,7 @@ def print_explanation(story: Story, screen: Console) -> None:
         Text(story.reason),
         Text("Model: " + ", ".join(f"{label} {score:.3f}" for label, score in story.scores), "dim"),
         heading("What mattered to the model"),
-        Text.assemble(
-            (f" for {model_label} ", _shade(1)), " ", (" against ", _shade(-1)), "\n", end=""
-        ),
+        Text.assemble((f" for {model_label} ", _shade(1)), " ", (" against ", _shade(-1))),
         _coloured(story.influence),
         Text("  ".join(f"{piece.text} {piece.weight:+.2f}" for piece in story.telling), "dim"),
     ]

@@ -1,0 +1,1 @@
+"""glyphgate beside Triton and MLServer, on the same cores and texts."""

@@ -1,0 +1,51 @@
+"""The peers' own Python environment, since their pins and glyphgate's do not go together."""
+
+import json
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+import glyphgate
+from loadtest.processes import REPOSITORY
+
+REQUIREMENTS = REPOSITORY / "loadtest" / "peers" / "requirements.txt"
+PYTHON_VERSION = "{}.{}".format(*sys.version_info)
+
+
+@dataclass(frozen=True)
+class PeerEnvironment:
+    folder: Path
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin" / "python"
+
+    @property
+    def packages(self) -> Path:
+        return self.folder / "lib" / f"python{PYTHON_VERSION}" / "site-packages"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"PYTHONPATH": str(self.folder / "links"), "ORT_DISABLE_TELEMETRY": "1"}
+
+    def install(self) -> None:
+        """Does nothing slow when the pins have not changed."""
+        distribution = metadata.packages_distributions()["onnxruntime"][0]
+        runtime = f"{distribution}=={metadata.version(distribution)}"
+        stamp = self.folder / "installed.json"
+        wanted = json.dumps([PYTHON_VERSION, runtime, REQUIREMENTS.read_text()])
+        if not stamp.exists() or stamp.read_text() != wanted:
+            print(f"Installing the peers into {self.folder}", flush=True)
+            venv.create(self.folder, symlinks=True, with_pip=True)
+            pip = (str(self.python), "-m", "pip", "install", "--quiet")
+            subprocess.run([*pip, "-r", REQUIREMENTS, runtime], check=True)
+            stamp.write_text(wanted)
+        # Links to two packages alone: their parent folders may hold other versions of the pins.
+        (self.folder / "links").mkdir(exist_ok=True)
+        for package in (Path(glyphgate.__file__).resolve().parent, REPOSITORY / "loadtest"):
+            link = self.folder / "links" / package.name
+            link.unlink(missing_ok=True)
+            link.symlink_to(package)

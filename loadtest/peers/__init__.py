@@ -1,0 +1,1 @@
+"""What runs inside the other servers, in an environment of their own."""

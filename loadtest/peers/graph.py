@@ -1,0 +1,64 @@
+"""A bundle's full-depth graph, run as its user would in any general server.
+
+It imports only `glyphgate.text`, so it needs nothing but NumPy and ONNX Runtime.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from glyphgate.text.normalize import NormalizedText
+from glyphgate.text.vocabulary import TokenIds, Vocabulary, pad_batch
+from glyphgate.text.windows import added_lengths, cut_windows
+
+VARIABLE = "BENCHMARK_GRAPH"
+"""Holds `Graph`'s arguments as JSON."""
+
+Floats = NDArray[np.float32]
+
+
+def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+class Graph:
+    def __init__(self, bundle: str, precision: str, threads: int, padded: bool = False) -> None:
+        """With `padded`, a batch's texts go through the graph together, else one after another."""
+        manifest = json.loads(Path(bundle, "manifest.json").read_bytes())
+        self._vocabulary = Vocabulary(manifest["vocabulary"])
+        self._room, self._overlap = (
+            manifest["windows"]["length"] - 1,
+            manifest["windows"]["overlap"],
+        )
+        self._session = open_session(Path(bundle, manifest["graphs"][precision]), threads)
+        self._padded = padded
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        """A row of probabilities for each text."""
+        rows = [self._vocabulary.encode(NormalizedText(text).points) for text in texts]
+        if self._padded and max(map(len, rows)) <= self._room:
+            return self._run(rows)
+        return np.concatenate([self._read(ids) for ids in rows])
+
+    def _read(self, ids: TokenIds) -> Floats:
+        if len(ids) <= self._room:
+            return self._run([ids])
+        spans = cut_windows(len(ids), self._room, self._overlap)
+        shares = np.array([added_lengths(spans)], dtype=np.float32) / len(ids)
+        return shares @ self._run([ids[start:end] for start, end in spans])
+
+    def _run(self, windows: list[TokenIds]) -> Floats:
+        ids, lengths = pad_batch(windows)
+        found: Floats = self._session.run(["probabilities"], {"ids": ids, "lengths": lengths})[0]
+        return found
+
+
+def graph_from_environment() -> Graph:
+    return Graph(**json.loads(os.environ[VARIABLE]))

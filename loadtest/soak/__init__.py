@@ -1,0 +1,1 @@
+"""Twice the load that the server can carry, for minutes, with every answer checked."""

@@ -1,0 +1,85 @@
+"""Sends the calls, in a closed loop or an open one, and keeps how each ended."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import cycle
+
+import grpc
+
+from loadtest.calls import BATCH_CLASSIFY, CLASSIFY, PATIENCE
+from loadtest.soak.mix import Call, Verdict
+
+CALLERS = 32
+DEADLINES = (2.0, 10.0, 30.0)
+CANCELLED_SHARE, LATEST_CANCEL = 0.05, 0.3
+TICK = 0.01
+
+
+@dataclass
+class Tally:
+    sent: int = 0
+    statuses: Counter[str] = field(default_factory=Counter)
+    wrong: int = 0
+    versions: set[str] = field(default_factory=set)
+    tokens: int = 0
+    """Of the right answers."""
+
+
+class Traffic:
+    def __init__(self, channel: grpc.aio.Channel, calls: Sequence[Call]) -> None:
+        self.tally = Tally()
+        self._calls = cycle(calls)
+        self._methods = {name: channel.unary_unary(name) for name in (CLASSIFY, BATCH_CLASSIFY)}
+        self._random = random.Random(0)
+        # A call has few distinct responses, so most are judged by one look-up.
+        self._verdicts: dict[tuple[Call, bytes], Verdict] = {}
+
+    async def closed_loop(self, seconds: float) -> None:
+        """As much as the server takes, and no more."""
+        end = time.monotonic() + seconds
+
+        async def caller() -> None:
+            while time.monotonic() < end:
+                await self._send(PATIENCE)
+
+        await asyncio.gather(*(caller() for _ in range(CALLERS)))
+
+    async def open_loop(self, rate: float, seconds: float) -> None:
+        """`rate` calls a second whatever the server does. Returns when the last has ended."""
+        began, started = time.monotonic(), 0
+        running: set[asyncio.Task[None]] = set()
+        while (elapsed := time.monotonic() - began) < seconds:
+            while started < elapsed * rate:
+                started += 1
+                cancels = self._random.random() < CANCELLED_SHARE
+                cancel_after = self._random.uniform(0, LATEST_CANCEL) if cancels else None
+                task = asyncio.create_task(self._send(self._random.choice(DEADLINES), cancel_after))
+                running.add(task)
+                task.add_done_callback(running.discard)
+            await asyncio.sleep(TICK)
+        await asyncio.gather(*running)
+
+    async def _send(self, deadline: float, cancel_after: float | None = None) -> None:
+        call, tally = next(self._calls), self.tally
+        tally.sent += 1
+        rpc = self._methods[call.method](call.request, timeout=deadline)
+        if cancel_after is not None:
+            asyncio.get_running_loop().call_later(cancel_after, rpc.cancel)
+        status = await rpc.code()
+        tally.statuses[status.name] += 1
+        if status is grpc.StatusCode.OK:
+            verdict = self._judge(call, await rpc)
+            tally.wrong += not verdict.right
+            tally.tokens += verdict.tokens if verdict.right else 0
+            tally.versions |= verdict.versions
+
+    def _judge(self, call: Call, response: bytes) -> Verdict:
+        if (call, response) not in self._verdicts:
+            if len(self._verdicts) > 20_000:
+                self._verdicts.clear()
+            self._verdicts[call, response] = call.judge(response)
+        return self._verdicts[call, response]

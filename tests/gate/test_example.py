@@ -1,0 +1,84 @@
+"""The gate over the real example model, and its two commands as a user runs them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from glyphgate.classifier import Classifier
+from glyphgate.gate.lexicon import Lexicon
+from glyphgate.prediction import Source
+from glyphgate.settings import Settings
+from tests.gate.readings import FOREIGN, LABELS
+
+EXAMPLE_RULES = Path(__file__).parents[2] / "examples" / "rules.yaml"
+PRAISE = "房间干净又宽敞，前台的服务非常热情，早餐很丰富，位置也方便，我们住得很满意，下次还会再来。"
+COMPLAINT = (
+    "可是最后一晚实在太差了：半夜马桶漏水，满屋都是臭味，床上还有蟑螂。打了三次电话没人管，"
+    "经理态度恶劣，拒绝退款。非常失望，再也不会来了，大家千万别住。"
+)
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    with Classifier.open(settings=Settings(threads=1, rules=EXAMPLE_RULES)) as opened:
+        yield opened
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "glyphgate", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+
+
+def test_plain_praise_and_complaint_are_accepted(classifier):
+    found = classifier.classify_many([PRAISE, COMPLAINT])
+    assert [(one.label, one.source, one.needs_review) for one in found] == [
+        ("positive", Source.MODEL, False),
+        ("negative", Source.MODEL, False),
+    ]
+
+
+def test_other_languages_and_emoji_need_review(classifier):
+    assert [one.needs_review for one in classifier.classify_many(FOREIGN)] == [True] * len(FOREIGN)
+
+
+def test_any_negative_finds_a_complaint_at_the_end_of_a_long_friendly_text(classifier):
+    text = PRAISE * 40 + COMPLAINT
+    assert classifier.classify(text, "mean").label == "positive"
+    found = classifier.classify(text, "any:negative")
+    assert found.label == found.windows[-1].label == "negative"
+    assert (found.windows[0].label, found.windows[-1].end) == ("positive", len(text))
+
+
+def test_rules_check_counts_on_a_labelled_file_and_keeps_ids_as_text(tmp_path):
+    rules, data = tmp_path / "rules.yaml", tmp_path / "rows.csv"
+    rules.write_text(
+        'rules:\n- {id: "[/b]\\e<script>", label: negative, any: 早餐, always: true}', "utf-8"
+    )
+    data.write_text(f"评论,标签\n{PRAISE},positive\n{COMPLAINT},negative\n", "utf-8")
+    report = json.loads(run("rules", "check", rules, "--data", data, "--json").stdout)
+    counts = {"fires": 1, "right": 0, "decides": 1, "mends": 0, "breaks": 1}
+    assert report["rules"] == [{"id": "[/b]\x1b<script>", "label": "negative", **counts}]
+    table = run("rules", "check", rules, "--data", data).stdout
+    assert r"[/b]\x1b<script>" in table
+    assert "0 with no rules, 1 with these" in table
+
+
+def test_rules_check_fails_on_a_bad_file_with_one_line(tmp_path):
+    rules = tmp_path / "rules.yaml"
+    rules.write_text("rules:\n- {id: refund, label: negativ, any: 退货}", "utf-8")
+    result = run("rules", "check", rules)
+    cause = 'rule "refund": label "negativ" is not one of negative, positive'
+    assert (result.returncode, result.stderr) == (1, f"error: {rules}: {cause}\n")
+
+
+def test_the_lexicon_command_writes_a_file_that_a_bundle_can_load(tmp_path):
+    data, out = tmp_path / "rows.csv", tmp_path / "lexicon.tsv"
+    rows = "很好吃,positive\n真好吃,positive\n太难吃,negative\n难吃啊,negative\n"
+    data.write_text("text,label\n" + rows, "utf-8")
+    assert run("lexicon", data, "--out", out).returncode == 0
+    lexicon = Lexicon.load(out, LABELS)
+    negative, positive = lexicon.scores(lexicon.find("有点难吃"))
+    assert negative > positive

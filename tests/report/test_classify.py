@@ -1,0 +1,179 @@
+import csv
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import trustme
+
+from glyphgate.text.output import replacing
+from glyphgate_client.v1 import classifier_pb2 as pb
+
+GOOD, BAD = "房间很干净，服务很好，非常满意", "质量太差了，非常失望"
+
+
+def write(name, content):
+    Path(name).write_bytes(content.encode())
+
+
+def sheet(name, delimiter=","):
+    with Path(name).open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.reader(stream, delimiter=delimiter))
+
+
+def test_json_has_the_fields_of_the_api_in_input_order(run):
+    result = run("classify", GOOD, BAD, "--json")
+    assert result.code == 0
+    assert [answer["label"] for answer in result.answers] == ["positive", "negative"]
+    assert set(result.answers[0]) == set(pb.Prediction.DESCRIPTOR.fields_by_name)
+    assert result.answers[0]["source"] == "SOURCE_MODEL"
+
+
+def test_a_server_gives_the_same_json_as_this_process(run, server):
+    texts = [
+        GOOD,
+        "",
+        "一般般吧，还行，但是要退货",
+        "半个\ud83d",
+        "안녕",
+        GOOD * 50,
+        "好" * 100_001,
+    ]
+    write("a.jsonl", "\n".join(json.dumps({"text": text}) for text in texts))
+    here = run("classify", "--file", "a.jsonl", "--json")
+    there = run("classify", "--file", "a.jsonl", "--json", "--server", server.address)
+    assert there == here
+    assert [at for at, answer in enumerate(here.answers) if "error" in answer] == [1, 6]
+
+
+def test_a_bad_text_fails_alone_and_the_exit_code_says_so(run):
+    result = run("classify", GOOD, " ", BAD)
+    assert result.code == 3
+    assert [line.split()[0] for line in result.out.splitlines()] == ["positive", "negative"]
+    assert "text 2: the text is empty" in result.err
+
+
+def test_standard_input_is_read_and_json_is_utf8_in_any_locale():
+    done = subprocess.run(
+        [sys.executable, "-m", "glyphgate", "classify", "--json", "--device", "cpu"],
+        input=f"\ufeff{GOOD}\r\n\r\n{BAD}".encode(),
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        check=True,
+    )
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [answer["windows"][0]["end"] for answer in answers] == [len(GOOD), len(BAD)]
+
+
+def test_out_keeps_every_row_and_column_in_order(run):
+    write(
+        "a.csv", f'id,评论,label\n0012,"{GOOD}\n再来",NA\n2,,x\n3,"没关,y\n4,好,贵,z\n-5,{BAD},\n'
+    )
+    result = run("classify", "--file", "a.csv", "--out", "b.csv")
+    header, *rows = sheet("b.csv")
+    assert header[:4] == ["id", "评论", "label", "predicted_label"]
+    assert [row[0] for row in rows] == ["0012", "2", "3", "4", "-5"]
+    assert rows[0][:4] == ["0012", f"{GOOD}\n再来", "NA", "positive"]
+    assert rows[4][3] == "negative"
+    assert [bool(row[header.index("error")]) for row in rows] == [False, True, True, True, False]
+    assert rows[3][-1] == "z"
+    assert Path("b.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    assert result.code == 3
+    assert "a.csv: row 4 (line 5): a quote" in result.err
+    assert "2 answered" in result.err and "3 failed" in result.err
+
+
+def test_out_can_be_classified_again_without_two_columns_of_one_name(run):
+    write("a.csv", f"text;Source\n{GOOD};web\n")
+    run("classify", "--file", "a.csv", "--out", "b.csv")
+    run("classify", "--file", "b.csv", "--out", "c.csv")
+    header, row = sheet("c.csv", ";")
+    assert len({name.lower() for name in header}) == len(header) == 16
+    assert row[:3] == [GOOD, "web", "positive"]
+
+
+def test_out_keeps_a_key_that_first_appears_after_the_first_chunk(run):
+    rows = [{"text": "好", "n": n} for n in range(300)] + [{"late": {"a": 1}, "text": "差"}]
+    write("a.jsonl", "\n".join(map(json.dumps, rows)))
+    assert run("classify", "--file", "a.jsonl", "--out", "b.tsv").code == 0
+    header, *written = sheet("b.tsv", "\t")
+    assert header[:3] == ["text", "n", "late"]
+    assert [row[1] for row in written] == [*map(str, range(300)), ""]
+    assert written[-1][2] == '{"a": 1}'
+
+
+def test_out_refuses_the_input_under_any_name(run):
+    write("a.csv", f"text\n{GOOD}\n")
+    Path("link.csv").symlink_to("a.csv")
+    for name in "a.csv", "link.csv":
+        assert "is also the input" in run("classify", "--file", "a.csv", "--out", name).err
+    assert sheet("a.csv") == [["text"], [GOOD]]
+
+
+def test_a_run_that_fails_leaves_the_earlier_result(run):
+    write("a.csv", f"text\n{GOOD}\n")
+    write("all-bad.csv", "text\n\u200b\n")
+    write("b.csv", "earlier")
+    for flags in ["a.csv", "--aggregation", "max"], ["all-bad.csv"]:
+        assert run("classify", "--out", "b.csv", "--file", *flags).code == 1
+    with pytest.raises(KeyboardInterrupt), replacing(Path("b.csv")) as stream:
+        stream.write("half")
+        raise KeyboardInterrupt
+    assert sheet("b.csv") == [["earlier"]]
+    assert len(list(Path().iterdir())) == 3
+
+
+def test_rules_gate_and_aggregation_reach_the_pipeline(run):
+    write("r.yaml", "rules:\n- {id: clean, label: negative, any: [干净]}")
+    flags = "--json", "--rules", "r.yaml", "--gate", "attention", "--attention-threshold", "1"
+    assert run("classify", GOOD, *flags).answers[0]["rule_id"] == "clean"
+    long = GOOD * 200 + BAD * 52
+    assert run("classify", long, "--json").answers[0]["model_label"] == "positive"
+    found = run("classify", long, "--json", "--aggregation", "any:negative").answers[0]
+    assert found["model_label"] == "negative"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--file", "a.csv"], "not both"),
+        (["--out", "b.xlsx"], "--out writes .csv or .tsv"),
+        (["--out", "gone/b.csv"], "the folder gone does not exist"),
+        (["--tls-ca", "ca.pem"], "--tls-ca needs --server"),
+        (["--server", "127.0.0.1:0", "--model", "x"], "--model-name"),
+        (["--server", "127.0.0.1:0", "--gate", "off"], "--gate is the server's to set"),
+        (["--attention-threshold", "2"], "attention_threshold"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(run, flags, message):
+    result = run("classify", GOOD, *flags)
+    assert (result.code, result.out) == (1, "")
+    assert message in result.err
+
+
+def test_a_server_that_is_down_is_named(run):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        result = run("classify", GOOD, "--server", address)
+    assert result.code == 1
+    assert f"{address}: no answer" in result.err
+
+
+def test_tls_and_a_key_reach_the_server(run, serve, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("both.pem")
+    write("keys", "a-long-enough-secret\n")
+    ca, both, keys = (Path(name).resolve() for name in ("ca.pem", "both.pem", "keys"))
+    identity = "--tls-cert", both, "--tls-key", both
+    server = serve("--device", "cpu", *identity, "--tls-client-ca", ca, "--api-keys-file", keys)
+    flags = "--server", server.address, "--tls-ca", ca, *identity
+    refused = run("classify", GOOD, *flags)
+    assert refused.code == 1 and "key" in refused.err
+    monkeypatch.setenv("GLYPHGATE_API_KEY", "a-long-enough-secret")
+    assert run("classify", GOOD, *flags).out.startswith("positive")
+    assert "reviews" in run("classify", GOOD, *flags, "--model-name", "other").err
