@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -35,7 +36,11 @@ def test_an_answer_does_not_depend_on_its_neighbours(early_exit):
 def test_a_sure_text_leaves_early_and_an_unsure_one_gets_full_depths_answer(classifier):
     chance = random.Random(1)
     mixed = ["".join(chance.choices(PRAISE + COMPLAINT, k=12)) for _ in range(200)]
-    sure, *staged = classifier.read_many([PRAISE, *mixed])
+    stages = [stage.model_copy(update={"threshold": 0.8}) for stage in classifier.backend.stages]
+    strict = Classifier(
+        classifier.bundle, classifier.engine, replace(classifier.backend, stages=stages)
+    )
+    sure, *staged = strict.read_many([PRAISE, *mixed])
     with Classifier.open(settings=Settings(device="cpu", early_exit=False)) as model:
         full = model.read_many(mixed)
     deep = [(a, b) for a, b in zip(staged, full, strict=True) if a.blocks == 4]

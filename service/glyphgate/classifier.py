@@ -155,7 +155,7 @@ class Classifier:
         call = _Call([], [], self.reader.sought(aggregation))
         for text in texts:
             try:
-                passage = self.reader.prepare(text)
+                passage = self.reader.prepare(text, call.sought)
             except GlyphgateError as error:
                 call.passages.append(error.with_traceback(None))
             else:
@@ -170,7 +170,7 @@ class Classifier:
             if isinstance(passage, GlyphgateError):
                 readings.append(passage)
                 continue
-            start, end = end, end + len(passage.spans)
+            start, end = end, end + len(passage.spans) + len(passage.excerpts)
             own = outcomes[start:end]
             failed = [outcome for outcome in own if isinstance(outcome, GlyphgateError)]
             results = cast("list[WindowResult]", own)

@@ -10,19 +10,26 @@ from glyphgate.gate.reading import Reading
 from glyphgate.prediction import Head, Influence
 from glyphgate.reader import Passage
 from glyphgate.text.vocabulary import UNKNOWN
+from glyphgate.text.windows import holder
 
 MOST_SPANS = 64  # each costs a run, so a longer window is hidden several characters at a time
 
 
 class Occlusion:
-    """Looks at the one window that speaks most for the model's label."""
+    """Looks at the one window or excerpt that speaks most for the model's label."""
 
     def __init__(self, passage: Passage, results: Sequence[WindowResult], reading: Reading) -> None:
         self.reading = reading
-        support = [result.probabilities[reading.label] for result in results]
-        self.window = support.index(max(support))
-        self.block = results[self.window].blocks
-        self._start, self._end = passage.spans[self.window]
+        if reading.focus in passage.parts:
+            part = passage.parts.index(reading.focus)
+        else:
+            support = [
+                found.probabilities[reading.label] for found in results[: len(passage.spans)]
+            ]
+            part = support.index(max(support))
+        self._start, self._end = passage.parts[part]
+        self.window = holder(passage.spans, passage.parts[part])
+        self.block = results[part].blocks
         ids = passage.ids[self._start : self._end]
         step = math.ceil(len(ids) / MOST_SPANS)
         self._hidden = [(at, min(at + step, len(ids))) for at in range(0, len(ids), step)]

@@ -11,7 +11,7 @@ from glyphgate.prediction import Window
 from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.normalize import NormalizedText
 from glyphgate.text.vocabulary import TokenIds, Vocabulary
-from glyphgate.text.windows import Span, added_lengths, cut_windows
+from glyphgate.text.windows import Span, added_lengths, cut_excerpts, cut_windows, holder
 
 
 @dataclass(slots=True)
@@ -19,10 +19,18 @@ class Passage:
     text: NormalizedText
     ids: TokenIds
     spans: list[Span]
+    """Its windows."""
+    excerpts: list[Span]
+    """Under `any:LABEL`, shorter spans that are read as well."""
+
+    @property
+    def parts(self) -> list[Span]:
+        """All that the model reads, in the order of its results."""
+        return self.spans + self.excerpts
 
     @property
     def windows(self) -> list[TokenIds]:
-        return [self.ids[start:end] for start, end in self.spans]
+        return [self.ids[start:end] for start, end in self.parts]
 
 
 def parse_aggregation(aggregation: str, labels: Sequence[str]) -> int | None:
@@ -51,33 +59,40 @@ class Reader:
     def sought(self, aggregation: str) -> int | None:
         return parse_aggregation(aggregation or self._windows.aggregation, self._labels)
 
-    def prepare(self, text: str) -> Passage:
+    def prepare(self, text: str, sought: int | None = None) -> Passage:
         check_length(text)
         normalized = NormalizedText(text)
         if normalized.is_blank:
             raise InvalidInput("the text is empty, or only spaces and invisible characters")
         ids = self._vocabulary.encode(normalized.points)
-        spans = cut_windows(len(ids), self._windows.length - 1, self._windows.overlap)
-        return Passage(normalized, ids, spans)
+        room = self._windows.length - 1
+        excerpts = [] if sought is None else cut_excerpts(len(ids), room)
+        return Passage(
+            normalized, ids, cut_windows(len(ids), room, self._windows.overlap), excerpts
+        )
 
     def merge(
         self, passage: Passage, results: Sequence[WindowResult], sought: int | None
     ) -> Reading:
         text, ids, spans = passage.text, passage.ids, passage.spans
         tops = [_top(result.probabilities) for result in results]
+        shown = tops[: len(spans)]
+        for excerpt, top in zip(passage.excerpts, tops[len(spans) :], strict=True):
+            if top == sought:
+                shown[holder(spans, excerpt)] = top
         windows = [
             Window(*text.cover(*span), self._labels[top])
-            for span, top in zip(spans, tops, strict=True)
+            for span, top in zip(spans, shown, strict=True)
         ]
-        if len(results) == 1:
-            decisive = 0
-        elif sought is not None and sought in tops:
+        if sought is not None and sought in tops:
             found = (index for index, top in enumerate(tops) if top == sought)
             decisive = max(found, key=lambda index: results[index].probabilities[sought])
+        elif len(spans) == 1:
+            decisive = 0
         else:
-            return _mean(passage, results, tops, windows)
+            return _mean(passage, results[: len(spans)], shown, windows)
         probabilities, attention, blocks, _ = results[decisive]
-        label, focus = tops[decisive], spans[decisive]
+        label, focus = tops[decisive], passage.parts[decisive]
         return Reading(text, probabilities, label, attention, windows, 0.0, focus, ids, blocks)
 
 

@@ -14,7 +14,9 @@ from glyphgate.settings import Settings
 from tests.gate.readings import FOREIGN, LABELS
 
 EXAMPLE_RULES = Path(__file__).parents[2] / "examples" / "rules.yaml"
-PRAISE = "房间干净又宽敞，前台的服务非常热情，早餐很丰富，位置也方便，我们住得很满意，下次还会再来。"
+PRAISE = (
+    "房间干净又宽敞，前台的服务非常热情，早餐很丰富，位置也方便，我们住得很满意，下次还会再来。"
+)
 COMPLAINT = (
     "可是最后一晚实在太差了：半夜马桶漏水，满屋都是臭味，床上还有蟑螂。打了三次电话没人管，"
     "经理态度恶劣，拒绝退款。非常失望，再也不会来了，大家千万别住。"
@@ -46,10 +48,17 @@ def test_other_languages_and_emoji_need_review(classifier):
 
 def test_any_negative_finds_a_complaint_at_the_end_of_a_long_friendly_text(classifier):
     text = PRAISE * 40 + COMPLAINT
-    assert classifier.classify(text, "mean").label == "positive"
-    found = classifier.classify(text, "any:negative")
-    assert found.label == found.windows[-1].label == "negative"
-    assert (found.windows[0].label, found.windows[-1].end) == ("positive", len(text))
+    assert classifier.classify(text, "mean").model_label == "positive"
+    assert classifier.classify(PRAISE * 40, "any:negative").label == "positive"
+    found = classifier.explain(text, "any:negative")
+    answer = found.prediction
+    assert answer.label == answer.model_label == "negative"
+    assert [window.label for window in answer.windows] == ["positive"] * 4 + ["negative"]
+    assert (found.window, found.offsets[0], found.offsets[-1]) == (
+        4,
+        len(text) - 128,
+        len(text) - 1,
+    )
 
 
 def test_rules_check_counts_on_a_labelled_file_and_keeps_ids_as_text(tmp_path):

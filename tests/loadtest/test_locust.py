@@ -48,7 +48,9 @@ def test_every_user_gets_right_answers_over_mutual_tls_with_a_key(serve):
         issued.private_key_pem.write_to_path(f"{name}.key")
     key = "a-key-for-the-load-test"
     Path("keys").write_text(f"{key}\n")
-    access = "--tls-cert server.pem --tls-key server.key --tls-client-ca ca.pem --api-keys-file keys"
+    access = (
+        "--tls-cert server.pem --tls-key server.key --tls-client-ca ca.pem --api-keys-file keys"
+    )
     server = serve(*access.split())
     ours = f"--server-ca ca.pem --client-cert client.pem --client-key client.key --api-key {key}"
     with locust(server.address, f"{EACH_USER} {ours}") as process:
@@ -92,7 +94,9 @@ def test_a_worker_sends_own_texts_and_the_master_holds_the_p99_budget(serve, sma
     with locust(server.address, flags) as process, start(worker):
         code, log = finish(process, CALLS)
     assert code == 1
-    assert [line for line in log.splitlines() if "Budget broken" in line and "p99" not in line] == []
+    assert [
+        line for line in log.splitlines() if "Budget broken" in line and "p99" not in line
+    ] == []
     assert "over 0.001 ms" in log
 
 

@@ -63,3 +63,21 @@ def test_one_window_suffices_for_any():
     reading = read("好" * 20, lambda _: [0.1, 0.1, 0.7], "any:yes")
     assert (reading.label, reading.probabilities[1], reading.focus) == (1, 0.7, (12, 20))
     assert read("好" * 20, lambda _: [0.1, 0.1, 0.4], "any:yes").label == 0
+
+
+@given(st.integers(1, 3000), st.data())
+def test_under_any_an_excerpt_suffices_and_marks_a_window_that_holds_it(length, data):
+    reader = Reader(Vocabulary(), ["no", "yes"], Windows(length=512, overlap=128))
+    assert not reader.prepare("好" * length).excerpts
+    passage = reader.prepare("好" * length, sought=1)
+    assert bool(passage.excerpts) == (length > 128)
+    results = [WindowResult([0.9, 0.1], 0.5, 1)] * len(passage.parts)
+    clean = reader.merge(passage, results, 1)
+    assert (clean.label, clean.focus, len(clean.windows)) == (0, (0, length), len(passage.spans))
+
+    part = data.draw(st.integers(0, len(results) - 1))
+    results[part] = WindowResult([0.3, 0.7], 0.5, 1)
+    reading = reader.merge(passage, results, 1)
+    assert (reading.label, reading.focus) == (1, passage.parts[part])
+    [window] = [window for window in reading.windows if window.label == "yes"]
+    assert window.start <= reading.focus[0] < reading.focus[1] <= window.end

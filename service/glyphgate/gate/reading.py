@@ -20,7 +20,7 @@ class Reading:
     """Share of the text whose windows have another label; 0 where one window decided."""
     focus: tuple[int, int]
     """The span of `text.text` that `probabilities` describe: all of it, or under `any:LABEL`
-    the window that was found."""
+    the window or excerpt that was found."""
     ids: TokenIds
     """The token id of each character of `text.text`; `UNKNOWN` where the model has none."""
     blocks: int
