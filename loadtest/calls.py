@@ -50,6 +50,12 @@ async def connect(address: str) -> AsyncIterator[grpc.aio.Channel]:
         yield channel
 
 
+def raw_method(
+    channel: grpc.aio.Channel, name: str
+) -> "grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]":
+    return channel.unary_unary(name)
+
+
 @dataclass
 class Run:
     """One timed run of calls that all succeeded."""
@@ -87,7 +93,7 @@ def closed_loop(
 
     async def measure() -> None:
         async with connect(address) as channel:
-            send = channel.unary_unary(method)
+            send = raw_method(channel, method)
             began, cpu_before = time.perf_counter(), time.process_time()
             everyone = asyncio.gather(*(caller(send) for _ in range(callers)))
             await asyncio.wait_for(everyone, seconds + PATIENCE)

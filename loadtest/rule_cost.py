@@ -33,12 +33,13 @@ def make_rules(text: str, kinds: tuple[str, ...], count: int, label: str) -> lis
         one, two = rng.choices(words, k=2)
         if rng.random() < 0.5:
             one = "".join(rng.choice(words)[0] for _ in range(3))
-        fields = {
+        by_kind: dict[str, dict[str, object]] = {
             "any": {"any": [one, one[::-1]], "unless": [two + one]},
             "all": {"all": [one, two]},
             "homophones": {"any": [one], "homophones": True},
             "regex": {"regex": f"{one[:2]}.{{0,3}}({one[2]}|{two[:2]})"},
-        }[kinds[number % len(kinds)]]
+        }
+        fields = by_kind[kinds[number % len(kinds)]]
         rules.append(Rule.model_validate({"id": str(number), "label": label, **fields}))
     return rules
 

@@ -8,7 +8,7 @@ from glyphgate.settings import MAX_CHARACTERS
 from loadtest.benchmark.results import GLYPHGATE, Results
 from loadtest.benchmark.served import serving
 from loadtest.benchmark.workload import Workload
-from loadtest.calls import CLASSIFY, PATIENCE, classify_request, connect, run
+from loadtest.calls import CLASSIFY, PATIENCE, classify_request, connect, raw_method, run
 from loadtest.texts import Texts
 
 LENGTHS = (1000, 3000, 10_000, 30_000, MAX_CHARACTERS)
@@ -41,7 +41,7 @@ async def _short_calls_during(address: str, document: str, repeats: int) -> list
     """One after another from the document's first moment to its last, so that no stall hides."""
     waits, short = [], classify_request(Texts(seed=1).short().text)
     async with connect(address) as channel:
-        send = channel.unary_unary(CLASSIFY)
+        send = raw_method(channel, CLASSIFY)
         for _ in range(repeats):
             long_call = send(classify_request(document), timeout=PATIENCE)
             while not long_call.done():

@@ -1,6 +1,7 @@
 """The peers' own Python environment, since their pins and glyphgate's do not go together."""
 
 import json
+import os
 import subprocess
 import sys
 import venv
@@ -29,7 +30,9 @@ class PeerEnvironment:
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"PYTHONPATH": str(self.folder / "links"), "ORT_DISABLE_TELEMETRY": "1"}
+        # Triton's stub takes the packages of the first Python on the path, and reads no PYTHONPATH.
+        path = f"{self.python.parent}:{os.environ['PATH']}"
+        return {"PATH": path, "PYTHONPATH": "", "ORT_DISABLE_TELEMETRY": "1"}
 
     def install(self) -> None:
         """Does nothing slow when the pins have not changed."""
@@ -45,6 +48,7 @@ class PeerEnvironment:
             stamp.write_text(wanted)
         # Links to two packages alone: their parent folders may hold other versions of the pins.
         (self.folder / "links").mkdir(exist_ok=True)
+        (self.packages / "links.pth").write_text(f"{self.folder / 'links'}\n")
         for package in (Path(glyphgate.__file__).resolve().parent, REPOSITORY / "loadtest"):
             link = self.folder / "links" / package.name
             link.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import json
 import struct
-import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator
@@ -77,13 +76,9 @@ def triton(peers: PeerEnvironment, folder: Path, model: str, setting: Setting, p
         "--allow-metrics=false",
         "--disable-auto-complete-config",
     ]
-    # The stub embeds Python, and must find this one's library and the peers' packages.
+    # The stub embeds Python, and must find this one's library.
     libraries = f"{sysconfig.get_config_var('LIBDIR')}:{peers.packages / 'nvidia_pytriton.libs'}"
-    return command, {
-        "LD_LIBRARY_PATH": libraries,
-        "PYTHONHOME": sys.base_prefix,
-        "PYTHONPATH": f"{peers.variables['PYTHONPATH']}:{peers.packages}",
-    }
+    return command, {"LD_LIBRARY_PATH": libraries}
 
 
 def mlserver(
@@ -159,8 +154,9 @@ class Peer:
         # A subchannel of its own, or it would sit out the last attempt's back-off.
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
         with grpc.insecure_channel(address, options) as channel:
+            ask: Callable[..., bytes] = channel.unary_unary(f"{SERVICE}/ModelReady")
             try:
-                answer = channel.unary_unary(f"{SERVICE}/ModelReady")(request, timeout=5)
+                answer = ask(request, timeout=5)
             except grpc.RpcError:
                 return False
         return kserve.ModelReadyResponse.FromString(answer).ready

@@ -56,8 +56,8 @@ def plot(results: Results, path: Path) -> None:
         points = [(row.rate, row.p99_ms) for row in rows]
         axes.plot(*zip(*points, strict=True), style, color=COLOURS[maker], label=server, ms=4)
         for row, point in zip(rows, points, strict=True):
-            offset = {"xytext": (5, -3), "textcoords": "offset points"}
-            axes.annotate(str(row.callers), point, size=8, color=COLOURS[maker], **offset)
+            note, colour = str(row.callers), COLOURS[maker]
+            axes.annotate(note, point, (5, -3), textcoords="offset points", size=8, color=colour)
     if not drawn:
         return
     axes.set(xscale="log", yscale="log", xlabel="Texts a second", ylabel="p99 latency, ms")

@@ -52,7 +52,7 @@ class Graph:
             return self._run([ids])
         spans = cut_windows(len(ids), self._room, self._overlap)
         shares = np.array([added_lengths(spans)], dtype=np.float32) / len(ids)
-        return shares @ self._run([ids[start:end] for start, end in spans])
+        return (shares @ self._run([ids[start:end] for start, end in spans])).astype(np.float32)
 
     def _run(self, windows: list[TokenIds]) -> Floats:
         ids, lengths = pad_batch(windows)

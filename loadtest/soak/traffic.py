@@ -10,7 +10,7 @@ from itertools import cycle
 
 import grpc
 
-from loadtest.calls import BATCH_CLASSIFY, CLASSIFY, PATIENCE
+from loadtest.calls import BATCH_CLASSIFY, CLASSIFY, PATIENCE, raw_method
 from loadtest.soak.mix import Call, Verdict
 
 CALLERS = 32
@@ -33,7 +33,7 @@ class Traffic:
     def __init__(self, channel: grpc.aio.Channel, calls: Sequence[Call]) -> None:
         self.tally = Tally()
         self._calls = cycle(calls)
-        self._methods = {name: channel.unary_unary(name) for name in (CLASSIFY, BATCH_CLASSIFY)}
+        self._methods = {name: raw_method(channel, name) for name in (CLASSIFY, BATCH_CLASSIFY)}
         self._random = random.Random(0)
         # A call has few distinct responses, so most are judged by one look-up.
         self._verdicts: dict[tuple[Call, bytes], Verdict] = {}

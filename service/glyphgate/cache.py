@@ -36,7 +36,7 @@ class AnswerCache:
         if not self._answers.maxsize or not texts:
             return await self.classifier.classify_async(texts, aggregation, deadline, timing)
         known: dict[str, Answer] = {
-            text: answer for text in texts if (answer := self._answers.get((text, aggregation)))
+            text: kept for text in texts if (kept := self._answers.get((text, aggregation)))
         }
         missing = tuple(dict.fromkeys(text for text in texts if text not in known))
         if missing:

@@ -1,7 +1,6 @@
 """Text in, prediction out: the one pipeline under gRPC, the command line and evaluation."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
@@ -16,6 +15,7 @@ from glyphgate.gate.gate import Decision, Gate
 from glyphgate.gate.reading import Reading
 from glyphgate.gate.rules import RuleSet
 from glyphgate.occlusion import Occlusion
+from glyphgate.offload import compute
 from glyphgate.prediction import Explanation, GateStep, Prediction, Source
 from glyphgate.reader import Passage, Reader
 from glyphgate.settings import MAX_CHARACTERS, Settings
@@ -112,10 +112,9 @@ class Classifier:
         inline = size <= INLINE_CHARACTERS and len(texts) <= INLINE_TEXTS
         if not inline:
             self.engine.scheduler.require_room(size)
-        call = await _compute(lambda: self._prepare(texts, aggregation), inline)
-        future = self.engine.scheduler.submit(self.backend, call.windows, deadline, timing)
-        outcomes = await asyncio.wrap_future(future)
-        return await _compute(lambda: self._judge(self._merge(call, outcomes)), inline)
+        call = await compute(lambda: self._prepare(texts, aggregation), inline)
+        outcomes = await self.engine.scheduler.run(self.backend, call.windows, deadline, timing)
+        return await compute(lambda: self._judge(self._merge(call, outcomes)), inline)
 
     def explain(self, text: str, aggregation: str = "") -> Explanation:
         submit = self.engine.scheduler.submit
@@ -127,13 +126,11 @@ class Classifier:
     async def explain_async(
         self, text: str, aggregation: str = "", deadline: float | None = None
     ) -> Explanation:
-        submit = self.engine.scheduler.submit
-        call = await asyncio.to_thread(self._prepare, [text], aggregation)
-        outcomes = await asyncio.wrap_future(submit(self.backend, call.windows, deadline))
-        occlusion = self._occlude(call, outcomes)
-        future = submit(self.backend.up_to(occlusion.block), occlusion.variants, deadline)
-        outcomes = await asyncio.wrap_future(future)
-        return await asyncio.to_thread(self._explanation, occlusion, outcomes)
+        run = self.engine.scheduler.run
+        call = await compute(lambda: self._prepare([text], aggregation))
+        occlusion = self._occlude(call, await run(self.backend, call.windows, deadline))
+        outcomes = await run(self.backend.up_to(occlusion.block), occlusion.variants, deadline)
+        return await compute(lambda: self._explanation(occlusion, outcomes))
 
     def prediction(self, reading: Reading, decision: Decision) -> Prediction:
         return Prediction(
@@ -211,7 +208,3 @@ def answered(found: T | GlyphgateError) -> T:
     if isinstance(found, GlyphgateError):
         raise found
     return found
-
-
-async def _compute(function: Callable[[], T], inline: bool) -> T:
-    return function() if inline else await asyncio.to_thread(function)

@@ -71,7 +71,8 @@ def _fit(present: sparse.csr_matrix, truth: NDArray[np.int64], label_count: int)
             C=_INVERSE_PENALTY, solver="liblinear", dual=True, fit_intercept=False, random_state=0
         )
         weights[:, label] = model.fit(features @ sparse.diags(ratios), own).coef_[0] * ratios
-    return weights - weights.min(axis=1, keepdims=True)
+    weights -= weights.min(axis=1, keepdims=True)
+    return weights
 
 
 def _log_shares(present: sparse.csr_matrix) -> Floats:

@@ -40,9 +40,9 @@ def plan_exits(answers: Mapping[int, Answers]) -> ExitPlan:
         for block, threshold in zip(early, thresholds, strict=True):
             leaving = staying & (sureness[block] >= threshold)
             changed += int(np.count_nonzero(leaving & differs[block]))
-            shares[block] = np.count_nonzero(leaving) / len(final)
+            shares[block] = int(np.count_nonzero(leaving)) / len(final)
             staying &= ~leaving
-        shares[last] = np.count_nonzero(staying) / len(final)
+        shares[last] = int(np.count_nonzero(staying)) / len(final)
         cost = sum(block * share for block, share in shares.items())
         if best is None or (changed <= allowed and cost < best[0]):  # the first opens no exit
             by_block = dict(zip([*early, last], [*thresholds, 0.0], strict=True))

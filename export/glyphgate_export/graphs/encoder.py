@@ -20,7 +20,8 @@ def build_graph(
     A classifier reads the `[CLS]` row alone, so block `to` computes no other. Its input goes out
     as `hidden`, and the next stage takes that as `state` and computes the other rows.
     """
-    graph, states = Builder(weights), ["batch", "tokens", config.width]
+    graph = Builder(weights)
+    states: list[str | int] = ["batch", "tokens", config.width]
     if after:
         first = graph.input("state", TensorProto.FLOAT, states)
     else:

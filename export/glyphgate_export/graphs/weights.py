@@ -38,7 +38,7 @@ class WeightFiles:
             scale = np.maximum(np.abs(matrix).max(axis=0), 1e-8) / np.float32(INT8_LIMIT)
             matrices[f"{name}.int8"] = np.rint(matrix / scale).astype(np.int8, order="C")
             matrices[f"{name}.scale"] = scale.astype(np.float32)
-        references = {}
+        references: dict[str, TensorProto] = {}
         for file, tensors in ((FP16_FILE, halves), (INT8_FILE, matrices)):
             content = save(tensors)
             (folder / file).write_bytes(content)

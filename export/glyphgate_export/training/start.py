@@ -27,7 +27,7 @@ def starting_model(corpus: Corpus, options: TrainingOptions, init: Checkpoint | 
         shape = {**PRESETS[options.preset or "base"], **options.encoder}
     sizes = {"vocabulary_size": len(vocabulary), "label_count": len(labels)}
     torch.manual_seed(options.seed)
-    model = Checkpoint(Encoder(EncoderConfig(**shape | sizes)), vocabulary, labels)
+    model = Checkpoint(Encoder(EncoderConfig.model_validate(shape | sizes)), vocabulary, labels)
     if init:
         _carry_over(init, model)
     return model

@@ -1,6 +1,7 @@
 """`glyphgate classify`"""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -83,7 +84,7 @@ def classify(
         sys.exit(SOME_ROWS_FAILED)
 
 
-def _refuse(given: dict[str, object], cause: str) -> None:
+def _refuse(given: Mapping[str, object], cause: str) -> None:
     for name, value in given.items():
         if value is not None:
             raise SettingsError(f"--{name.replace('_', '-')} {cause}")

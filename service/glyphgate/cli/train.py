@@ -119,7 +119,8 @@ def train(
     from glyphgate_export.training.progress import Display
     from glyphgate_export.training.trainer import Trainer
 
-    best = Trainer(corpus, RunFolder(out), options, Display(), init and load_source(init)).run()
+    start = load_source(init) if init else None
+    best = Trainer(corpus, RunFolder(out), options, Display(), start).run()
     *_, accuracy = best.training["dev_accuracy"].values()
     print(f"Kept the checkpoint of step {best.training['step']:,}, at {accuracy:.2%} on dev. Next:")
     flags = ["--dev", out / HELD_OUT_FILE, "--out", out / "bundle", "--name", out.resolve().name]

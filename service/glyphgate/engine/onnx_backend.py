@@ -53,8 +53,9 @@ class OnnxBackend:
         for before, stage, session in zip(
             self.stages, self.stages[1:], self.sessions[1:], strict=False
         ):
-            unsure = np.flatnonzero(found["probabilities"].max(axis=1) < before.threshold)
-            if not len(unsure):
+            tops = map(max, found["probabilities"].tolist())
+            unsure = [row for row, top in enumerate(tops) if top < before.threshold]
+            if not unsure:
                 break
             rows, lengths = rows[unsure], lengths[unsure]
             inputs: Arrays = {"state": found["hidden"][unsure, : lengths.max()], "lengths": lengths}

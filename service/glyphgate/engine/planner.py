@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -28,7 +28,7 @@ class Costs:
 class Work:
     """One request's windows."""
 
-    model: Hashable
+    model: object
     lengths: Sequence[int]
     start_by: float = math.inf
     """Past this time it is not worth starting."""
@@ -47,7 +47,7 @@ W = TypeVar("W", bound=Work)
 class _Lane(Generic[W]):
     """The waiting windows of one size class, by model and length, each oldest first."""
 
-    buckets: dict[tuple[Hashable, int], deque[tuple[W, int]]] = field(
+    buckets: dict[tuple[object, int], deque[tuple[W, int]]] = field(
         default_factory=lambda: defaultdict(deque)
     )
     tokens: int = 0
@@ -124,7 +124,7 @@ class Planner(Generic[W]):
         self,
         plan: Plan[W],
         lane: _Lane[W],
-        key: tuple[Hashable, int],
+        key: tuple[object, int],
         size_limit: int,
         token_limit: int,
         now: float,

@@ -1,5 +1,6 @@
 """Threads that take batches from the planner whenever they are free, and run them."""
 
+import asyncio
 import logging
 import math
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from glyphgate.engine.backend import Backend, Output, WindowResult
 from glyphgate.engine.device_state import DeviceState
@@ -27,6 +29,7 @@ from glyphgate.text.vocabulary import TokenIds, pad_batch
 log = logging.getLogger(__name__)
 
 Outcome = WindowResult | GlyphgateError
+Ending = list[Outcome] | Expired
 
 
 @dataclass
@@ -53,11 +56,16 @@ class Observer:
 
 
 class Job(Work):
-    def __init__(self, backend: Backend, windows: Sequence[TokenIds], timing: Timing) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        windows: Sequence[TokenIds],
+        timing: Timing,
+        finish: Callable[[Ending], object],
+    ) -> None:
         super().__init__(backend, [len(window) + 1 for window in windows])
-        self.backend, self.windows, self.timing = backend, windows, timing
+        self.backend, self.windows, self.timing, self.finish = backend, windows, timing, finish
         self.outcomes: dict[int, Outcome] = {}
-        self.future: Future[list[Outcome]] = Future()
 
 
 class Scheduler:
@@ -99,10 +107,37 @@ class Scheduler:
         timing: Timing | None = None,
     ) -> Future[list[Outcome]]:
         """An outcome for each window, in order. Cancelling the future drops those not yet run."""
-        job = Job(backend, windows, timing or Timing())
-        if not windows:
-            job.future.set_result([])
-            return job.future
+        future: Future[list[Outcome]] = Future()
+        job = Job(backend, windows, timing or Timing(), partial(_settle, future))
+        future.add_done_callback(lambda _: self._drop(job) if future.cancelled() else None)
+        self._admit(job, deadline)
+        self._wake(len(windows))
+        return future
+
+    async def run(
+        self,
+        backend: Backend,
+        windows: Sequence[TokenIds],
+        deadline: float | None = None,
+        timing: Timing | None = None,
+    ) -> list[Outcome]:
+        """`submit` for an event loop."""
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[list[Outcome]] = loop.create_future()
+        job = Job(backend, windows, timing or Timing(), partial(_settle_on, loop, future))
+        self._admit(job, deadline)
+        # After the calls that arrived together with this one, which can then share its batch.
+        loop.call_soon(self._wake, len(windows))
+        try:
+            return await future
+        except asyncio.CancelledError:
+            self._drop(job)
+            raise
+
+    def _admit(self, job: Job, deadline: float | None) -> None:
+        if not job.windows:
+            job.finish([])
+            return
         job.timing.queued = time.monotonic()
         if deadline is not None:
             # An overloaded queue that starts work at the last moment answers every caller just
@@ -110,14 +145,16 @@ class Scheduler:
             budget = max(deadline - job.timing.queued, 0)
             spare = budget / 10 + 2 * job.tokens * self._seconds_per_token
             job.start_by = deadline - min(spare, budget / 2)
-        job.future.add_done_callback(lambda future: self._drop(job) if future.cancelled() else None)
         with self._lock:
             if self._closed:
                 raise Unavailable("the classifier is closed")
             self.require_room(job.tokens)
             self.planner.add(job)
-            self._lock.notify(len(windows))
-        return job.future
+
+    def _wake(self, workers: int) -> None:
+        with self._lock:
+            if self.planner.tokens:
+                self._lock.notify(workers)
 
     def close(self, timeout: float = 5.0) -> None:
         """Takes no more work, and waits a while for what it holds."""
@@ -147,8 +184,7 @@ class Scheduler:
             for job in starting:
                 job.timing.started = now
         for job in plan.expired:
-            with suppress(InvalidStateError):
-                job.future.set_exception(Expired("the queue is too long for the call's deadline"))
+            job.finish(Expired("the queue is too long for the call's deadline"))
         if not plan.windows:
             return True
         windows = [job.windows[index] for job, index in plan.windows]
@@ -205,8 +241,22 @@ class Scheduler:
                     done.append(job)
         for job in done:
             job.timing.finished = time.monotonic()
-            with suppress(InvalidStateError):  # cancelled while it ran
-                job.future.set_result([job.outcomes[index] for index in range(len(job.windows))])
+            job.finish([job.outcomes[index] for index in range(len(job.windows))])
+
+
+def _settle(future: Future[list[Outcome]] | asyncio.Future[list[Outcome]], ending: Ending) -> None:
+    with suppress(InvalidStateError, asyncio.InvalidStateError):  # cancelled while it ran
+        if isinstance(ending, Expired):
+            future.set_exception(ending)
+        else:
+            future.set_result(ending)
+
+
+def _settle_on(
+    loop: asyncio.AbstractEventLoop, future: asyncio.Future[list[Outcome]], ending: Ending
+) -> None:
+    with suppress(RuntimeError):  # the loop has closed
+        loop.call_soon_threadsafe(_settle, future, ending)
 
 
 def _outcomes(output: Output, size: int) -> list[Outcome]:

@@ -21,7 +21,10 @@ class Lexicon:
         self._weights: dict[str, int] = {}
         for phrase, label, weight in entries:
             self._weights[phrase] = self._weights.get(phrase, 0) + (weight << _BITS * label)
-        self._layout = struct.Struct(f"<{label_count}Q")
+        # The highest place repeats the largest weight, so the integers sort by it.
+        self._layout = struct.Struct(f"<{label_count}Q8x")
+        for phrase, packed in self._weights.items():
+            self._weights[phrase] += max(self._unpack(packed)) << _BITS * label_count
         self._automaton = AhoCorasick(
             self._weights, store_patterns=True, implementation=Implementation.ContiguousNFA
         )
@@ -46,9 +49,9 @@ class Lexicon:
     def weightiest(self, phrases: set[str], count: int) -> list[tuple[str, int, float]]:
         """Phrases, each with the label that it favours most and what it adds to that score."""
         unit = _unit(phrases)
-        weights = {phrase: self._unpack(self._weights[phrase]) for phrase in phrases}
-        ranked = sorted((-max(row), phrase) for phrase, row in weights.items())[:count]
-        return [(phrase, weights[phrase].index(-top), -top * unit) for top, phrase in ranked]
+        ranked = sorted(zip(map(self._weights.__getitem__, phrases), phrases, strict=True))
+        rows = [(phrase, self._unpack(packed)) for packed, phrase in ranked[: -count - 1 : -1]]
+        return [(phrase, row.index(max(row)), max(row) * unit) for phrase, row in rows]
 
     def _unpack(self, packed: int) -> tuple[int, ...]:
         return self._layout.unpack(packed.to_bytes(self._layout.size, "little"))

@@ -1,6 +1,7 @@
 """Spells text by sound, character for character, so that homophones become equal."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,8 @@ def phrase_sounds(phrase: str) -> set[str]:
     from pypinyin import lazy_pinyin
 
     plain, spellings = by_sound(phrase), _tables()[1]
-    syllables = lazy_pinyin(phrase, errors=lambda run: [""] * len(run))
+    # Its annotation asks for a string, but only a list keeps a syllable for each character.
+    blanks: Any = lambda run: [""] * len(run)  # noqa: E731
+    syllables = lazy_pinyin(phrase, errors=blanks)
     pairs = zip(syllables, plain, strict=True)
     return {plain, "".join(chr(spellings.get(syllable, ord(c))) for syllable, c in pairs)}

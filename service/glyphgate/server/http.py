@@ -34,10 +34,9 @@ def serve_http(host: str, port: int, metrics: Metrics, health: Health) -> Iterat
             path = self.path.partition("?")[0]
             if path == "/metrics":
                 return super().do_GET()
-            passes = {"/livez": health.live, "/readyz": health.ready}.get(path)
-            status = {True: HTTPStatus.OK, False: HTTPStatus.SERVICE_UNAVAILABLE}.get(
-                passes, HTTPStatus.NOT_FOUND
-            )
+            probes, status = {"/livez": health.live, "/readyz": health.ready}, HTTPStatus.NOT_FOUND
+            if path in probes:
+                status = HTTPStatus.OK if probes[path] else HTTPStatus.SERVICE_UNAVAILABLE
             self.send_response(status)
             self.send_header("Content-Type", "text/plain")
             self.end_headers()

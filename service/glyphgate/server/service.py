@@ -1,11 +1,10 @@
 """`glyphgate.v1.ClassifierService`"""
 
-import asyncio
-
 import grpc
 
 from glyphgate.classifier import INLINE_TEXTS, answered
 from glyphgate.errors import GlyphgateError
+from glyphgate.offload import compute
 from glyphgate.server import messages
 from glyphgate.server.calls import Calls, Context, deadline_of
 from glyphgate.server.rpc import Handler, add_service, parse
@@ -44,9 +43,7 @@ class _ClassifierService:
         answers = await self._calls.classify(
             request.texts, request.model, request.aggregation, context
         )
-        if len(answers) <= INLINE_TEXTS:
-            return messages.batch_response(answers)
-        return await asyncio.to_thread(messages.batch_response, answers)
+        return await compute(lambda: messages.batch_response(answers), len(answers) <= INLINE_TEXTS)
 
     async def stream_classify(self, _: None, context: Context) -> None:
         async def answer(raw: bytes) -> pb.StreamClassifyResponse:
