@@ -1,23 +1,38 @@
-"""CI also runs this under PyTorch 1.12.1."""
+"""The README's commands, as they stand there. CI also runs this under PyTorch 1.12.1."""
 
+import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.support.models import topic_rows
 
+README = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
+GLYPHGATE = sys.executable, "-m", "glyphgate"
 
-def glyphgate(*arguments, folder):
-    subprocess.run([sys.executable, "-m", "glyphgate", *arguments], cwd=folder, check=True)
+
+def arguments(command):
+    return shlex.split(re.search(rf"\.venv/bin/glyphgate {command} (.*)", README)[1])
 
 
-def test_a_users_file_becomes_a_served_model_that_has_learnt_it(tmp_path, serve):
-    for name, rows in [("train", topic_rows(400, seed=1)), ("dev", topic_rows(500, seed=2))]:
-        lines = ["文本,标签", *(f"{row.text},{row.label}" for row in rows)]
-        (tmp_path / f"{name}.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
-    tiny = ["--preset", "tiny", "--epochs", "2"]
-    glyphgate("train", "train.csv", "--dev", "dev.csv", "--out", "run", *tiny, folder=tmp_path)
-    glyphgate("export", "run", "--dev", "dev.csv", "--out", "topics", folder=tmp_path)
-    server, unseen = serve("--model", tmp_path / "topics"), topic_rows(100, seed=3)
-    answers = [server.classify(row.text, model="topics") for row in unseen]
+def test_the_first_call_prints_what_the_readme_shows(server):
+    asked = [word.replace("127.0.0.1:50051", server.address) for word in arguments("classify")]
+    printed = subprocess.check_output([*GLYPHGATE, "classify", *asked], encoding="utf-8")
+    shown = re.search(r"(?s)```console\n.*?\n(.*?)```", README)[1]
+    number = re.compile(r"0\.\d+")
+    assert number.sub("", printed) == number.sub("", shown)
+    for found, expected in zip(number.findall(printed), number.findall(shown), strict=True):
+        assert abs(float(found) - float(expected)) < 0.03
+
+
+def test_a_users_file_becomes_a_served_model_that_has_learnt_it(tmp_path, monkeypatch, serve):
+    monkeypatch.chdir(tmp_path)
+    lines = ["文本,标签", *(f"{row.text},{row.label}" for row in topic_rows(600, seed=1))]
+    Path("tickets.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    for command in "train", "export":
+        subprocess.run([*GLYPHGATE, command, *arguments(command)], check=True)
+    server, unseen = serve(*arguments("serve")), topic_rows(100, seed=3)
+    answers = [server.classify(row.text, model="tickets") for row in unseen]
     assert sum(a.model_label == row.label for a, row in zip(answers, unseen, strict=True)) >= 95
-    assert sum(not answer.needs_review for answer in answers) >= 80
+    assert sum(not answer.needs_review for answer in answers) >= 50

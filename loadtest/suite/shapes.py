@@ -24,11 +24,11 @@ class Shape(LoadTestShape):
     use_common_options = True
 
     def __init__(self, options: Any) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._options = options
 
     def tick(self) -> tuple[int, float] | None:
-        elapsed = self.get_run_time() / self._options.run_time
+        elapsed = self.get_run_time() / self._options.run_time  # type: ignore[no-untyped-call]
         if elapsed >= 1:
             return None
         users = self._options.num_users or 1
