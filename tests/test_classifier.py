@@ -48,6 +48,11 @@ def test_a_sure_text_leaves_early_and_an_unsure_one_gets_full_depths_answer(clas
     assert all(a.probabilities == pytest.approx(b.probabilities, abs=1e-5) for a, b in deep)
 
 
+@pytest.mark.parametrize("footer", ["-" * 200, "Sent from my phone. Do not reply. " * 8])
+def test_under_any_a_part_that_the_model_cannot_read_decides_nothing(classifier, footer):
+    assert classifier.classify(PRAISE * 30 + footer, "any:negative").label == "positive"
+
+
 def test_a_bad_text_raises_alone_and_stands_as_an_error_in_a_list(classifier):
     with pytest.raises(InvalidInput, match="empty"):
         classifier.classify(" \u200b")

@@ -61,7 +61,9 @@ class Classifier:
             settings.gate,
             settings.attention_threshold,
         )
-        self.reader = Reader(bundle.vocabulary, self.labels, bundle.manifest.windows)
+        self.reader = Reader(
+            bundle.vocabulary, self.labels, bundle.manifest.windows, self.gate.readability
+        )
         self.backend = backend or engine.load(bundle)
 
     @classmethod

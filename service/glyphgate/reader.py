@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from glyphgate.engine.backend import WindowResult
 from glyphgate.errors import InvalidInput
 from glyphgate.gate.reading import Reading
+from glyphgate.gate.scripts import Readability
 from glyphgate.manifest import Windows
 from glyphgate.prediction import Window
 from glyphgate.settings import MAX_CHARACTERS
@@ -53,8 +54,15 @@ def check_length(text: str) -> None:
 
 
 class Reader:
-    def __init__(self, vocabulary: Vocabulary, labels: Sequence[str], windows: Windows) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        labels: Sequence[str],
+        windows: Windows,
+        readability: Readability | None = None,
+    ) -> None:
         self._vocabulary, self._labels, self._windows = vocabulary, labels, windows
+        self._readability = readability
 
     def sought(self, aggregation: str) -> int | None:
         return parse_aggregation(aggregation or self._windows.aggregation, self._labels)
@@ -77,15 +85,15 @@ class Reader:
         text, ids, spans = passage.text, passage.ids, passage.spans
         tops = [_top(result.probabilities) for result in results]
         shown = tops[: len(spans)]
-        for excerpt, top in zip(passage.excerpts, tops[len(spans) :], strict=True):
-            if top == sought:
-                shown[holder(spans, excerpt)] = top
+        found = [] if sought is None else self._parts_with(sought, passage, tops)
+        for index in found:
+            if index >= len(spans):
+                shown[holder(spans, passage.excerpts[index - len(spans)])] = tops[index]
         windows = [
             Window(*text.cover(*span), self._labels[top])
             for span, top in zip(spans, shown, strict=True)
         ]
-        if sought is not None and sought in tops:
-            found = (index for index, top in enumerate(tops) if top == sought)
+        if sought is not None and found:
             decisive = max(found, key=lambda index: results[index].probabilities[sought])
         elif len(spans) == 1:
             decisive = 0
@@ -94,6 +102,14 @@ class Reader:
         probabilities, attention, blocks, _ = results[decisive]
         label, focus = tops[decisive], passage.parts[decisive]
         return Reading(text, probabilities, label, attention, windows, 0.0, focus, ids, blocks)
+
+    def _parts_with(self, label: int, passage: Passage, tops: list[int]) -> list[int]:
+        check = self._readability
+        return [
+            index
+            for index, (span, top) in enumerate(zip(passage.parts, tops, strict=True))
+            if top == label and (not check or check.says_enough(passage.text, passage.ids, span))
+        ]
 
 
 def _mean(

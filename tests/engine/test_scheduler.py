@@ -117,3 +117,4 @@ def test_out_of_memory_splits_the_batch_and_lowers_the_ceiling(start):
     assert scheduler.governor.limit < 16
     [outcome] = scheduler.submit(backend, windows(1, length=50)).result(30)
     assert isinstance(outcome, OutOfMemory)
+    assert scheduler.device.failures_in_a_row == 1

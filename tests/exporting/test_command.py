@@ -61,6 +61,22 @@ def test_exporting_over_a_bundle_keeps_what_its_users_added(small_bundle, dev, t
     assert promise in capsys.readouterr().out and promise in (out / "MODEL_CARD.md").read_text()
 
 
+def test_exporting_in_place_keeps_settings_and_writes_through_no_link(small_bundle, dev, tmp_path):
+    out = tmp_path / "v2"
+    export(small_bundle, dev, out, name="tickets", target_error=0.1)
+    (out / "backup").mkdir()
+    (out / "backup" / "lexicon.tsv").write_text("ours")
+    (tmp_path / "shared.yaml").write_text(RULES, encoding="utf-8")
+    (out / "rules.yaml").symlink_to(tmp_path / "shared.yaml")
+    (tmp_path / "none.yaml").write_text("rules: []")
+    export(out, dev, out, rules=tmp_path / "none.yaml")
+    manifest = Bundle.open(out).manifest
+    assert (manifest.name, manifest.gate.target_error) == ("tickets", 0.1)
+    assert (out / "backup" / "lexicon.tsv").read_text() == "ours"
+    assert (out / "rules.yaml").read_text() == "rules: []"
+    assert (tmp_path / "shared.yaml").read_text(encoding="utf-8") == RULES
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -28,9 +28,12 @@ def test_scores_add_each_phrase_once_over_the_root_of_their_number():
     assert lexicon.scores(lexicon.find("一般")) == [0, 0, 0]
 
 
-@pytest.mark.parametrize("content", ["", "\ufeff\r\n", "phrase\tlabel\tweight"])
-def test_an_empty_file_is_an_empty_lexicon(path, content):
+@pytest.mark.parametrize("content", ["", "\ufeff\r\n"])
+def test_an_empty_file_is_refused_and_a_header_alone_is_an_empty_lexicon(path, content):
     path.write_bytes(content.encode())
+    with pytest.raises(RuleError, match="the file is empty"):
+        Lexicon.load(path, LABELS)
+    path.write_text("phrase\tlabel\tweight")
     assert len(Lexicon.load(path, LABELS)) == 0
 
 

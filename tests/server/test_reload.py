@@ -3,6 +3,9 @@ import shutil
 import pytest
 
 from glyphgate.classifier import Classifier
+from glyphgate.errors import OutOfMemory
+from glyphgate.server import reload
+from glyphgate.server.metrics import Metrics
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.models import export_untrained
 from tests.support.serving import eventually, steady_load
@@ -80,3 +83,31 @@ def test_mounted_rules_reload_past_the_cache_and_bad_ones_are_refused(
     point(tmp_path / "..data", "spelt_wrong")
     eventually(lambda: server.metric("reloads_total", kind="rules", result="failed"))
     assert server.classify("今天").label == "sport"
+
+
+def test_a_refused_bundle_holds_no_rules_back(serve, small_bundle, tmp_path):
+    model = shutil.copytree(small_bundle, tmp_path / "model")
+    (tmp_path / "rules.yaml").write_text(rule("food"), encoding="utf-8")
+    server = serve("--model", model, "--rules", tmp_path / "rules.yaml")
+    (model / "manifest.json").write_text("{")
+    eventually(lambda: server.metric("reload_failing", kind="model"))
+    (tmp_path / "rules.yaml").write_text(rule("sport"), encoding="utf-8")
+    eventually(lambda: server.classify("今天").label == "sport")
+    eventually(lambda: not server.metric("reload_failing", kind="rules"))
+    assert server.metric("reload_failing", kind="model")
+
+
+async def test_an_update_that_failed_for_a_passing_reason_is_tried_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(reload, "RETRY_SECONDS", 0)
+    faults, loaded = [OutOfMemory("full")], []
+
+    def load(kinds):
+        if faults:
+            raise faults.pop()
+        return lambda: loaded.append(kinds)
+
+    watch = reload.Watch(lambda: {"model": [tmp_path / "file"]}, load)
+    (tmp_path / "file").touch()
+    for _ in range(4):
+        await watch.poll(Metrics())
+    assert (loaded, watch.failing) == ([{"model"}], set())

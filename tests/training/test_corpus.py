@@ -41,6 +41,12 @@ def test_the_seed_decides_what_is_held_out():
     assert Corpus.holding_out(ROWS, 0.2, 1) != Corpus.holding_out(ROWS, 0.2, 2)
 
 
+def test_a_grown_file_holds_out_next_to_none_of_the_rows_that_were_trained_on():
+    rows = [Example(f"第{number}条", str(number % 2)) for number in range(4000)]
+    before, after = (Corpus.holding_out(rows[:count], 0.1, 0) for count in (3000, 4000))
+    assert len(set(before.train) & set(after.dev)) < 0.05 * len(after.dev)
+
+
 def test_one_text_for_each_label_leaves_nothing_to_hold_out():
     with pytest.raises(DataError, match="add rows, or give --dev"):
         Corpus.holding_out(ROWS[:3], 0.1, 0)

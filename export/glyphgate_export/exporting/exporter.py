@@ -18,6 +18,7 @@ from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.onnx_backend import OnnxBackend
 from glyphgate.errors import DataError
 from glyphgate.gate.lexicon import Lexicon
+from glyphgate.gate.lexicon_file import format_entries
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.gate.reading import Reading
 from glyphgate.gate.rules import RuleSet
@@ -92,6 +93,7 @@ def export_bundle(
         pipelines = _read_as_served(bundle, [row.text for row in dev])
         truth = [checkpoint.labels.index(row.label) for row in dev]
         gate = fit_gate(pipelines, truth, checkpoint.labels, bundle.lexicon, options.target_error)
+        gate = gate.model_copy(update={"target_error": options.target_error})
         manifest = _revise(bundle, gate=gate).manifest
         accuracies = {
             name: float(np.equal([reading.label for reading in readings], truth).mean())
@@ -113,13 +115,16 @@ def _check_dev(dev: Sequence[Example], labels: list[str]) -> None:
 
 def _copy_editable_files(folder: Path, labels: list[str], options: ExportOptions) -> None:
     """Each is tried first, so that an error names the user's file and costs no time."""
-    (folder / LEXICON_FILE).touch()
+    (folder / LEXICON_FILE).write_text(format_entries([], labels), encoding="utf-8")
     if options.lexicon:
         Lexicon.load(options.lexicon, labels)
         shutil.copyfile(options.lexicon, folder / LEXICON_FILE)
     if options.rules:
         RuleSet.load(options.rules, labels)
-        shutil.copyfile(options.rules, folder / RULES_FILE)
+        kept = folder / RULES_FILE
+        if not (kept.exists() and kept.read_bytes() == options.rules.read_bytes()):
+            kept.unlink(missing_ok=True)  # a link's target is not ours to write
+            shutil.copyfile(options.rules, kept)
 
 
 def _windows(checkpoint: Checkpoint, options: ExportOptions) -> Windows:

@@ -1,7 +1,7 @@
 """The rows of a run, and the reasons to refuse them before any training."""
 
+import hashlib
 import json
-import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -29,16 +29,22 @@ class Corpus:
 
     @classmethod
     def holding_out(cls, rows: Sequence[Example], share: float, seed: int) -> "Corpus":
-        """Copies of a text stay on one side, and each label keeps a text to train on."""
+        """Copies of a text stay on one side, and each label keeps a text to train on.
+
+        A text's hash decides, so a file that has grown holds out nearly the same old texts.
+        """
         _check_labels(rows)
         if not 0 < share < 1:
             raise DataError(f"--dev-share must lie between 0 and 1, not {share}")
         texts = [normalize(row.text) for row in rows]
         one_of_each = {row.label: text for row, text in zip(rows, texts, strict=True)}
-        spare = sorted(set(texts) - set(one_of_each.values()))
+        spare = sorted(
+            set(texts) - set(one_of_each.values()),
+            key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest(),
+        )
         if not spare:
             raise DataError("too few different texts to hold any out; add rows, or give --dev")
-        held = set(random.Random(seed).sample(spare, max(1, round(share * len(spare)))))
+        held = set(spare[: max(1, round(share * len(spare)))])
         train = [row for row, text in zip(rows, texts, strict=True) if text not in held]
         dev = [row for row, text in zip(rows, texts, strict=True) if text in held]
         return cls(train, dev)

@@ -2,13 +2,14 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from glyphgate.cli.file_options import Encoding, LabelColumn, TextColumn
-from glyphgate.errors import SettingsError
+from glyphgate.errors import BundleError, SettingsError
 
 _BARE = "For a bare state_dict"
 
@@ -20,10 +21,11 @@ def export(
     dev: Annotated[Path, typer.Option(help="Labelled rows that the model was not trained on.")],
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
     target_error: Annotated[
-        float, typer.Option(help="The share of accepted answers that may be wrong.")
-    ] = 0.03,
+        float | None,
+        typer.Option(help="The share of accepted answers that may be wrong; at first 0.03."),
+    ] = None,
     name: Annotated[
-        str | None, typer.Option(help="What callers call the model; by default --out's name.")
+        str | None, typer.Option(help="What callers call the model; at first --out's name.")
     ] = None,
     aggregation: Annotated[
         str | None, typer.Option(help="How windows merge by default: mean or any:LABEL.")
@@ -50,7 +52,7 @@ def export(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Make a bundle to serve: check it against PyTorch, then fit its exits and its gate."""
-    if not 0 < target_error < 1:
+    if target_error is not None and not 0 < target_error < 1:
         raise SettingsError("--target-error: give a share between 0 and 1, such as 0.03 for 3%")
     from glyphgate.bundle import LEXICON_FILE, MANIFEST_FILE, RULES_FILE, read_manifest
     from glyphgate.text.files import FileOptions, read_examples
@@ -66,11 +68,15 @@ def export(
         checkpoint = sources.with_longer_window(checkpoint, max_length)
     if notes:
         checkpoint.training["notes"] = _read_notes(notes)
-    if not aggregation and (source / MANIFEST_FILE).exists():
-        aggregation = read_manifest(source).windows.aggregation
+    if (source / MANIFEST_FILE).exists():
+        earlier = read_manifest(source)
+        aggregation = aggregation or earlier.windows.aggregation
+        target_error = target_error or earlier.gate.target_error
+    with suppress(BundleError):  # callers know the bundle that is replaced by its name
+        name = name or read_manifest(out).name
     options = ExportOptions(
         name=name or out.resolve().name,
-        target_error=target_error,
+        target_error=target_error or ExportOptions.target_error,
         aggregation=aggregation or "mean",
         lexicon=lexicon or _first_existing(source / LEXICON_FILE),
         rules=rules or _first_existing(out / RULES_FILE, source / RULES_FILE),

@@ -1,6 +1,7 @@
 """`glyphgate train`"""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -112,6 +113,12 @@ def train(
         corpus = Corpus(rows, read_examples([dev], reading))
     else:
         corpus = Corpus.holding_out(rows, dev_share, seed)
+    if init and not dev:
+        print(
+            f"warning: if {init} was trained on rows that are now held out, the dev accuracy and "
+            "the gate's promise will be too good; give --dev rows that neither model has seen",
+            file=sys.stderr,
+        )
 
     # Only now, so that a refusal of the files does not wait for torch.
     from glyphgate_export.exporting.sources import load_source

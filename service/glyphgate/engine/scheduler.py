@@ -215,6 +215,7 @@ class Scheduler:
             self._observer.out_of_memory()
             with self._lock:
                 self.governor.out_of_memory(len(windows))
+                self.device.failures_in_a_row += alone
             if half := len(windows) // 2:
                 return self._run(backend, windows[:half]) + self._run(backend, windows[half:])
             # Threads share the arena, so a window is too large only if it fails with none beside.

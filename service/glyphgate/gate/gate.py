@@ -43,7 +43,7 @@ class Gate:
     ) -> None:
         self._labels, self._parameters, self._mode = labels, parameters, mode
         self._lexicon, self._rules = lexicon, rules
-        self._readability = Readability(parameters.scripts)
+        self.readability = Readability(parameters.scripts)
         thresholds = {"calibrated": parameters.threshold, "attention": attention_threshold}
         self.threshold = thresholds.get(mode, 0.0)
 
@@ -51,7 +51,7 @@ class Gate:
         text, label = reading.text.text, self._labels[reading.label]
         phrases = self._lexicon.find(reading.focused)
         scores = self._lexicon.scores(phrases)
-        if self._readability.readable(reading):
+        if self.readability.readable(reading):
             trust = reliability(signals(reading, scores), self._parameters.coefficients)
             doubtful = (reading.attention if self._mode == "attention" else trust) < self.threshold
         else:

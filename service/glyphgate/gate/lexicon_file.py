@@ -41,8 +41,8 @@ def format_entries(entries: Iterable[Entry], labels: Sequence[str]) -> str:
 
 def read_entries(path: Path, labels: Sequence[str]) -> Iterator[Entry]:
     content = read_text(path)
-    if not content.strip():
-        return
+    if not content.strip():  # as a failed copy leaves it; the promise rests on the phrases
+        raise RuleError(f"{path}: the file is empty; a lexicon of no phrases still has its header")
     header = _HEADER.search(content)
     if not header:
         raise RuleError(f"{path}: no header row; it must read {', '.join(_COLUMNS)}, with tabs")

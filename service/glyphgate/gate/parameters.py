@@ -32,6 +32,8 @@ class GateParameters(_Fitted):
 
     threshold: float = Field(default=0.8, ge=0, le=1)
     promise: str = "This gate was not calibrated, and makes no promise."
+    target_error: float = Field(default=0.03, gt=0, lt=1)
+    """What export was asked for."""
     promised_error: float | None = Field(default=None, ge=0, le=1)
     """The bound on the error among accepted answers; None where the dev data supported none."""
     expected_doubtful: float = Field(default=0.0, ge=0, le=1)

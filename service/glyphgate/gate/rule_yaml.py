@@ -1,5 +1,6 @@
 """YAML as people type rules: every value stays text, and the usual slips are refused."""
 
+import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, cast
@@ -11,6 +12,12 @@ from glyphgate.gate.editable import quoted, read_text
 
 _PHRASE_FIELDS = ("any", "all", "unless")
 _DEEPEST = 10
+_SLIPS = (
+    (r"^```", "is a Markdown fence; delete it"),
+    (r"^ *\t", "is indented with a tab; use spaces"),
+    (r"(^ *|[:-])[\u00a0\u3000]", "has a no-break or full-width space; use a plain one"),
+    (r"^[ -]*[a-z]+：", "has a full-width colon; use a plain one and a space"),
+)
 
 
 class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
@@ -36,9 +43,19 @@ def load_yaml(path: Path) -> object:
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise RuleError(f"{path}: {line}{error.problem} {error.context or ''}".strip()) from error
+        problem = f"{error.problem} {error.context or ''}".strip()
+        raise RuleError(f"{path}: {line}{problem}{_likely_cause(content)}") from error
     except yaml.YAMLError as error:
         raise RuleError(f"{path}: not YAML: {str(error).splitlines()[0]}") from error
+
+
+def _likely_cause(content: str) -> str:
+    """YAML's own message names neither a character that cannot be seen nor a pasted fence."""
+    for pattern, cause in _SLIPS:
+        if found := re.search(pattern, content, re.MULTILINE):
+            line = content.count("\n", 0, found.start()) + 1
+            return f"; line {line} {cause}"
+    return ""
 
 
 def _check_depth(content: str) -> None:

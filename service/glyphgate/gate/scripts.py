@@ -12,10 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.gate.reading import Reading
-from glyphgate.text.vocabulary import UNKNOWN
+from glyphgate.text.normalize import NormalizedText
+from glyphgate.text.vocabulary import UNKNOWN, TokenIds
+from glyphgate.text.windows import Span
 
 # A script is the model's own once it leads in this share of the dev texts.
 _USUAL_SHARE = 0.02
+_DECIDING_SHARE = 1 / 3
 
 
 class _Script(NamedTuple):
@@ -59,12 +62,20 @@ class Readability:
         self._votes = np.array(votes, dtype=np.int8)[_SCRIPT_OF]
 
     def readable(self, reading: Reading) -> bool:
-        start, end = reading.focus
-        votes = self._votes.take(reading.text.points[start:end])
-        unknown = reading.ids[start:end] == UNKNOWN
+        return bool(sum(self._votes_in(reading.text, reading.ids, reading.focus).tolist()) > 0)
+
+    def says_enough(self, text: NormalizedText, ids: TokenIds, span: Span) -> bool:
+        """Whether this part of a text may decide for the whole. A ruled line may not."""
+        votes = self._votes_in(text, ids, span)
+        return bool(np.count_nonzero(votes > 0) >= _DECIDING_SHARE * len(votes))
+
+    def _votes_in(self, text: NormalizedText, ids: TokenIds, span: Span) -> NDArray[np.int8]:
+        start, end = span
+        votes = self._votes.take(text.points[start:end])
+        unknown = ids[start:end] == UNKNOWN
         if np.count_nonzero(unknown):
             votes[unknown] = -abs(votes[unknown])
-        return bool(sum(votes.tolist()) > 0)
+        return votes
 
 
 def usual_scripts(readings: Sequence[Reading]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ log = logging.getLogger(__name__)
 
 Stamp = list[tuple[object, ...]]
 Commit = Callable[[], None]
+RETRY_SECONDS = 60.0  # a load can fail for a passing reason, such as a shortage of memory
 
 
 class Watch:
@@ -29,16 +31,25 @@ class Watch:
         self._in_force = self._seen = self._tried = self._stamps()
         self.kinds = list(self._in_force)
         self.failing: set[str] = set()
+        self._retry_at = 0.0
 
     async def poll(self, metrics: Metrics) -> None:
         before, self._seen = self._seen, await asyncio.to_thread(self._stamps)
         stamps = self._seen
-        if stamps != before or stamps == self._tried:  # still being written, or nothing new
+        is_due = self.failing and time.monotonic() >= self._retry_at
+        if stamps != before or (stamps == self._tried and not is_due):  # being written, or not new
             return
         changed = {kind for kind in stamps if stamps[kind] != self._in_force[kind]}
-        self._tried, self.failing = stamps, set()
-        if not changed:  # a refused update was taken back
-            return
+        new = {kind for kind in changed if stamps[kind] != self._tried.get(kind)}
+        self._tried = stamps
+        self.failing &= changed  # a refused update may have been taken back
+        if changed:
+            await self._take_up(changed, stamps, metrics)
+        if new and new < self.failing:  # an older, refused update must not hold this one back
+            await self._take_up(new, stamps, metrics)
+        self._retry_at = time.monotonic() + RETRY_SECONDS
+
+    async def _take_up(self, changed: set[str], stamps: dict[str, Stamp], metrics: Metrics) -> None:
         try:
             commit = await asyncio.to_thread(self._load, changed)
             if await asyncio.to_thread(self._stamps) != stamps:
@@ -46,15 +57,16 @@ class Watch:
                 return
             commit()
         except Exception as error:
-            self.failing = changed
+            self.failing |= changed
             is_clear = isinstance(error, GlyphgateError | OSError)
             fields = {"kinds": sorted(changed), "cause": str(error)}
             log.error("reload refused", extra=fields, exc_info=not is_clear)
         else:
-            self._in_force = stamps
+            self.failing -= changed
+            self._in_force = self._in_force | {kind: stamps[kind] for kind in changed}
             log.info("reloaded", extra={"kinds": sorted(changed)})
         for kind in changed:
-            metrics.reloads.labels(kind, "failed" if self.failing else "ok").inc()
+            metrics.reloads.labels(kind, "failed" if kind in self.failing else "ok").inc()
 
     def _stamps(self) -> dict[str, Stamp]:
         return {kind: list(map(_stamp, paths)) for kind, paths in self._files().items()}
