@@ -28,7 +28,8 @@ def test_json_has_the_fields_of_the_api_in_input_order(run):
     result = run("classify", GOOD, BAD, "--json")
     assert result.code == 0
     assert [answer["label"] for answer in result.answers] == ["positive", "negative"]
-    assert set(result.answers[0]) == set(pb.Prediction.DESCRIPTOR.fields_by_name)
+    assert set(result.answers[0]) == {"place", *pb.Prediction.DESCRIPTOR.fields_by_name}
+    assert [answer["place"] for answer in result.answers] == ["text 1", "text 2"]
     assert result.answers[0]["source"] == "SOURCE_MODEL"
 
 

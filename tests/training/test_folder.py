@@ -24,7 +24,7 @@ def files_of(folder):
 def test_a_finished_model_stands_until_the_next_run_finishes(tmp_path, capsys):
     first = make_trainer(tmp_path).run()
     before = files_of(tmp_path)
-    assert set(before) == {"best.safetensors", "lexicon.tsv", "held-out.jsonl"}
+    assert set(before) == {"best.safetensors", "lexicon.tsv", "held-out.jsonl", "trained-on.txt"}
     other = Corpus(TOPICS.train, TOPICS.dev[:9])
     interrupt(make_trainer(tmp_path, other, epochs=2), at=14)
     assert "replaced only if this run finishes" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -8,7 +9,7 @@ from typer.testing import CliRunner
 from glyphgate.classifier import Classifier
 from glyphgate.cli.main import app
 from glyphgate.errors import SettingsError
-from glyphgate.text.files import Example
+from glyphgate.text.files import Example, read_examples
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.training.corpus import write_examples
 from tests.support.models import topic_rows
@@ -40,6 +41,13 @@ def test_fifty_rows_train_and_export_by_the_printed_command_and_promise_nothing(
     assert "no promise" in invoke(*arguments).lower()
     with Classifier.open(tmp_path / "my run" / "bundle") as classifier:
         assert classifier.classify("米饭面条饺子汤菜").label == "food"
+
+
+def test_export_warns_of_dev_rows_that_were_trained_on():
+    invoke("train", "rows.jsonl", "--out", "run", "--epochs", "1", *QUICK)
+    held = len(read_examples([Path("run/held-out.jsonl")]))
+    result = CliRunner().invoke(app, ["export", "run", "--dev", "rows.jsonl", "--out", "bundle"])
+    assert f"trained on {50 - held} of the 50 dev rows" in result.stderr
 
 
 def test_a_run_that_is_killed_ends_as_if_it_had_not_been(tmp_path):

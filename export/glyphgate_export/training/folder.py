@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from glyphgate.bundle import LEXICON_FILE, MANIFEST_FILE
 from glyphgate.errors import TrainingError
 from glyphgate_export.checkpoint import BEST_FILE
+from glyphgate_export.fingerprints import FINGERPRINTS_FILE
 
 HELD_OUT_FILE = "held-out.jsonl"
 
@@ -48,7 +49,7 @@ class RunFolder:
     def publish(self) -> None:
         """Copies before it deletes, so a kill in between leaves a run that can be finished."""
         draft = self.unfinished / "publishing"
-        for name in (HELD_OUT_FILE, LEXICON_FILE, BEST_FILE):
+        for name in (HELD_OUT_FILE, FINGERPRINTS_FILE, LEXICON_FILE, BEST_FILE):
             shutil.copyfile(self.unfinished / name, draft)
             draft.replace(self.path / name)
         self.resume_file.unlink(missing_ok=True)

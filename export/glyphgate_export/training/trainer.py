@@ -11,6 +11,7 @@ from glyphgate.bundle import LEXICON_FILE
 from glyphgate.errors import TrainingError
 from glyphgate_export.calibration.lexicon import write_lexicon
 from glyphgate_export.checkpoint import Checkpoint
+from glyphgate_export.fingerprints import write_fingerprints
 from glyphgate_export.training.augment import HomophoneAugmenter
 from glyphgate_export.training.corpus import Corpus, write_examples
 from glyphgate_export.training.dataset import Batch, Dataset
@@ -202,6 +203,7 @@ class Trainer:
         self.display.say("Learning the lexicon")
         write_lexicon(self.corpus.train, self.model.labels, self.folder.unfinished / LEXICON_FILE)
         write_examples(self.folder.unfinished / HELD_OUT_FILE, self.corpus.dev)
+        write_fingerprints(self.folder.unfinished, self.corpus.train)
 
     def _salvage(self) -> str:
         self._resume.remove()  # the same command would only fail again, and another must not wait

@@ -41,7 +41,9 @@ def from_server(
         except ClientError as error:
             cause = visible(str(error))
             if error.code is grpc.StatusCode.UNAVAILABLE:
-                cause = f"no answer; check that it runs, and whether it needs --tls ({cause})"
+                cause = f"no answer; check that it runs, {_tls_advice(tls)} ({cause})"
+            elif error.code is grpc.StatusCode.UNAUTHENTICATED:
+                cause = "it needs a valid key, as --api-key or GLYPHGATE_API_KEY"
             raise GlyphgateError(f"{server}: {cause}") from error
         return [
             _failure(found.code, found) if isinstance(found, ClientError) else found
@@ -54,6 +56,15 @@ def from_server(
         raise SettingsError(f"{server}: {error}") from error
     with client:
         yield ask
+
+
+def _tls_advice(tls: Tls | None) -> str:
+    if tls is None:
+        return "and whether it needs --tls"
+    return (
+        "that it uses TLS with a certificate for this host name, and whether it needs --tls-ca, "
+        "or --tls-cert and --tls-key"
+    )
 
 
 def answer_rows(rows: Sequence[Row], ask: Ask) -> list[Answer]:

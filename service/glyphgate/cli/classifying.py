@@ -51,7 +51,7 @@ class Job:
                     if sheet:
                         sheet.add(row, answer)
                     if as_json:
-                        print_json(answer_fields(answer))
+                        print_json({"place": row.place, **answer_fields(answer)})
                     elif prints and not isinstance(answer, Failure):
                         self._screen.print(answer_line(answer, row.text), soft_wrap=True)
                 bar.advance(task, len(rows))

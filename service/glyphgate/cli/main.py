@@ -63,7 +63,10 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name not in _EXPORT_EXTRA:
             raise
-        sys.exit(f'error: this command needs {error.name}; in a clone, run pip install ".[export]"')
+        sys.exit(
+            f"error: this command needs {error.name}; in a clone, run make dev, or "
+            'pip install ".[export]" in this environment'
+        )
     except OSError as error:
         sys.exit(
             f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"

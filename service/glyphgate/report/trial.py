@@ -79,6 +79,6 @@ def _require_known(rows: Sequence[Row], labels: dict[str, int]) -> None:
         known = excerpt(", ".join(labels), 300)
         raise DataError(
             f'{strange[0].place}: the label "{excerpt(strange[0].label)}" is not one of the '
-            f"model's: {known} (rows with such a label: {len(strange):,}); rename the labels, or "
-            "choose another column with --label-column"
+            f"model's: {known} (rows with such a label: {len(strange):,}); check --model, rename "
+            "the labels, or choose another column with --label-column"
         )
