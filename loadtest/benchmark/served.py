@@ -5,11 +5,13 @@ from contextlib import contextmanager
 
 from glyphgate.bundle import read_manifest
 from glyphgate_client.v1 import classifier_pb2 as api
-from loadtest.benchmark.results import FULL_DEPTH, GLYPHGATE, Results
+from loadtest.benchmark.results import FULL_DEPTH, GLYPHGATE, Results, Row
 from loadtest.benchmark.target import Target
 from loadtest.benchmark.workload import CALLERS, Workload
-from loadtest.calls import CLASSIFY, classify_request
-from loadtest.processes import SERVE, Metrics, Server, glyphgate_server
+from loadtest.calls import BATCH_CLASSIFY, CLASSIFY, batch_request, classify_request, closed_loop
+from loadtest.processes import SERVE, LoadTestError, Metrics, Server, glyphgate_server
+
+BATCH_TEXTS, BATCH_CALLERS = 250, 4
 
 
 @contextmanager
@@ -24,6 +26,20 @@ def serving(
         )
         target.warm_up(workload)
         yield server, target
+
+
+def measure_batches(workload: Workload, server: Server, name: str) -> Row:
+    texts = workload.texts()
+    size = min(BATCH_TEXTS, len(texts))
+    batches = [batch_request(texts[at : at + size]) for at in range(0, len(texts) - size + 1, size)]
+    runs = [
+        closed_loop(server.address, BATCH_CLASSIFY, batches, BATCH_CALLERS, workload.seconds)
+        for _ in range(workload.repeats)
+    ]
+    answers = map(api.BatchClassifyResponse.FromString, runs[-1].responses.values())
+    if any(result.HasField("error") for answer in answers for result in answer.results):
+        raise LoadTestError("a text of a batch got an error, which is no measure of an answer")
+    return Row.of(name, f"{size} texts a call", BATCH_CALLERS, runs, size)
 
 
 def measure(workload: Workload, results: Results) -> None:
@@ -47,6 +63,7 @@ def _measure_server(
             _note_footprint(results, server)
             _note_idle_wait(results, readings[1] - readings[0])
             _note_batches(results, workload, readings[-1] - readings[-2])
+        results.add(measure_batches(workload, server, f"{name}, batch calls"))
     predictions = [api.ClassifyResponse.FromString(answer).prediction for answer in answers]
     _note_promise(results, workload, name, predictions)
     return predictions
