@@ -47,7 +47,7 @@ def test_a_long_text_shows_the_window_that_decided(run):
     text = TEXT * 60 + "质量太差了，非常失望。" * 47
     result = run("explain", text, "--aggregation", "any:negative", "--html", "a.html")
     shown = result.out.split("What mattered")[1].split("Matches")[0]
-    assert "…" in shown and "质量太差了" in shown and TEXT not in shown
+    assert "…" in shown and shown.count("质量太差了") > 2 * shown.count(TEXT)
     assert "This is window 4 of 4" in Path("a.html").read_text(encoding="utf-8")
 
 

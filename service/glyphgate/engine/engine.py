@@ -18,7 +18,7 @@ from glyphgate.settings import Settings
 from glyphgate.text.vocabulary import UNKNOWN, pad_batch
 
 COSTS = {
-    "cpu": Costs(efficient_tokens=1024, overhead_tokens=20),
+    "cpu": Costs(efficient_tokens=1024, overhead_tokens=12),
     "cuda": Costs(efficient_tokens=65_536, overhead_tokens=2048),
 }
 MAX_BATCH_SIZE = {"cpu": 48, "cuda": 512}
