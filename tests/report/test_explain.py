@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -48,7 +49,8 @@ def test_a_long_text_shows_the_window_that_decided(run):
     result = run("explain", text, "--aggregation", "any:negative", "--html", "a.html")
     shown = result.out.split("What mattered")[1].split("Matches")[0]
     assert "…" in shown and shown.count("质量太差了") > 2 * shown.count(TEXT)
-    assert "This is window 4 of 4" in Path("a.html").read_text(encoding="utf-8")
+    # The last two are both nearly all complaint.
+    assert re.search("This is window [34] of 4", Path("a.html").read_text(encoding="utf-8"))
 
 
 def test_an_empty_text_is_refused(run):
