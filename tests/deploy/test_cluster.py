@@ -74,6 +74,13 @@ class Release:
     def images(self):
         return {pod["spec"]["containers"][0]["image"] for pod in self.read("pods")["items"]}
 
+    def revisions(self):
+        images = {}
+        for found in self.read("replicasets", "apis/apps/v1")["items"]:
+            revision = found["metadata"]["annotations"]["deployment.kubernetes.io/revision"]
+            images[revision] = found["spec"]["template"]["spec"]["containers"][0]["image"]
+        return images
+
     def admit(self, pod):
         metadata = pod["metadata"] | {"namespace": self._name}
         return self._cluster.call(f"/api/v1/{self._path}/pods", pod | {"metadata": metadata})
@@ -95,7 +102,8 @@ def test_the_chart_installs_upgrades_and_rolls_back_with_its_pods_admitted(relea
 
     release.roll_back()
     assert release.template() == first
-    eventually(lambda: release.images() == {first["spec"]["containers"][0]["image"]})
+    # The other Pods stay: with no node, none becomes ready to take their place.
+    eventually(lambda: release.revisions().get("3") == first["spec"]["containers"][0]["image"])
     assert release.admit(render(FORMS[form])["Pod-test"])["status"]["phase"] == "Pending"
 
 
