@@ -24,7 +24,7 @@ test: dev ## Run the tests that need only Python
 	$(PYTEST) -q -n auto --maxprocesses 4 -m "not tools and not slow" $(ARGS)
 
 test-tools: dev ## Run those that need helm, Prometheus, grpcurl and others; see .ci/run
-	$(PYTEST) -q -n 2 --dist loadfile -m "tools and not slow" $(ARGS)
+	$(PYTEST) -q -n 2 --dist worksteal -m "tools and not slow" $(ARGS)
 
 test-slow: dev ## Run those that take minutes, such as building the images
 	$(PYTEST) -q -m slow $(ARGS)
