@@ -9,6 +9,7 @@ import grpc
 from glyphgate_client import wire
 from glyphgate_client.batching import Batch
 from glyphgate_client.connection import Connection
+from glyphgate_client.duplex import Duplex
 from glyphgate_client.errors import typed_errors
 from glyphgate_client.results import Explanation, Model, Prediction
 from glyphgate_client.streaming import Stream
@@ -134,10 +135,10 @@ class AsyncClient(Connection):
             if isinstance(texts, AsyncIterable)
             else stream.requests(texts)
         )
-        call = self._stub.StreamClassify(requests, timeout=timeout, metadata=self._metadata())
+        call = self._stub.StreamClassify(timeout=timeout, metadata=self._metadata())
         try:
             with typed_errors():
-                async for response in call:
+                async for response in Duplex(call, requests):
                     yield stream.answer(response)
         finally:
             call.cancel()

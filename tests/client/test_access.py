@@ -44,8 +44,9 @@ def test_missing_or_wrong_key_is_unauthenticated(guarded, connect, key):
     client = connect(address, tls=tls, api_key=key)
     with pytest.raises(Unauthenticated):
         client.classify_many(["好吃"])
-    with pytest.raises(Unauthenticated):
-        list(client.stream(["好吃"]))
+    for count in range(1, 21):  # the writes race the refusal
+        with pytest.raises(Unauthenticated):
+            list(client.stream(["好吃"] * count))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """What the clients do about faults that a real server cannot be made to show on cue."""
 
+import asyncio
+import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from glyphgate_client import DeadlineExceeded, InvalidInput, Overloaded, Source, Unavailable
+from glyphgate_client import (
+    AsyncClient,
+    DeadlineExceeded,
+    InvalidInput,
+    Overloaded,
+    Source,
+    Unavailable,
+)
 from glyphgate_client.batching import PART_BYTES, PART_TEXTS
 from glyphgate_client.v1 import classifier_pb2 as pb
 from glyphgate_client.v1 import classifier_pb2_grpc as rpc
@@ -154,6 +163,54 @@ def test_broken_stream_raises_after_the_answers_that_came(script, connect):
     assert next(answers)[1].label == "甲"
     with pytest.raises(Unavailable):
         next(answers)
+
+
+@pytest.mark.parametrize("text", ["好", "好" * 20_000], ids=["writing", "blocked"])
+@pytest.mark.parametrize(
+    ("fault", "timeout", "error", "message"),
+    [
+        (down, None, Unavailable, "the device failed"),
+        (full(5), None, Overloaded, "the queue is full"),
+        (hang, 0.02, DeadlineExceeded, "Deadline"),
+    ],
+    ids=["down", "full", "late"],
+)
+def test_stream_that_ends_during_a_write_raises_the_true_cause(
+    script, connect, text, fault, timeout, error, message
+):
+    client = connect(script.target)
+    for _ in range(10):  # the write races the status
+        script.faults = [fault] * 10
+        with pytest.raises(error, match=message):
+            list(client.stream(itertools.repeat(text), timeout=timeout))
+
+
+async def test_broken_async_stream_stops_waiting_for_its_source(script):
+    released = asyncio.Event()
+
+    async def texts():
+        try:
+            yield "甲"
+            await asyncio.Event().wait()
+        finally:
+            released.set()
+
+    script.faults = [down]
+    async with AsyncClient(script.target) as client:
+        with pytest.raises(Unavailable):
+            [answer async for answer in client.stream(texts())]
+        await asyncio.wait_for(released.wait(), 20)
+
+
+async def test_cancelled_source_cancels_its_async_stream(script):
+    async def texts():
+        yield "甲"
+        raise asyncio.CancelledError
+
+    script.faults = [hang]
+    async with AsyncClient(script.target) as client:
+        with pytest.raises(asyncio.CancelledError):
+            [answer async for answer in client.stream(texts(), timeout=20)]
 
 
 def test_leaving_a_stream_early_cancels_it(script, connect):
