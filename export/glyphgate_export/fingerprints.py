@@ -1,9 +1,10 @@
 """Hashes of the training texts, by which `export` knows dev rows that the model has seen."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from pathlib import Path
 
+from glyphgate.errors import BundleError
 from glyphgate.text.files import Example
 from glyphgate.text.normalize import normalize
 
@@ -11,16 +12,31 @@ FINGERPRINTS_FILE = "trained-on.txt"
 _HEADER = "glyphgate fingerprints 1"
 
 
+def fingerprints(rows: Iterable[Example]) -> set[str]:
+    return set(map(_fingerprint, rows))
+
+
+def count_seen(known: Set[str], rows: Iterable[Example]) -> int:
+    return sum(_fingerprint(row) in known for row in rows)
+
+
 def write_fingerprints(folder: Path, rows: Iterable[Example]) -> None:
-    lines = [_HEADER, *sorted(set(map(_fingerprint, rows)))]
+    lines = [_HEADER, *sorted(fingerprints(rows))]
     (folder / FINGERPRINTS_FILE).write_text("\n".join(lines) + "\n", encoding="ascii")
 
 
-def count_seen(folder: Path, rows: Iterable[Example]) -> int:
-    """0 where the source keeps no fingerprints, as a bundle does not."""
+def read_fingerprints(folder: Path) -> set[str]:
+    """Empty where the source keeps none, as a bundle does not."""
     path = folder / FINGERPRINTS_FILE
-    known = set(path.read_bytes().split()) if path.is_file() else set()
-    return sum(_fingerprint(row).encode() in known for row in rows)
+    if not path.is_file():
+        return set()
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    if lines[:1] != [_HEADER]:
+        raise BundleError(
+            f"{path} is damaged or from a later release; upgrade glyphgate, or delete the file "
+            "to export without the check for dev rows that were trained on"
+        )
+    return set(lines[1:])
 
 
 def _fingerprint(row: Example) -> str:

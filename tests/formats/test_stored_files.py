@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 from glyphgate.classifier import Classifier
+from glyphgate.errors import BundleError
 from glyphgate.settings import Settings
+from glyphgate.text.files import Example
+from glyphgate_export.fingerprints import FINGERPRINTS_FILE, count_seen, read_fingerprints
 from tests.support.models import topic_rows
 
 VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
@@ -36,3 +39,18 @@ def test_a_checkpoint_or_bundle_exports_again_to_the_same_model(stored, source, 
     checkpoint = load_source(stored / source)
     export_bundle(checkpoint, topic_rows(60, seed=1), tmp_path / "new", ExportOptions("topics"))
     check(stored, tmp_path / "new", "bundle", ["scores"])
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_training_folder_still_knows_its_rows(stored, line_end, tmp_path):
+    text = (stored / "run" / FINGERPRINTS_FILE).read_text()
+    (tmp_path / FINGERPRINTS_FILE).write_text(text, newline=line_end)
+    rows = [Example(text, "food") for text in ("米饭面条", "饺子")]
+    assert count_seen(read_fingerprints(tmp_path), rows) == 1
+
+
+def test_fingerprints_from_a_later_release_are_refused(stored, tmp_path):
+    _, rest = (stored / "run" / FINGERPRINTS_FILE).read_text().split("\n", 1)
+    (tmp_path / FINGERPRINTS_FILE).write_text(f"glyphgate fingerprints 999\n{rest}")
+    with pytest.raises(BundleError, match="later release"):
+        read_fingerprints(tmp_path)

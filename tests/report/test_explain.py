@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -45,12 +44,11 @@ def test_colour_lands_on_the_right_characters_around_emoji_and_dropped_ones(clas
 
 
 def test_a_long_text_shows_the_window_that_decided(run):
-    text = TEXT * 60 + "质量太差了，非常失望。" * 47
+    text = TEXT * 86 + "质量太差了，非常失望。" * 33  # only the last window holds the complaint
     result = run("explain", text, "--aggregation", "any:negative", "--html", "a.html")
     shown = result.out.split("What mattered")[1].split("Matches")[0]
     assert "…" in shown and shown.count("质量太差了") > 2 * shown.count(TEXT)
-    # The last two are both nearly all complaint.
-    assert re.search("This is window [34] of 4", Path("a.html").read_text(encoding="utf-8"))
+    assert "This is window 4 of 4" in Path("a.html").read_text(encoding="utf-8")
 
 
 def test_an_empty_text_is_refused(run):

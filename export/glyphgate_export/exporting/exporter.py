@@ -19,7 +19,7 @@ from glyphgate.engine.onnx_backend import OnnxBackend
 from glyphgate.errors import DataError
 from glyphgate.gate.lexicon import Lexicon
 from glyphgate.gate.lexicon_file import format_entries
-from glyphgate.gate.parameters import GateParameters
+from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR, GateParameters
 from glyphgate.gate.reading import Reading
 from glyphgate.gate.rules import RuleSet
 from glyphgate.manifest import Manifest, Probe, Stage, Windows
@@ -47,7 +47,7 @@ _EARLY, _FULL = Settings(device="cpu"), Settings(device="cpu", early_exit=False)
 @dataclass(frozen=True)
 class ExportOptions:
     name: str
-    target_error: float = 0.03
+    target_error: float = DEFAULT_TARGET_ERROR
     aggregation: str = "mean"
     lexicon: Path | None = None
     rules: Path | None = None

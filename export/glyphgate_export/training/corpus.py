@@ -12,6 +12,7 @@ from glyphgate.text.display import excerpt
 from glyphgate.text.files import Example
 from glyphgate.text.normalize import normalize
 from glyphgate.text.output import replacing
+from glyphgate_export.fingerprints import count_seen, fingerprints
 
 FEW_LABELS = 20
 
@@ -55,8 +56,7 @@ class Corpus:
 
     def count_leaked(self) -> int:
         """How many dev rows are also trained on."""
-        trained = {normalize(row.text) for row in self.train}
-        return sum(normalize(row.text) in trained for row in self.dev)
+        return count_seen(fingerprints(self.train), self.dev)
 
 
 def check_known(rows: Sequence[Example], labels: Sequence[str], problem: str) -> None:

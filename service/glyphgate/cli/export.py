@@ -58,7 +58,7 @@ def export(
     from glyphgate.text.files import FileOptions, read_examples
     from glyphgate_export.exporting import sources
     from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
-    from glyphgate_export.fingerprints import count_seen
+    from glyphgate_export.fingerprints import count_seen, read_fingerprints
 
     if vocabulary and labels:
         names = [label.strip() for label in labels.split(",")]
@@ -85,7 +85,7 @@ def export(
     if not options.lexicon:
         _report("no lexicon, so the gate has less to go on; `glyphgate lexicon` learns one")
     rows = read_examples([dev], FileOptions(text_column, label_column, encoding))
-    if seen := count_seen(source, rows):
+    if seen := count_seen(read_fingerprints(source), rows):
         _report(
             f"warning: the model was trained on {seen:,} of the {len(rows):,} dev rows, so the "
             "promise will be too good; give --dev rows that it has not seen"

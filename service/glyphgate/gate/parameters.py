@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
+DEFAULT_TARGET_ERROR = 0.03
+
 
 class _Fitted(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -32,7 +34,7 @@ class GateParameters(_Fitted):
 
     threshold: float = Field(default=0.8, ge=0, le=1)
     promise: str = "This gate was not calibrated, and makes no promise."
-    target_error: float = Field(default=0.03, gt=0, lt=1)
+    target_error: float = Field(default=DEFAULT_TARGET_ERROR, gt=0, lt=1)
     """What export was asked for."""
     promised_error: float | None = Field(default=None, ge=0, le=1)
     """The bound on the error among accepted answers; None where the dev data supported none."""
