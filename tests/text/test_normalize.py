@@ -21,6 +21,11 @@ def test_normalization_is_as_documented(text, expected):
     assert normalize(text) == expected
 
 
+def test_phrases_and_texts_are_normalized_alike_at_every_code_point():
+    everything = "".join(map(chr, range(0x110000)))
+    assert normalize(everything) == NormalizedText(everything).text
+
+
 @given(TEXTS)
 def test_normalizing_twice_changes_nothing(text):
     assert normalize(normalize(text)) == normalize(text)

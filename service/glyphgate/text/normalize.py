@@ -48,6 +48,7 @@ def _build_table() -> NDArray[np.uint32]:
 
 
 _TABLE = _build_table()
+_LOOKUP = _TABLE.data
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -86,4 +87,5 @@ class NormalizedText:
 
 
 def normalize(text: str) -> str:
-    return NormalizedText(text).text
+    """The text alone. On a phrase this is far quicker than NumPy, and a lexicon has many."""
+    return text.translate(_LOOKUP).replace("\0", "")
