@@ -44,10 +44,11 @@ def test_colour_lands_on_the_right_characters_around_emoji_and_dropped_ones(clas
 
 
 def test_a_long_text_shows_the_window_that_decided(run):
-    text = TEXT * 86 + "质量太差了，非常失望。" * 33  # only the last window holds the complaint
+    # The other praise fills the overlap, so the last window holds all the complaint and no TEXT.
+    text = TEXT * 76 + "早餐丰富，交通方便。" * 15 + "质量太差了，非常失望。" * 33
     result = run("explain", text, "--aggregation", "any:negative", "--html", "a.html")
     shown = result.out.split("What mattered")[1].split("Matches")[0]
-    assert "…" in shown and shown.count("质量太差了") > 2 * shown.count(TEXT)
+    assert "…" in shown and "质量太差了" in shown and TEXT not in shown
     assert "This is window 4 of 4" in Path("a.html").read_text(encoding="utf-8")
 
 
