@@ -1,14 +1,17 @@
 """Calls on an event loop: shared batches, parts and the cache, before the real example model."""
 
 import asyncio
+import gc
+import math
 import random
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
 
-from glyphgate import batcher
+from glyphgate import crowd, flush_timer
 from glyphgate.answers import Answers
 from glyphgate.batcher import Batcher, Observer, Wishes
 from glyphgate.engine.engine import Device, Engine
@@ -76,24 +79,45 @@ async def test_calls_that_arrive_together_are_judged_as_one_batch(start):
 
 
 async def test_after_a_crowd_calls_that_come_one_by_one_share_a_batch(start, monkeypatch):
-    monkeypatch.setattr(batcher, "TICK_SECONDS", 0.05)
-    monkeypatch.setattr(batcher, "BUSY_SHARE", -1)  # a loop that is never idle
+    monkeypatch.setattr(flush_timer, "MOST_TICKS", 10**9)
+    monkeypatch.setattr(flush_timer, "BUSY_SHARE", -1)  # a loop that is never idle
     rig, calls = start(0), []
-    await asyncio.gather(*(rig.ask("很好") for _ in range(batcher.CROWD)))
+    await asyncio.gather(*(rig.ask("很好") for _ in range(crowd.CROWD)))
     for _ in range(5):
         calls.append(rig.ask("很差"))
-        await asyncio.sleep(0.015)
+        await asyncio.sleep(0.005)
+    monkeypatch.setattr(flush_timer, "BUSY_SHARE", math.inf)  # and now it is
     await asyncio.gather(*calls)
     assert rig.seen[1:] == [[0, 1, 2, 3, 4]]
 
 
 async def test_once_the_crowd_has_gone_a_call_waits_for_no_company(start, monkeypatch):
     rig = start(0)
-    await asyncio.gather(*(rig.ask("很好") for _ in range(batcher.CROWD)))
-    await rig.ask("很好")
-    monkeypatch.setattr(batcher, "TICK_SECONDS", 3600)
+    await asyncio.gather(*(rig.ask("很好") for _ in range(crowd.CROWD)))
+    for _ in range(crowd.MEMORY):
+        await rig.ask("很好")
+    monkeypatch.setattr(flush_timer, "TICK_SECONDS", 3600)
     [answer] = await asyncio.wait_for(rig.ask("太差"), 30)
     assert answer.label == "negative"
+
+
+async def test_under_overload_short_calls_wait_for_company_unless_one_is_in_a_hurry(
+    start, monkeypatch
+):
+    monkeypatch.setattr(crowd, "OVERLOAD_SECONDS", 3600)
+    monkeypatch.setattr(crowd, "LONG_WAIT", 0)
+    monkeypatch.setattr(flush_timer, "HOLD_SECONDS", 3600)
+    monkeypatch.setattr(flush_timer, "LEAST_TIME_TO_HOLD", 1000)
+    rig = start(0)
+    late = [rig.ask("很好", by=time.monotonic() - 1) for _ in range(2)]
+    assert set(map(type, await asyncio.gather(*late, return_exceptions=True))) == {Expired}
+    calls = []
+    for by in (None, time.monotonic() + 2000, None, time.monotonic() + 60):
+        assert not rig.seen
+        calls.append(rig.ask("很差", by=by))
+        await asyncio.sleep(0.02)
+    await asyncio.wait_for(asyncio.gather(*calls), 30)
+    assert rig.seen == [[0, 1, 2, 3]]
 
 
 @pytest.mark.parametrize("cache_size", [0, 5, 1000])
@@ -214,3 +238,16 @@ async def test_slow_rules_on_a_document_hold_up_no_other_kind_of_call(start):
     assert not document.done()
     go_on.set()
     await document
+
+
+async def test_a_replaced_batcher_is_freed_without_the_cycle_collector(start):
+    """The server freezes what it loaded first, so a cycle would keep that model for ever."""
+    rig = start(100)
+    for _ in range(2):
+        await asyncio.gather(*(rig.ask(f"很好{n}") for n in range(5)), rig.ask("差" * 5000))
+    gc.freeze()
+    try:
+        pipeline, rig.batcher = weakref.ref(rig.batcher.pipeline), None
+        await until(lambda: pipeline() is None)
+    finally:
+        gc.unfreeze()

@@ -1,13 +1,13 @@
 import random
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from glyphgate.classifier import Classifier
 from glyphgate.engine.onnx_backend import OnnxBackend
 from glyphgate.errors import InvalidInput
 from glyphgate.settings import Settings
+from glyphgate.text.tokenizer import padded
 
 PRAISE, COMPLAINT = (
     "房间很干净，服务也很周到，下次还会再来。",
@@ -41,7 +41,7 @@ def test_a_sure_text_leaves_early_and_an_unsure_one_gets_full_depths_answer(clas
     bundle, whole = classifier.bundle, Settings(device="cpu", early_exit=False)
     stages = [stage.model_copy(update={"threshold": 0.8}) for stage in bundle.manifest.stages]
     strict = replace(bundle, manifest=bundle.manifest.model_copy(update={"stages": stages}))
-    inputs = classifier.reader.prepare([PRAISE, *mixed]).windows.padded(np.arange(201))
+    inputs = padded(classifier.reader.prepare([PRAISE, *mixed]).windows.as_bytes())
     staged = OnnxBackend.open(strict, "cpu", classifier.settings).run(*inputs)
     full = OnnxBackend.open(bundle, "cpu", whole).run(*inputs)
     deep = staged.blocks == 4
@@ -65,3 +65,7 @@ def test_an_explanation_blames_the_words_that_matter(classifier):
     text = "昨天下午收到的东西，太差了"
     weightiest = max(classifier.explain(text).influences, key=lambda span: span.weight)
     assert text[weightiest.start : weightiest.end] in "太差"
+
+
+def test_no_texts_give_no_readings(classifier):
+    assert len(classifier.read([])) == 0 and classifier.classify_many([]) == []

@@ -85,13 +85,14 @@ class Answers:
         if rule := self.decisions.rules.get(row):
             return rule[1]
         passage = self.readings.passages.get(row, ())[:1]
-        return [*passage, *self.decisions.phrases.of_row(row, self.model.task.labels)] or ()
+        text, labels = self.readings.texts.originals[row], self.model.task.labels
+        return [*passage, *self.decisions.phrases.of_row(row, text, labels)] or ()
 
     def quotes(self, row: int) -> Sequence[str]:
         """The texts of `evidence`, for a fraction of its cost."""
         phrases = self.decisions.phrases
         if row in phrases.rows and row not in self.readings.passages:
-            return phrases.quotes[phrases.rows[row]]
+            return phrases.quotes(row, self.readings.texts.originals[row])
         return [span.text for span in self.evidence(row)]
 
     def predictions(self) -> list[Prediction]:

@@ -8,25 +8,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from glyphgate.answers import Answers, Rows
 from glyphgate.cache import WindowCache
+from glyphgate.crowd import Crowd
 from glyphgate.dispatch import Dispatcher, Flight
 from glyphgate.engine.planner import RESERVE
 from glyphgate.engine.runner import SHORT, Outcome, Request, Timing, size_class
-from glyphgate.errors import GlyphgateError
+from glyphgate.errors import Expired, GlyphgateError, Overloaded
 from glyphgate.escalation import Escalator
+from glyphgate.flush_timer import FlushTimer
+from glyphgate.gate.gate import Gate, Survey
 from glyphgate.offload import INLINE_SIZE, compute, helper_for
 from glyphgate.pipeline import Pipeline, Render, T, parts_of, raise_refusal, rendered, size_of
 from glyphgate.prediction import Explanation
 from glyphgate.reader import Passages
 from glyphgate.text.ragged import Indexes, span_sums
 
-CROWD = 3
-"""With this many short calls open at once, the next ones wait for company."""
-TICK_SECONDS, MOST_TICKS, BUSY_SHARE = 0.001, 10, 0.3
-"""They wait for as long as the event loop works for this share of each tick."""
 _NO_DEADLINE = 1e18
 
 
@@ -82,6 +79,7 @@ class _Group:
     task: "asyncio.Task[None] | None" = None
     passages: Passages | None = None
     flight: Flight | None = None
+    survey: Survey | None = None
 
     def add(self, texts: Sequence[str], size: int, wishes: Wishes) -> _Call:
         first, results = len(self.texts), asyncio.get_running_loop().create_future()
@@ -98,18 +96,22 @@ class _Group:
             self.flight.drop(*self.passages.firsts[[call.first, call.end]].tolist())
 
     def take_off(self, passages: Passages) -> Flight:
-        deadlines, calls = None, self.calls
+        calls, firsts, deadlines = self.calls, passages.firsts.tolist(), list[float]()
         if any(call.wishes.deadline is not None for call in calls):
-            bounds = passages.firsts[[0, *(call.end for call in calls)]]
-            each = [_NO_DEADLINE if (at := call.wishes.deadline) is None else at for call in calls]
-            deadlines = np.array(each).repeat(bounds[1:] - bounds[:-1])
+            for call in calls:
+                at = _NO_DEADLINE if call.wishes.deadline is None else call.wishes.deadline
+                deadlines += [at] * (firsts[call.end] - firsts[call.first])
         beginning = 0 if self.is_later_part else len(calls)
-        self.passages = passages
-        self.flight = Flight(Request(passages.windows, self.size_class, deadlines, beginning))
-        for call in calls:
+        request = Request(passages.windows, self.size_class, deadlines or None, beginning)
+        self.passages, self.flight = passages, Flight(request)
+        for call in calls if self.left else ():
             if call.results.cancelled():
-                self.flight.drop(*passages.firsts[[call.first, call.end]].tolist())
+                self.flight.drop(firsts[call.first], firsts[call.end])
         return self.flight
+
+    def survey_with(self, gate: Gate) -> None:
+        if self.flight and self.passages:
+            self.survey = gate.survey(self.passages.texts, self.passages.tokens.unknown)
 
 
 class Batcher:
@@ -128,8 +130,8 @@ class Batcher:
         # A group is let in or refused whole, so it must fit the room that short calls always have.
         self._most = min(INLINE_SIZE, int(pipeline.settings.queue_tokens * RESERVE))
         self._open: dict[tuple[int | None, Render[Any]], _Group] = {}
-        self._timer: asyncio.Handle | None = None
-        self._short_calls_running, self._was_crowded = 0, False
+        self._crowd, self._short_calls_running = Crowd(), 0
+        self._timer = FlushTimer(self._crowd)
 
     async def classify(
         self, texts: Sequence[str], render: Render[T], wishes: Wishes
@@ -138,6 +140,7 @@ class Batcher:
         any_label, size = self.pipeline.reader.any_label(wishes.aggregation), size_of(texts)
         if texts and size_class(size) == SHORT:
             group = self._group_with_room(any_label, render, size)
+            self._timer.call_joined(wishes.deadline, self._flush)
             return await self._results(group, group.add(texts, size, wishes))
         results: list[T | GlyphgateError] = []
         for part in parts_of(texts):
@@ -153,7 +156,7 @@ class Batcher:
 
         def flight(request: Request) -> Flight:
             if deadline is not None:
-                request.deadlines = np.full(len(request.windows), deadline)
+                request.deadlines = [deadline] * len(request.windows)
             return Flight(request)
 
         passages = await compute(helper, pipeline.reader.prepare, [text], any_label)
@@ -173,34 +176,16 @@ class Batcher:
         if group:
             self._flush()
         group = self._open[any_label, render] = _Group(any_label, render)
-        if not self._timer:
-            if self._was_crowded:
-                self._linger(MOST_TICKS)
-            else:  # only the calls that have already arrived join it
-                self._timer = asyncio.get_running_loop().call_soon(self._flush)
         return group
 
-    def _linger(self, ticks: int) -> None:
-        """gRPC hands over one call at a time, so a backlog shows only as a loop that stays busy."""
-        began = time.thread_time()
-
-        def tick() -> None:
-            if ticks > 1 and time.thread_time() - began > BUSY_SHARE * TICK_SECONDS:
-                self._linger(ticks - 1)
-            else:
-                self._flush()
-
-        self._timer = asyncio.get_running_loop().call_later(TICK_SECONDS, tick)
-
     def _flush(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        groups, self._open, self._timer = self._open.values(), {}, None
+        self._timer.cancel()
+        groups, self._open = self._open.values(), {}
         for group in groups:
             if group.left < len(group.calls):
                 self._short_calls_running += len(group.calls)
                 self._start(group).add_done_callback(partial(self._short_group_ended, group))
-        self._was_crowded = self._short_calls_running >= CROWD
+        self._crowd.batch_began(self._short_calls_running)
 
     def _short_group_ended(self, group: _Group, _: object) -> None:
         self._short_calls_running -= len(group.calls)
@@ -221,13 +206,18 @@ class Batcher:
         pipeline, helper = self.pipeline, helper_for(group.texts, group.size)
         passages = await compute(helper, pipeline.reader.prepare, group.texts, group.any_label)
         flight = group.take_off(passages)
+        if not (helper or passages.cuts or self._crowd.is_present):
+            # The loop would only wait for the model, so the gate reads the texts meanwhile.
+            asyncio.get_running_loop().call_soon(group.survey_with, pipeline.gate)
         outcome = await self._dispatcher.run(flight, helper)
         group.flight = None
+        if outcome.errors:
+            self._note_overload(outcome)
         for call in group.calls if group.left else ():
             if call.results.cancelled():  # its rows hold filler, which must not be counted
                 rows = range(call.first, call.end)
                 passages.errors |= dict.fromkeys(rows, GlyphgateError("the caller has left"))
-        answers, results = await compute(helper, self._judge, passages, outcome, group.render)
+        answers, results = await compute(helper, self._judge, group, passages, outcome)
         pending = self._pending(group, answers) if answers and self._escalator else {}
         if answers:
             if flight.lookup and len(flight.lookup.keys) < len(passages.windows):
@@ -249,15 +239,22 @@ class Batcher:
             else:
                 call.results.set_result(own)
 
+    def _note_overload(self, outcome: Outcome) -> None:
+        kinds, now = set(map(type, outcome.errors.values())), time.monotonic()
+        if Overloaded in kinds:
+            self._crowd.work_was_refused(now)
+        elif Expired in kinds:
+            self._crowd.work_expired(now, now - outcome.timing.queued)
+
     def _judge(
-        self, passages: Passages, outcome: Outcome, render: Render[T]
-    ) -> tuple[Answers | None, list[T | GlyphgateError]]:
+        self, group: _Group, passages: Passages, outcome: Outcome
+    ) -> tuple[Answers | None, list[Any]]:
         """The answers, unless every text failed; and each text's own, or its error."""
         readings = self.pipeline.reader.merge(passages, outcome)
         if len(readings.errors) == len(readings):
             return None, [readings.errors[row] for row in range(len(readings))]
-        answers = self.pipeline.judge(readings)
-        return answers, rendered(answers, render)
+        answers = self.pipeline.judge(readings, group.survey)
+        return answers, rendered(answers, group.render)
 
     def _pending(self, group: _Group, answers: Answers) -> dict[int, Indexes]:
         """By the first row of each call, its rows for the expert."""

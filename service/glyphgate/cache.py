@@ -4,9 +4,9 @@ It stands before the queue and not behind the gate, so a repeated text is still 
 and observed like any other.
 """
 
+import math
 import threading
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 from cachetools import LRUCache
@@ -50,9 +50,7 @@ class WindowCache:
         self._lock = threading.Lock()
 
     def look_up(self, request: Request) -> Lookup:
-        ids = request.windows.values
-        whole, bounds = ids.tobytes(), (request.windows.starts * ids.itemsize).tolist()
-        keys = [whole[start:end] for start, end in pairwise(bounds)]
+        keys = request.windows.as_bytes()
         with self._lock:
             found = list(map(self._rows.get, keys))
         places: dict[bytes, int] = {}
@@ -95,6 +93,8 @@ def _distinct(request: Request, sources: Indexes, count: int) -> Request:
     windows, deadlines = np.zeros(count, np.intp), None
     windows[sources[missing]] = missing
     if request.deadlines is not None:
-        deadlines = np.full(count, -np.inf)
-        np.maximum.at(deadlines, sources[missing], request.deadlines[missing])
+        deadlines = [-math.inf] * count
+        for source, deadline in zip(sources.tolist(), request.deadlines, strict=True):
+            if source >= 0:
+                deadlines[source] = max(deadlines[source], deadline)
     return replace(request, windows=request.windows.take(windows), deadlines=deadlines)

@@ -72,10 +72,11 @@ class Dispatcher:
         count, whole, outputs = len(request.windows), Outcome(None), []
         slices = np.diff(request.windows.starts[:-1] // _SLICE_TOKENS).nonzero()[0] + 1
         for rows in np.split(np.arange(count), slices):
+            own, deadlines = slice(rows[0], rows[-1] + 1), request.deadlines
             part = replace(
                 request,
                 windows=request.windows.take(rows),
-                deadlines=None if request.deadlines is None else request.deadlines[rows],
+                deadlines=deadlines and deadlines[own],
                 calls=0 if rows[0] else request.calls,
             )
             found = await self._submit(Flight(part), part)
@@ -86,7 +87,7 @@ class Dispatcher:
             if found.output is None:  # it was refused, or the device is lost
                 whole.errors |= dict.fromkeys(range(rows[0], count), found.errors[0])
                 break
-            outputs.append((rows, found.output))
+            outputs.append((rows.tolist(), found.output))
         whole.output = Output.gathered(outputs, count) if outputs else None
         return whole
 

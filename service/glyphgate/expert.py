@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from glyphgate.bundle import Bundle
 from glyphgate.engine.runner import Outcome, Request, Runner, size_class
 from glyphgate.errors import GlyphgateError
@@ -30,7 +28,7 @@ class Expert:
         self, passages: Passages, patience: float, deadline: float | None = None
     ) -> Request:
         windows = passages.windows
-        deadlines = None if deadline is None else np.full(len(windows), deadline)
+        deadlines = None if deadline is None else [deadline] * len(windows)
         return Request(windows, size_class(len(windows.values)), deadlines, patience=patience)
 
     def opinion(

@@ -11,7 +11,7 @@ from glyphgate.engine.backend import Output
 from glyphgate.engine.runner import Outcome, Runner
 from glyphgate.errors import Expired, GlyphgateError, Overloaded, SettingsError, Unavailable
 from glyphgate.expert import Expert
-from glyphgate.gate.gate import STEPS, Gate
+from glyphgate.gate.gate import STEPS, Gate, Survey
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules import RuleSet
 from glyphgate.occlusion import Occlusion
@@ -60,9 +60,9 @@ class Pipeline:
         parameters, threshold = self.bundle.manifest.gate, self.settings.attention_threshold
         return Gate(self.task, parameters, self.bundle.lexicon, rules, mode, threshold)
 
-    def judge(self, readings: Readings) -> Answers:
+    def judge(self, readings: Readings, survey: Survey | None = None) -> Answers:
         """The answers as they stand before any expert."""
-        return Answers(self._identity, readings, self.gate.decide(readings))
+        return Answers(self._identity, readings, self.gate.decide(readings, survey))
 
     def escalating(self, answers: Answers) -> Indexes:
         if not self.expert:
@@ -128,7 +128,9 @@ def rendered(answers: Answers, render: Render[T]) -> list[T | GlyphgateError]:
 
 def size_of(texts: Sequence[str]) -> int:
     """About the tokens that the texts will make, known before they are read."""
-    return len(texts) + sum(length for length in map(len, texts) if length <= MAX_CHARACTERS)
+    if (total := sum(map(len, texts))) > MAX_CHARACTERS:
+        total = sum(length for length in map(len, texts) if length <= MAX_CHARACTERS)
+    return len(texts) + total
 
 
 def parts_of(texts: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,8 +111,8 @@ class Reader:
         whole = self._room if any_label is None else min(self._room, SHORT_TEXT)
         cuts = {
             row: self._cut(texts, tokens, row, any_label)
-            for row in (spans.lengths > whole).nonzero()[0].tolist()
-            if row not in errors
+            for row, (start, end) in enumerate(pairwise(spans.starts.tolist()))
+            if end - start > whole and row not in errors
         }
         if cuts or errors:
             spans, firsts = _parts_of(spans, cuts, list(errors))
@@ -126,15 +127,17 @@ class Reader:
             rows = passages.firsts.searchsorted(failed, side="right") - 1
             for row, window in zip(rows.tolist(), failed, strict=True):
                 errors.setdefault(row, outcome.errors[window])
-        output, firsts = outcome.output or self._filler(), passages.firsts[:-1]
-        probabilities = output.probabilities.take(firsts, axis=0, mode="clip").astype(np.float64)
+        first = output = outcome.output or self._filler()
+        if passages.cuts or errors or not outcome.output:
+            first = output.take(passages.firsts[:-1].clip(max=len(output.blocks) - 1))
+        probabilities = first.probabilities.astype(np.float64)
         readings = Readings(
             texts=passages.texts,
             unknown=passages.tokens.unknown,
             probabilities=probabilities,
             labels=self._task.choose(probabilities),
-            attention=output.attention.take(firsts, mode="clip").astype(np.float64),
-            disagreement=np.zeros(len(firsts)),
+            attention=first.attention.astype(np.float64),
+            disagreement=np.zeros(len(probabilities)),
             focus_starts=starts[:-1].copy(),
             focus_ends=starts[1:].copy(),
             windows={},

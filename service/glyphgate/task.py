@@ -55,7 +55,7 @@ class Task:
 
     def sureness(self, probabilities: Scores) -> Scores:
         """The probability of what `choose` picks."""
-        return np.asarray(probabilities.max(axis=1))
+        return np.asarray(np.maximum.reduce(probabilities, axis=1))
 
     def probability_of(self, probabilities: Scores, chosen: Choices) -> Scores:
         return np.asarray(probabilities[np.arange(len(chosen)), chosen])
@@ -64,7 +64,7 @@ class Task:
         """How far other logits back a choice, against the closest rival."""
         own, rest = (np.arange(len(chosen)), chosen), logits.copy()
         rest[own] = -np.inf
-        return np.asarray(logits[own] - rest.max(axis=1))
+        return np.asarray(logits[own] - np.maximum.reduce(rest, axis=1))
 
     def merge(self, probabilities: Scores, shares: NDArray[np.float64]) -> Scores:
         """One text's probabilities, from its windows' and the share of the text that each adds."""

@@ -133,9 +133,9 @@ def test_a_document_larger_than_the_queue_may_wait_alone():
 
 def test_expired_windows_are_handed_back_and_never_planned():
     queue, late, mixed = Planner(500_000), work([9]), work([9, 9])
-    late.start_by, mixed.start_by = np.array([1.0]), np.array([1.0, 3.0])
+    late.late = mixed.late = lambda now: [0] if now > 1 else []
     queue.add(late)
     queue.add(mixed)
     plan = queue.next_batch(32, 4096, now=2)
-    assert (plan.expired, plan.cohort.works, plan.windows.tolist()) == ([late], [mixed], [1])
+    assert (plan.expired, plan.cohort.works, plan.windows) == ([late], [mixed], [1])
     assert (mixed.expired, queue.tokens) == ([0], 0)

@@ -14,6 +14,7 @@ from glyphgate.errors import ExportError, GlyphgateError
 from glyphgate.fingerprints import fingerprint, write_fingerprints
 from glyphgate.gate.lexicon_file import format_entries
 from glyphgate.text.normalize import LATEST, TextBatch
+from glyphgate.text.tokenizer import padded
 from glyphgate_export.cli.export import export
 from glyphgate_export.exporting.sources import load_source
 from glyphgate_export.training.record import write_record
@@ -54,7 +55,7 @@ def test_each_architecture_gives_transformers_scores_alone_and_in_a_batch(kind, 
             assert model.classify(text).scores == pytest.approx(answer.scores, abs=1e-6)
         tokenizer = model.bundle.tokenizer
     windows = tokenizer.specials.frame(tokenizer.tokenize(TextBatch(TEXTS, LATEST)).ids)
-    ids, lengths = windows.padded(np.arange(len(TEXTS)))
+    ids, lengths = padded(windows.as_bytes())
     plain = onnxruntime.InferenceSession(out / "model.fp32.onnx", None, ["CPUExecutionProvider"])
     [found] = plain.run(None, {"ids": ids, "lengths": lengths})
     np.testing.assert_allclose(

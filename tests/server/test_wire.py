@@ -10,7 +10,9 @@ from glyphgate.task import Task
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.gate.readings import answers, gate, readings, rule
 
-TEXTS = st.tuples(st.text("菜凉了退货虫子a😀\u200b", min_size=1), st.sampled_from([1, 1, 200]))
+TEXTS = st.tuples(
+    st.text("菜凉了退货虫子a😀\u200b", min_size=1), st.sampled_from([1, 1, 200, 17_000])
+)
 ROWS = st.lists(st.tuples(TEXTS, st.sampled_from([0, 0.02, 0.45, 0.55, 1])), min_size=1)
 
 

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 # A reading costs about as much as a small batch, so batches this close together share one.
 FRESH_SECONDS = 0.01
+ROOMY_SHARE, ROOMY_FACTOR = 0.3, 10
+"""A reading under this share is far from any pressure, and lasts this many times as long."""
 # Finding a process's children means reading every process on the machine.
 CHILDREN_SECONDS = 5.0
 
@@ -70,7 +72,8 @@ class MemoryGauge:
     def now(self) -> float | None:
         """A new reading, however fresh the last is."""
         self._share = share = self._measure()
-        self._stale_at = time.monotonic() + self._fresh_seconds
+        factor = ROOMY_FACTOR if share is not None and share < ROOMY_SHARE else 1
+        self._stale_at = time.monotonic() + self._fresh_seconds * factor
         return share
 
     def _measure(self) -> float | None:

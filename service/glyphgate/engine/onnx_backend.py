@@ -54,7 +54,7 @@ class OnnxBackend:
         probabilities, attention = found["probabilities"], found.get("attention_reliability")
         if attention is None:  # a pretrained model has no such score
             attention = np.zeros(len(ids), np.float32)
-        blocks = np.full(len(ids), self._stages[0].block)
+        blocks = np.array([self._stages[0].block] * len(ids))
         rows = np.arange(len(ids))
         for before, stage, session in zip(
             self._stages, self._stages[1:], self._sessions[1:], strict=False
@@ -63,7 +63,7 @@ class OnnxBackend:
                 going = self._task.sureness(found["probabilities"]) < before.threshold
             else:
                 going = np.full(len(rows), before.block < block)
-            if not np.count_nonzero(going):
+            if not any(going.tolist()):
                 break
             rows, lengths = rows[going], lengths[going]
             inputs: Arrays = {"state": found["hidden"][going, : lengths.max()], "lengths": lengths}

@@ -3,18 +3,17 @@
 import math
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
-
-import numpy as np
-from numpy.typing import NDArray
 
 from glyphgate.engine.backend import Backend, Costs, Output
 from glyphgate.engine.runner import SIZE_CLASSES, Request
 from glyphgate.errors import GlyphgateError
-from glyphgate.text.ragged import Indexes, Ragged
+from glyphgate.text.ragged import Indexes
+from glyphgate.text.tokenizer import ID_BYTES
 
 RESERVE = 0.1
 """The share of the queue that longer calls, and other models, leave to each size class."""
@@ -26,14 +25,21 @@ class Work:
 
     def __init__(self, backend: Backend, request: Request) -> None:
         self.backend, self.request = backend, request
-        self.lengths = request.windows.lengths
-        self.wanted = np.ones(len(self.lengths), np.bool_)
-        self.start_by: NDArray[np.float64] | None = None
-        """For each window, the time past which it is not worth starting."""
+        self.windows = request.windows.as_bytes()
+        self.lengths = [len(window) // ID_BYTES for window in self.windows]
+        self.wanted = [True] * len(self.lengths)
         self.expired: list[int] = []
         self.tokens = len(request.windows.values)
         """Of the windows that are still wanted, until it joins a cohort."""
         self.in_cohort = False
+
+    def give_up(self, windows: Iterable[int]) -> None:
+        for window in windows:
+            self.wanted[window] = False
+
+    def late(self, now: float) -> list[int]:
+        """The wanted windows that are no longer worth starting."""
+        return []
 
 
 W = TypeVar("W", bound=Work)
@@ -44,14 +50,15 @@ class Cohort(Generic[W]):
 
     def __init__(self, works: list[W]) -> None:
         self.works = works
-        self.windows = Ragged.joined([work.request.windows for work in works])
+        self.windows = [window for work in works for window in work.windows]
+        self._lengths = [length for work in works for length in work.lengths]
         self.firsts = [0, *accumulate(len(work.lengths) for work in works)]
         self.running = 0
         """Batches that were handed out, and have not come back."""
-        self.outputs: list[tuple[Indexes, Output]] = []
+        self.outputs: list[tuple[list[int], Output]] = []
         self.errors: dict[int, GlyphgateError] = {}
         """By window."""
-        self._line_up((-self.windows.lengths).argsort(kind="stable"))
+        self._line_up(sorted(range(len(self.windows)), key=self._lengths.__getitem__, reverse=True))
 
     @property
     def tokens(self) -> int:
@@ -61,7 +68,7 @@ class Cohort(Generic[W]):
     def is_done(self) -> bool:
         return not self.running and not self.tokens
 
-    def take(self, size_limit: int, token_limit: int, most_padding: int) -> tuple[Indexes, int]:
+    def take(self, size_limit: int, token_limit: int, most_padding: int) -> tuple[list[int], int]:
         """The next batch, and its tokens with the padding."""
         first, totals = self._next, self._totals
         longest = totals[first + 1] - totals[first]
@@ -73,15 +80,15 @@ class Cohort(Generic[W]):
         )
         self._next += size
         self.running += 1
-        return self._waiting[first : self._next], size * longest
+        return sorted(self._waiting[first : self._next]), size * longest
 
     def drop_unwanted(self) -> None:
         self._line_up(self._waiting[self._next :])
 
-    def _line_up(self, windows: Indexes) -> None:
-        wanted = np.concatenate([work.wanted for work in self.works])
-        self._waiting, self._next = windows[wanted[windows]], 0
-        self._totals = [0, *accumulate(self.windows.lengths[self._waiting].tolist())]
+    def _line_up(self, windows: list[int]) -> None:
+        wanted = [flag for work in self.works for flag in work.wanted]
+        self._waiting, self._next = list(filter(wanted.__getitem__, windows)), 0
+        self._totals = [0, *accumulate(map(self._lengths.__getitem__, self._waiting))]
 
 
 @dataclass(eq=False)
@@ -99,7 +106,7 @@ class Plan(Generic[W]):
     expired: list[W] = field(default_factory=list)
     """Work with no window left to run."""
     cohort: Cohort[W] | None = None
-    windows: Indexes | None = None
+    windows: list[int] = field(default_factory=list)
     """The batch, as rows of the cohort's windows."""
 
 
@@ -141,7 +148,7 @@ class Planner(Generic[W]):
     def drop(self, work: W, windows: Indexes | None = None) -> Cohort[W] | None:
         """Gives the work's cohort if this leaves it done."""
         lane = self._lane_of(work)
-        work.wanted[slice(None) if windows is None else windows] = False
+        work.give_up(range(len(work.wanted)) if windows is None else windows.tolist())
         if not work.in_cohort:
             self._recount(lane, work)
         elif (cohort := lane.cohort) and work in cohort.works:
@@ -178,9 +185,9 @@ class Planner(Generic[W]):
             if works and (alone or work.tokens > room):
                 break
             lane.waiting.popleft()
-            if work.tokens and work.start_by is not None and now > work.start_by.min():
-                late = work.wanted & (now > work.start_by)
-                work.expired, work.wanted[late] = late.nonzero()[0].tolist(), False
+            if work.tokens and (late := work.late(now)):
+                work.expired = late
+                work.give_up(late)
                 self._recount(lane, work)
                 expired += [] if work.tokens else [work]
             if work.tokens:
@@ -197,7 +204,7 @@ class Planner(Generic[W]):
         return self._lanes_of(work)[work.request.size_class]
 
     def _recount(self, lane: _Lane[W], work: W) -> None:
-        before, work.tokens = work.tokens, int(work.lengths[work.wanted].sum())
+        before, work.tokens = work.tokens, sum(compress(work.lengths, work.wanted))
         self._count(lane, work.tokens - before)
 
     def _count(self, lane: _Lane[W], tokens: int) -> None:

@@ -5,9 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from glyphgate.engine.backend import Output
 from glyphgate.errors import GlyphgateError
 from glyphgate.text.ragged import Indexes, Ragged
@@ -27,7 +24,7 @@ class Request:
 
     windows: Ragged
     size_class: int = SHORT
-    deadlines: NDArray[np.float64] | None = None
+    deadlines: list[float] | None = None
     """For each window, by `time.monotonic`."""
     calls: int = 1
     """The calls that begin with it. A later part has none, and is never refused for want of room,

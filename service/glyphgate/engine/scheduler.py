@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from glyphgate.errors import (
     Unavailable,
 )
 from glyphgate.text.ragged import Indexes
+from glyphgate.text.tokenizer import padded
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +54,20 @@ class Job(Work):
     ) -> None:
         super().__init__(backend, request)
         self._finish, self.timing = finish, Timing(queued=time.monotonic())
-        if request.deadlines is not None:
-            # An overloaded queue that starts work at the last moment answers every caller just
-            # too late. So work needs time to spare, though never more than half of what it had.
-            budget = np.maximum(request.deadlines - self.timing.queued, 0)
-            spare = budget / 10 + 2 * backend.costs.seconds(self.tokens)
-            self.start_by = self.timing.queued + budget - np.minimum(spare, budget / 2)
+        self._seconds = backend.costs.seconds(self.tokens)
+
+    def late(self, now: float) -> list[int]:
+        deadlines = self.request.deadlines
+        if not deadlines or now <= self._start_by(min(deadlines)):
+            return []
+        wanted = compress(enumerate(deadlines), self.wanted)
+        return [window for window, deadline in wanted if now > self._start_by(deadline)]
+
+    def _start_by(self, deadline: float) -> float:
+        # An overloaded queue that starts work at the last moment answers every caller just too
+        # late. So work needs time to spare, though never more than half of what it had.
+        budget = max(deadline - self.timing.queued, 0)
+        return self.timing.queued + budget - min(budget / 10 + 2 * self._seconds, budget / 2)
 
     def finish(self, output: Output | None, errors: dict[int, GlyphgateError]) -> None:
         if self.expired:
@@ -157,7 +167,7 @@ class Scheduler:
         own = job.backend.costs.seconds(job.tokens) / min(self._thread_count, len(job.lengths))
         deadlines = job.request.deadlines
         # With nothing before it, it is tried: only a run can correct a cost that was set too high.
-        if wait and deadlines is not None and job.timing.queued + wait + own > deadlines.min():
+        if wait and deadlines and job.timing.queued + wait + own > min(deadlines):
             return Expired("the queue is too long for the call's deadline")
         return None
 
@@ -194,7 +204,7 @@ class Scheduler:
                 queue.has_work.notify()
         for job in plan.expired:
             job.finish(None, {})
-        if plan.cohort and plan.windows is not None:
+        if plan.cohort:
             self._run_guarded(queue, plan.cohort, plan.windows)
         return True
 
@@ -202,7 +212,7 @@ class Scheduler:
         if queue is self._foreground:
             self.device.failures_in_a_row = self.device.failures_in_a_row + 1 if has_failed else 0
 
-    def _run_guarded(self, queue: _Queue, cohort: Cohort[Job], windows: Indexes) -> None:
+    def _run_guarded(self, queue: _Queue, cohort: Cohort[Job], windows: list[int]) -> None:
         try:
             self._run(queue, cohort, windows)
         except Exception as error:  # whatever a batch raises, the next one is still served
@@ -210,7 +220,7 @@ class Scheduler:
             # A backend sees token ids alone, so its message holds no caller's text.
             log.exception("a batch failed", extra={"windows": len(windows), "cause": str(error)})
             cause = f"the device failed to run the model ({type(error).__name__})"
-            cohort.errors |= dict.fromkeys(windows.tolist(), InferenceFailed(cause))
+            cohort.errors |= dict.fromkeys(windows, InferenceFailed(cause))
         with self._lock:
             cohort.running -= 1
             queue.running -= 1
@@ -219,10 +229,10 @@ class Scheduler:
             _deliver(cohort)
 
     def _run(
-        self, queue: _Queue, cohort: Cohort[Job], windows: Indexes, alone: bool = False
+        self, queue: _Queue, cohort: Cohort[Job], windows: list[int], alone: bool = False
     ) -> None:
         backend, block = cohort.works[0].backend, cohort.works[0].request.block
-        ids, lengths = cohort.windows.padded(windows)
+        ids, lengths = padded([cohort.windows[window] for window in windows])
         began = time.monotonic()
         try:
             with self.device.occupied(alone):
@@ -239,7 +249,7 @@ class Scheduler:
                 self._run(queue, cohort, windows[:half])
                 self._run(queue, cohort, windows[half:])
             elif alone:
-                cohort.errors[int(windows[0])] = OutOfMemory(str(error))
+                cohort.errors[windows[0]] = OutOfMemory(str(error))
             else:  # threads share the arena, so a window is too large only with none beside it
                 self._run(queue, cohort, windows, alone=True)
             return
@@ -264,15 +274,15 @@ class Scheduler:
         return reading
 
 
-def _keep_finite(cohort: Cohort[Job], windows: Indexes, output: Output) -> bool:
+def _keep_finite(cohort: Cohort[Job], windows: list[int], output: Output) -> bool:
     """Whether any window had a finite output."""
-    if not math.isfinite(output.probabilities.sum() + output.attention.sum()):
+    if not math.isfinite(output.probabilities.sum() + sum(output.attention.tolist())):
         finite = np.isfinite(output.probabilities.sum(axis=1) + output.attention)
         error = InferenceFailed("the model's output for this text is not finite")
-        cohort.errors |= dict.fromkeys(windows[~finite].tolist(), error)
-        windows, output = windows[finite], output.take(finite.nonzero()[0])
+        cohort.errors |= dict.fromkeys(compress(windows, ~finite), error)
+        windows, output = list(compress(windows, finite)), output.take(finite.nonzero()[0])
     cohort.outputs.append((windows, output))
-    return bool(len(windows))
+    return bool(windows)
 
 
 def _deliver(cohort: Cohort[Job]) -> None:

@@ -1,10 +1,11 @@
 """The spans of a text, as it was sent, that rules and the lexicon's phrases matched."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glyphgate.gate.editable import MAX_PHRASE
 from glyphgate.gate.lexicon import Lexicon, Phrases
@@ -15,18 +16,25 @@ from glyphgate.text.ragged import Indexes
 
 MAX_RULE_SPANS = 32
 MAX_PHRASES = 8
+_NONE, _NO_WEIGHTS = np.zeros(0, np.intp), np.zeros(0)
 
 
 @dataclass(slots=True)
 class PhraseEvidence:
     """Columns, with an entry for each phrase. A text's own lie together, the weightiest first."""
 
-    rows: dict[int, slice] = field(default_factory=dict)
-    starts: Sequence[int] = ()
-    ends: Sequence[int] = ()
-    quotes: Sequence[str] = ()
-    labels: Sequence[int] = ()
-    weights: Sequence[float] = ()
+    rows: dict[int, slice]
+    owners: Indexes
+    starts: Indexes
+    ends: Indexes
+    quote_ends: Indexes
+    """Invisible characters can stretch a phrase, so its quote may end sooner."""
+    labels: Indexes
+    weights: NDArray[np.float64]
+
+    @classmethod
+    def none(cls) -> "PhraseEvidence":
+        return cls({}, _NONE, _NONE, _NONE, _NONE, _NONE, _NO_WEIGHTS)
 
     @classmethod
     def of(
@@ -35,27 +43,24 @@ class PhraseEvidence:
         top, texts = lexicon.weightiest(found, rows, MAX_PHRASES), readings.texts
         places = readings.focus_starts[top.rows] + top.starts
         starts, ends = texts.sent_spans(top.rows, places, places + top.lengths)
-        cuts = np.minimum(ends, starts + MAX_PHRASE).tolist()
-        spans, originals = (
-            zip(top.rows.tolist(), starts.tolist(), cuts, strict=True),
-            texts.originals,
-        )
         bounds = [*top.rows.searchsorted(rows).tolist(), len(places)]
-        return cls(
-            dict(zip(rows.tolist(), map(slice, bounds, bounds[1:]), strict=True)),
-            starts.tolist(),
-            ends.tolist(),
-            [originals[row][start:cut] for row, start, cut in spans],
-            top.labels.tolist(),
-            top.weights.tolist(),
-        )
+        own = dict(zip(rows.tolist(), map(slice, bounds, bounds[1:]), strict=True))
+        quote_ends = np.minimum(ends, starts + MAX_PHRASE)
+        return cls(own, top.rows, starts, ends, quote_ends, top.labels, top.weights)
 
-    def of_row(self, row: int, labels: Sequence[str]) -> list[Evidence]:
+    def quotes(self, row: int, text: str) -> list[str]:
+        own = self.rows[row]
+        spans = zip(self.starts[own].tolist(), self.quote_ends[own].tolist(), strict=True)
+        return [text[start:end] for start, end in spans]
+
+    def of_row(self, row: int, text: str, labels: Sequence[str]) -> list[Evidence]:
         if not (own := self.rows.get(row)):
             return []
-        names = [labels[label] for label in self.labels[own]]
-        columns = self.starts[own], self.ends[own], self.quotes[own], names, self.weights[own]
-        return list(map(Evidence, *columns))
+        names = [labels[label] for label in self.labels[own].tolist()]
+        starts, ends, weights = (
+            one[own].tolist() for one in (self.starts, self.ends, self.weights)
+        )
+        return list(map(Evidence, starts, ends, self.quotes(row, text), names, weights))
 
 
 def rule_evidence(text: str, matches: Iterable[Match]) -> list[Evidence]:

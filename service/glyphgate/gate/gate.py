@@ -15,6 +15,7 @@ from glyphgate.gate.scripts import Readability
 from glyphgate.prediction import Evidence, GateStep, ReviewReason, Source
 from glyphgate.settings import GateMode
 from glyphgate.task import Choices, Scores, Task
+from glyphgate.text.normalize import TextBatch
 from glyphgate.text.ragged import Indexes
 
 STEPS = tuple(GateStep)
@@ -23,6 +24,10 @@ SOURCES = (Source.RULE, Source.MODEL, Source.RULE, Source.LEXICON, Source.MODEL,
 """For each step, who chose the label."""
 REASONS = tuple(ReviewReason)
 NO_REVIEW, DOUBTFUL, UNFAMILIAR, UNREADABLE, BY_RULE = range(len(REASONS))
+
+Survey = tuple[Phrases, NDArray[np.bool_]]
+"""What can be known of whole texts before the model has read them: the lexicon's phrases in each,
+and whether it is readable."""
 
 
 @dataclass(slots=True)
@@ -91,8 +96,16 @@ class Gate:
         signs = signals(self.task, readings, found.scores)
         return reliability(signs, self._parameters.coefficients)
 
-    def decide(self, readings: Readings) -> Decisions:
-        found, readable = self._lexicon.find(readings.focused), self.readability.readable(readings)
+    def survey(self, texts: TextBatch, unknown: NDArray[np.bool_]) -> Survey:
+        starts = texts.points.starts
+        readable = self.readability.in_spans(texts, unknown, starts[:-1], starts[1:])
+        return self._lexicon.find(texts.points), readable
+
+    def decide(self, readings: Readings, survey: Survey | None = None) -> Decisions:
+        found, readable = survey or (
+            self._lexicon.find(readings.focused),
+            self.readability.readable(readings),
+        )
         trust = self.reliability(readings, found) * readable
         reasons = self._reasons(readings, found, trust, readable)
         doubtful = reasons != NO_REVIEW
@@ -106,7 +119,7 @@ class Gate:
             doubtful=doubtful,
             reasons=reasons,
             rules={},
-            phrases=PhraseEvidence(),
+            phrases=PhraseEvidence.none(),
             lexicon_scores=found.scores,
         )
         ruled = self._ruled(readings, decisions)
@@ -152,7 +165,7 @@ class Gate:
         text, found = readings.texts.originals[row], self._lexicon.find(readings.focused)
         phrases = PhraseEvidence.of(self._lexicon, found, readings, np.array([row]))
         spans = rule_evidence(text, self._rules.matches(text))
-        return [*spans, *phrases.of_row(row, self.task.labels)]
+        return [*spans, *phrases.of_row(row, text, self.task.labels)]
 
     def _reasons(
         self, readings: Readings, found: Phrases, trust: Scores, readable: NDArray[np.bool_]

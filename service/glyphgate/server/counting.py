@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import numpy as np
-
 from glyphgate import batcher
 from glyphgate.answers import Answers, Rows
 from glyphgate.engine import scheduler
@@ -81,10 +79,10 @@ class CallCounts(Tally, batcher.Observer):
             label = model.task.labels[top] if top >= 0 else ""
             self.add(PREDICTIONS, count, model.name, _SOURCE_NAMES[step], label)
             self.add(ANSWERS, count, model.name, model.version, _REASON_NAMES[reason])
-        self.observe_all(RELIABILITY, decisions.reliability[rows], model.name)
-        self.add(DOUBTFUL, int(np.count_nonzero(decisions.doubtful[rows])), model.name)
+        self.observe_all(RELIABILITY, decisions.reliability[rows].tolist(), model.name)
+        self.add(DOUBTFUL, sum(decisions.doubtful[rows].tolist()), model.name)
         if answers.cached is not None:
-            self.add(CACHE_HITS, int(np.count_nonzero(answers.cached[rows])))
+            self.add(CACHE_HITS, sum(answers.cached[rows].tolist()))
 
 
 class EngineCounts(Tally, scheduler.Observer):

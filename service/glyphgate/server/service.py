@@ -1,6 +1,7 @@
 """`glyphgate.v1.ClassifierService`"""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from glyphgate.batcher import Wishes
 from glyphgate.errors import GlyphgateError
@@ -14,6 +15,8 @@ from glyphgate_client.v1 import classifier_pb2 as pb
 
 DESCRIPTOR = pb.DESCRIPTOR.services_by_name["ClassifierService"]
 _Request = pb.ClassifyRequest | pb.BatchClassifyRequest | pb.StreamClassifyRequest
+_UNARY_FIELD = pb.ClassifyResponse.PREDICTION_FIELD_NUMBER
+_RESULTS_FIELD = pb.BatchClassifyResponse.RESULTS_FIELD_NUMBER
 
 
 def handlers(calls: Calls) -> dict[str, Handler]:
@@ -34,14 +37,20 @@ class _ClassifierService:
 
     async def classify(self, request: pb.ClassifyRequest, deadline: float | None) -> bytes:
         [answer] = await self._answers([request.text], request, deadline)
-        return wire.field(pb.ClassifyResponse.PREDICTION_FIELD_NUMBER, answered(answer))
+        return wire.field(_UNARY_FIELD, answered(answer))
 
     async def batch_classify(
         self, request: pb.BatchClassifyRequest, deadline: float | None
     ) -> bytes:
         answers = await self._answers(request.texts[:], request, deadline)
-        number = pb.BatchClassifyResponse.RESULTS_FIELD_NUMBER
-        return b"".join([wire.field(number, _outcome(pb.Result, answer)) for answer in answers])
+        return b"".join(
+            [
+                _result_head(len(answer)) + answer
+                if isinstance(answer, bytes)
+                else _failed_result(answer)
+                for answer in answers
+            ]
+        )
 
     async def stream_classify(self, context: Context, deadline: float | None) -> None:
         async def answer(raw: bytes) -> bytes:
@@ -52,7 +61,7 @@ class _ClassifierService:
                 [outcome] = await self._answers([request.text], request, deadline)
             except GlyphgateError as error:
                 outcome = error
-            return response.SerializeToString() + _outcome(pb.StreamClassifyResponse, outcome)
+            return response.SerializeToString() + _stream_outcome(outcome)
 
         await answer_stream(context, answer)
 
@@ -91,9 +100,19 @@ class _ClassifierService:
         return await self._calls.classify(texts, model, wire.renderer(request.top_scores), wishes)
 
 
-def _outcome(
-    kind: type[pb.Result] | type[pb.StreamClassifyResponse], answer: bytes | GlyphgateError
-) -> bytes:
+@lru_cache(4096)
+def _result_head(length: int) -> bytes:
+    """What stands before a prediction of this length in a batch's response."""
+    inner = wire.header(pb.Result.PREDICTION_FIELD_NUMBER, length)
+    return wire.header(_RESULTS_FIELD, len(inner) + length) + inner
+
+
+def _failed_result(error: GlyphgateError) -> bytes:
+    result = pb.Result(error=messages.error_message(error))
+    return wire.field(_RESULTS_FIELD, result.SerializeToString())
+
+
+def _stream_outcome(answer: bytes | GlyphgateError) -> bytes:
     if isinstance(answer, bytes):
-        return wire.field(kind.PREDICTION_FIELD_NUMBER, answer)
-    return kind(error=messages.error_message(answer)).SerializeToString()
+        return wire.field(pb.StreamClassifyResponse.PREDICTION_FIELD_NUMBER, answer)
+    return pb.StreamClassifyResponse(error=messages.error_message(answer)).SerializeToString()

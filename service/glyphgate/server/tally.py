@@ -6,11 +6,9 @@ files and has no callback gauges.
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import accumulate, repeat
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
@@ -42,13 +40,11 @@ class Tally:
         series[bisect_left(family.buckets, value)] += times
         series[-1] += value * times
 
-    def observe_all(self, family: Family, values: NDArray[Any], *labels: str) -> None:
+    def observe_all(self, family: Family, values: list[float], *labels: str) -> None:
         series = self._series(family, labels)
-        for bucket, count in enumerate(
-            np.bincount(np.searchsorted(family.buckets, values)).tolist()
-        ):
-            series[bucket] += count
-        series[-1] += float(values.sum())
+        for bucket in map(bisect_left, repeat(family.buckets), values):
+            series[bucket] += 1
+        series[-1] += sum(values)
 
     def take(self) -> Counts:
         """What was counted since the last time."""

@@ -11,23 +11,22 @@ from functools import lru_cache, partial
 import numpy as np
 
 from glyphgate.answers import Answers, ModelIdentity
-from glyphgate.gate.evidence import PhraseEvidence
 from glyphgate.gate.gate import EXPERT, REASONS, SOURCES
 from glyphgate.pipeline import Render
 from glyphgate.receipt import SERIAL_LENGTH
 from glyphgate.server.messages import evidence_messages
+from glyphgate.server.wire_phrases import phrase_fields
 from glyphgate.task import Ranked, Scores
 from glyphgate.text.ragged import Indexes
 from glyphgate_client.v1 import classifier_pb2 as pb
 
 _FLOAT = struct.Struct("<f")
 _LENGTH_DELIMITED = 2
-_EVIDENCE = pb.Prediction.EVIDENCE_FIELD_NUMBER
 
 
 def field(number: int, content: bytes) -> bytes:
     """A message, as a field of another."""
-    return _header(number, len(content)) + content
+    return header(number, len(content)) + content
 
 
 @lru_cache(64)
@@ -77,9 +76,8 @@ def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
     for row, (rule_id, evidence) in decisions.rules.items():
         rule = pb.Prediction(rule_id=rule_id, evidence=evidence_messages(evidence))
         rows[row] += rule.SerializeToString()
-    phrases = _phrases(decisions.phrases, labels)
-    for row, own_phrases in decisions.phrases.rows.items():
-        rows[row] += b"".join(phrases[own_phrases])
+    for row, fields in phrase_fields(decisions.phrases, readings.texts, tuple(labels)).items():
+        rows[row] += fields
     return rows
 
 
@@ -91,17 +89,6 @@ def _highest(probabilities: Scores, labels: Sequence[str], count: int) -> list[b
             _score(labels[label]) + _FLOAT.pack(value) for label, value in zip(*row, strict=True)
         )
         for row in zip(best.tolist(), values, strict=True)
-    ]
-
-
-def _phrases(found: PhraseEvidence, labels: Sequence[str]) -> list[bytes]:
-    columns = found.starts, found.ends, found.quotes, found.labels, found.weights
-    pack = _FLOAT.pack
-    return [
-        _header(_EVIDENCE, len(body := _span(start, end) + _phrase(quote, labels[label])) + 4)
-        + body
-        + pack(weight)
-        for start, end, quote, label, weight in zip(*columns, strict=True)
     ]
 
 
@@ -156,20 +143,9 @@ def _whole_window(length: int, label: str) -> bytes:
 
 
 @lru_cache(4096)
-def _span(start: int, end: int) -> bytes:
-    return pb.Evidence(start=start, end=end).SerializeToString()
-
-
-@lru_cache(8192)
-def _phrase(text: str, label: str) -> bytes:
-    """Ends where the weight's four bytes belong."""
-    return pb.Evidence(text=text, label=label, weight=1).SerializeToString()[: -_FLOAT.size]
-
-
-@lru_cache(4096)
-def _header(number: int, length: int) -> bytes:
-    header = [number << 3 | _LENGTH_DELIMITED]
+def header(number: int, length: int) -> bytes:
+    encoded = [number << 3 | _LENGTH_DELIMITED]
     while length > 0x7F:
-        header.append(length & 0x7F | 0x80)
+        encoded.append(length & 0x7F | 0x80)
         length >>= 7
-    return bytes([*header, length])
+    return bytes([*encoded, length])

@@ -20,6 +20,7 @@ from glyphgate.server.counting import CallCounts
 from glyphgate.server.frontend import FrontEnd
 from glyphgate.server.link import Link
 from glyphgate.server.logs import configure_logs
+from glyphgate.server.packing import Packed, pack_request, unpack_outcome
 from glyphgate.server.settings import ServerSettings
 from glyphgate.server.tally import Counts
 from glyphgate.text.ragged import Indexes
@@ -84,14 +85,14 @@ class Worker:
     async def stop(self, grace: float) -> None:
         await self._front.stop(grace)
 
-    def finish(self, ticket: int, outcome: Outcome) -> None:
+    def finish(self, ticket: int, outcome: Packed) -> None:
         if finish := self._waiting.pop(ticket, None):
-            finish(outcome)
+            finish(unpack_outcome(outcome))
 
     def submit(self, runner: int, request: Request, finish: Callable[[Outcome], object]) -> Drop:
         ticket = next(self._numbers)
         self._waiting[ticket] = finish
-        self.link.tell("submit", ticket, runner, request)
+        self.link.tell("submit", ticket, runner, pack_request(request))
 
         def drop(windows: Indexes | None) -> None:
             if windows is None:

@@ -14,13 +14,14 @@ from functools import partial
 from itertools import count
 
 from glyphgate.engine.engine import LocalRunner
-from glyphgate.engine.runner import Drop, Outcome, Request
+from glyphgate.engine.runner import Drop, Outcome
 from glyphgate.errors import GlyphgateError, SettingsError
 from glyphgate.server.audit import Desk, Report
 from glyphgate.server.frontend import Update
 from glyphgate.server.link import Link, LinkClosed
 from glyphgate.server.listen import hold_shared
 from glyphgate.server.metrics import Metrics
+from glyphgate.server.packing import Packed, pack_outcome, unpack_request
 from glyphgate.server.settings import ServerSettings
 from glyphgate.text.ragged import Indexes
 
@@ -39,7 +40,7 @@ _runner_numbers = count()
 
 
 @dataclass(frozen=True)
-class _Packed:
+class _Parcel:
     """An update as it crosses to a worker, and the runners that stay behind."""
 
     content: bytes
@@ -51,9 +52,9 @@ class _Packer(pickle.Pickler):
         self._content, self._runners = io.BytesIO(), dict[int, LocalRunner]()
         super().__init__(self._content, pickle.HIGHEST_PROTOCOL)
 
-    def pack(self, update: Update) -> _Packed:
+    def pack(self, update: Update) -> _Parcel:
         self.dump(update)
-        return _Packed(self._content.getvalue(), self._runners)
+        return _Parcel(self._content.getvalue(), self._runners)
 
     def persistent_id(self, part: object) -> object:
         if not isinstance(part, LocalRunner):
@@ -83,7 +84,7 @@ class _Child:
         await self.link.open(self._end)
         self.link.tell("configure", settings)
 
-    async def apply(self, packed: _Packed) -> None:
+    async def apply(self, packed: _Parcel) -> None:
         self._runners |= packed.runners
         await self.link.ask("apply", packed.content)
 
@@ -94,11 +95,11 @@ class _Child:
         self._runners.clear()
         return self.process.wait()
 
-    def submit(self, ticket: int, runner: int, request: Request) -> None:
+    def submit(self, ticket: int, runner: int, request: Packed) -> None:
         def finish(outcome: Outcome) -> None:
             self._loop.call_soon_threadsafe(self._finish, ticket, outcome)
 
-        self._drops[ticket] = self._runners[runner].submit(request, finish)
+        self._drops[ticket] = self._runners[runner].submit(unpack_request(request), finish)
 
     def drop(self, ticket: int, windows: Indexes | None) -> None:
         if drop := self._drops.pop(ticket, None) if windows is None else self._drops.get(ticket):
@@ -115,7 +116,7 @@ class _Child:
 
     def _finish(self, ticket: int, outcome: Outcome) -> None:
         if self._drops.pop(ticket, None):
-            self.link.tell("finish", ticket, outcome)
+            self.link.tell("finish", ticket, pack_outcome(outcome))
 
 
 class Workers:
@@ -123,7 +124,7 @@ class Workers:
 
     def __init__(self, settings: ServerSettings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
-        self._in_force: dict[object, _Packed] = {}
+        self._in_force: dict[object, _Parcel] = {}
         self._health = False, True
         self._serving: set[_Child] = set()
         self._keepers: list[asyncio.Task[None]] = []
@@ -171,7 +172,7 @@ class Workers:
             self._serving.pop().kill()
 
     async def _spawn(self) -> _Child:
-        child, sent = _Child(self._metrics.desk), dict[object, _Packed]()
+        child, sent = _Child(self._metrics.desk), dict[object, _Parcel]()
         try:
             await child.configure(self._settings)
             for key, packed in list(self._in_force.items()):

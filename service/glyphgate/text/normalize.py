@@ -8,12 +8,13 @@ same tokens under every Python version.
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.text.han import simplified_table
-from glyphgate.text.ragged import Indexes, Ragged, span_sums, starts_of
+from glyphgate.text.ragged import Indexes, Ragged, starts_of
 
 _DROPPED = (
     (0x0000, 0x001F),  # controls, line breaks and tabs among them
@@ -97,7 +98,7 @@ class TextBatch:
 
     def __init__(self, originals: Sequence[str], normalization: Normalization) -> None:
         self.originals = originals
-        self.sent_starts = starts_of(list(map(len, originals)))
+        self.sent_starts = starts_of(map(len, originals))
         """Where each text starts when the originals lie end to end."""
         mapped = normalization.table.take(code_points("".join(originals)))
         self.origins = (mapped != 0).nonzero()[0]
@@ -108,9 +109,13 @@ class TextBatch:
         return len(self.originals)
 
     def blank_rows(self) -> list[int]:
-        starts = self.points.starts
-        visible = span_sums(self.points.values != ord(" "), starts[:-1], starts[1:])
-        return list((visible == 0).nonzero()[0].tolist())
+        text = self.points.values.tobytes().decode("utf-32-le")
+        starts = self.points.starts.tolist()
+        if " " not in text and len(set(starts)) == len(starts):
+            return []
+        return [
+            row for row, span in enumerate(pairwise(starts)) if not text[slice(*span)].strip(" ")
+        ]
 
     def sent_spans(self, rows: Indexes, starts: Indexes, ends: Indexes) -> tuple[Indexes, Indexes]:
         """Where non-empty spans of `points.values` stand in their own texts as sent."""

@@ -1,26 +1,29 @@
 """Rows of unequal length in one array, which is how a batch goes through every step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 Indexes = NDArray[np.intp]
 
 
-def starts_of(lengths: Sequence[int] | Indexes) -> Indexes:
+def starts_of(lengths: Iterable[int] | Indexes) -> Indexes:
     """Where each of these rows starts when they lie end to end, and where the last one ends."""
+    if not isinstance(lengths, np.ndarray):
+        return np.array([0, *accumulate(lengths)], np.intp)
     starts = np.zeros(len(lengths) + 1, np.intp)
     np.add.accumulate(lengths, dtype=np.intp, out=starts[1:])
     return starts
 
 
-def span_sums(values: NDArray[Any], starts: ArrayLike, ends: ArrayLike) -> Indexes:
+def span_sums(values: NDArray[Any], starts: Indexes, ends: Indexes) -> Indexes:
     """The sum of whole numbers over each span. Spans may be empty, and may overlap."""
     totals = starts_of(values)
-    return np.asarray(totals[np.asarray(ends)] - totals[np.asarray(starts)])
+    return totals[ends] - totals[starts]
 
 
 @dataclass(slots=True)
@@ -31,20 +34,13 @@ class Ragged:
 
     @classmethod
     def of(cls, rows: Sequence[NDArray[Any]]) -> "Ragged":
-        return cls(np.concatenate(rows), starts_of([len(row) for row in rows]))
+        return cls(np.concatenate(rows), starts_of(map(len, rows)))
 
     @classmethod
     def cut(cls, values: NDArray[Any], starts: Indexes, lengths: Indexes) -> "Ragged":
         """A row for each span of `values`."""
         rows = starts_of(lengths)
         return cls(values.take(np.arange(rows[-1]) + (starts - rows[:-1]).repeat(lengths)), rows)
-
-    @classmethod
-    def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
-        if len(parts) == 1:
-            return parts[0]
-        lengths = np.concatenate([part.lengths for part in parts])
-        return cls(np.concatenate([part.values for part in parts]), starts_of(lengths))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -59,11 +55,8 @@ class Ragged:
     def take(self, rows: Indexes) -> "Ragged":
         return Ragged.cut(self.values, self.starts[rows], self.lengths[rows])
 
-    def padded(self, rows: Indexes) -> tuple[NDArray[Any], NDArray[np.int32]]:
-        """Some rows as a matrix, filled up with zeros, and their lengths."""
-        starts = self.starts[rows]
-        lengths = (self.starts[rows + 1] - starts).astype(np.int32)
-        columns = np.arange(max(lengths.tolist()))
-        matrix = self.values.take(starts[:, None] + columns, mode="clip")
-        matrix *= columns < lengths[:, None]
-        return matrix, lengths
+    def as_bytes(self) -> list[bytes]:
+        """Rows are regrouped in this form. With NumPy that takes many small calls, each of which
+        costs more than a row's copy and may hand the interpreter's lock to another thread."""
+        whole, size = self.values.tobytes(), self.values.itemsize
+        return [whole[start * size : end * size] for start, end in pairwise(self.starts.tolist())]

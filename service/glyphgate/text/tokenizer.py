@@ -1,5 +1,6 @@
 """What the reader needs of whatever turns texts into a model's tokens."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,6 +12,15 @@ from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate.text.ragged import Indexes, Ragged
 
 TokenIds = NDArray[np.int32]
+ID_BYTES = 4
+
+
+def padded(windows: Sequence[bytes]) -> tuple[TokenIds, TokenIds]:
+    """A model's inputs: rows of ids that are filled up with zeros, and their lengths."""
+    width = max(map(len, windows))
+    content = bytearray().join([window.ljust(width, b"\0") for window in windows])
+    lengths = np.array([len(window) // ID_BYTES for window in windows], np.int32)
+    return np.ndarray((len(windows), width // ID_BYTES), np.int32, content), lengths
 
 
 @dataclass(frozen=True)
@@ -26,19 +36,14 @@ class SpecialTokens:
 
     def frame(self, spans: Ragged) -> Ragged:
         """Spans of texts as the windows that a model takes."""
+        before, after = (array("i", ids).tobytes() for ids in (self.prefix, self.suffix))
+        rows = Ragged(spans.values.astype(np.int32, copy=False), spans.starts).as_bytes()
+        ids = np.frombuffer(before + (after + before).join(rows) + after if rows else b"", np.int32)
         added = len(self.prefix) + len(self.suffix)
-        starts = spans.starts + added * np.arange(len(spans.starts))
-        ids = np.full(starts[-1], -1, np.int32)
-        for place, token in enumerate(self.prefix):
-            ids[starts[:-1] + place] = token
-        for place, token in enumerate(self.suffix, -len(self.suffix)):
-            ids[starts[1:] + place] = token
-        ids[ids < 0] = spans.values
-        return Ragged(ids, starts)
+        return Ragged(ids, spans.starts + added * np.arange(len(spans.starts)))
 
     def pad_batch(self, spans: Sequence[TokenIds]) -> tuple[TokenIds, TokenIds]:
-        """A model's inputs: framed rows that end in padding, and their lengths."""
-        return self.frame(Ragged.of(spans)).padded(np.arange(len(spans)))
+        return padded(self.frame(Ragged.of(spans)).as_bytes())
 
 
 @dataclass(slots=True)
