@@ -1,21 +1,23 @@
 """Sends the calls, in a closed loop or an open one, and keeps how each ended."""
 
-import asyncio
 import random
+import sched
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle
 
-import grpc
-
-from loadtest.calls import BATCH_CLASSIFY, CLASSIFY, PATIENCE, raw_method
+from loadtest.calls import PATIENCE
+from loadtest.http2 import Connections
+from loadtest.processes import LoadTestError
 from loadtest.soak.mix import Call
 from loadtest.soak.outcome import Rates
 
 CALLERS = 32
-DEADLINES = (2.0, 10.0, 30.0)
+DEADLINES = (2, 10, 30)
 CANCELLED_SHARE, LATEST_CANCEL = 0.05, 0.3
 TICK = 0.01
 
@@ -31,17 +33,49 @@ class Tally:
 
 
 class Traffic:
-    def __init__(self, channels: Sequence[grpc.aio.Channel], calls: Sequence[Call]) -> None:
+    def __init__(self, address: str, connections: int, calls: Sequence[Call]) -> None:
         self.tally = Tally()
-        self._calls = cycle(calls)
-        self._connections = [
-            {name: raw_method(channel, name) for name in (CLASSIFY, BATCH_CLASSIFY)}
-            for channel in channels
-        ]
-        self._random = random.Random(0)
+        self._calls, self._random = cycle(calls), random.Random(0)
+        self._connect = partial(Connections, address, connections, self._ended)
+        self._timers = sched.scheduler()
+        self._callers_stay_until = 0.0
 
-    def start_counting(self) -> Callable[[], Rates]:
-        """What it gives tells the rates since now."""
+    def after(self, seconds: float, action: Callable[..., object], *arguments: object) -> None:
+        """Something to do while the next loop runs."""
+        self._timers.enter(seconds, 0, action, arguments)
+
+    def closed_loop(self, seconds: float) -> Rates:
+        """As much as the server takes, and no more."""
+        with self._connected():
+            rates, self._callers_stay_until = self._count_from_now(), time.monotonic() + seconds
+            for _ in range(CALLERS):
+                self._send(0)
+        return rates()
+
+    def open_loop(self, rate: float, seconds: float) -> Rates:
+        """`rate` calls a second whatever the server does.
+
+        It gives the rates while that lasts, and so without the queue that it leaves behind.
+        """
+        with self._connected():
+            rates, began, started = self._count_from_now(), time.monotonic(), 0
+            while (elapsed := time.monotonic() - began) < seconds:
+                while started < elapsed * rate:
+                    started += 1
+                    self._send(self._random.choice(DEADLINES))
+                self._timers.run(blocking=False)
+                self._links.exchange(0)
+                time.sleep(TICK)
+            return rates()
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        """Anew for each loop, since the server ends old connections. It waits for every call."""
+        with closing(self._connect()) as self._links:
+            yield
+            self._finish_calls()
+
+    def _count_from_now(self) -> Callable[[], Rates]:
         tally = self.tally
         began, sent, tokens = time.monotonic(), tally.sent, tally.tokens
 
@@ -51,42 +85,32 @@ class Traffic:
 
         return rates
 
-    async def closed_loop(self, seconds: float) -> None:
-        """As much as the server takes, and no more."""
-        end = time.monotonic() + seconds
+    def _finish_calls(self) -> None:
+        while self._links.have_open_calls:
+            due = self._timers.run(blocking=False)
+            if not self._links.have_open_calls:
+                break
+            if not self._links.exchange(PATIENCE if due is None else due) and due is None:
+                raise LoadTestError(f"the server gave no answer for {PATIENCE} s")
+        self._links.exchange(0)  # the last cancellations
+        self._timers = sched.scheduler()
 
-        async def caller() -> None:
-            while time.monotonic() < end:
-                await self._send(PATIENCE)
+    def _send(self, deadline: int) -> None:
+        call, link = next(self._calls), self._random.choice(self._links.each)
+        self.tally.sent += 1
+        stream = link.call(call, call.method, call.request, deadline)
+        if deadline and self._random.random() < CANCELLED_SHARE:
+            self.after(self._random.uniform(0, LATEST_CANCEL), link.cancel, stream, "CANCELLED")
+        elif deadline:
+            self.after(deadline, link.cancel, stream, "DEADLINE_EXCEEDED")
 
-        await asyncio.gather(*(caller() for _ in range(CALLERS)))
-
-    async def open_loop(self, rate: float, seconds: float) -> None:
-        """`rate` calls a second whatever the server does. Returns when the last has ended."""
-        began, started = time.monotonic(), 0
-        running: set[asyncio.Task[None]] = set()
-        while (elapsed := time.monotonic() - began) < seconds:
-            while started < elapsed * rate:
-                started += 1
-                cancels = self._random.random() < CANCELLED_SHARE
-                cancel_after = self._random.uniform(0, LATEST_CANCEL) if cancels else None
-                task = asyncio.create_task(self._send(self._random.choice(DEADLINES), cancel_after))
-                running.add(task)
-                task.add_done_callback(running.discard)
-            await asyncio.sleep(TICK)
-        await asyncio.gather(*running)
-
-    async def _send(self, deadline: float, cancel_after: float | None = None) -> None:
-        call, tally = next(self._calls), self.tally
-        tally.sent += 1
-        methods = self._random.choice(self._connections)
-        rpc = methods[call.method](call.request, timeout=deadline)
-        if cancel_after is not None:
-            asyncio.get_running_loop().call_later(cancel_after, rpc.cancel)
-        status = await rpc.code()
-        tally.statuses[status.name] += 1
-        if status is grpc.StatusCode.OK:
-            verdict = call.judge(await rpc)
+    def _ended(self, call: Call, status: str, response: bytes) -> None:
+        tally = self.tally
+        tally.statuses[status] += 1
+        if status == "OK":
+            verdict = call.judge(response)
             tally.wrong += not verdict.right
             tally.tokens += verdict.tokens if verdict.right else 0
             tally.versions |= verdict.versions
+        if time.monotonic() < self._callers_stay_until:
+            self._send(0)

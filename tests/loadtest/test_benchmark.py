@@ -1,5 +1,8 @@
 """The benchmark's own parts, whose faults would pass for figures."""
 
+import random
+from contextlib import closing
+
 import pytest
 
 from glyphgate.bundle import EXAMPLE_BUNDLE
@@ -9,6 +12,7 @@ from loadtest.benchmark.report import ratio
 from loadtest.benchmark.workload import Workload
 from loadtest.calls import BATCH_CLASSIFY, CLASSIFY, batch_request, classify_request
 from loadtest.generator import closed_loop
+from loadtest.http2 import Connections
 from loadtest.soak.outcome import Rates, Turn
 
 
@@ -41,3 +45,23 @@ def test_the_turns_share_the_corpus_and_each_costs_about_the_same():
 def test_a_host_that_slows_down_moves_neither_a_ratio_nor_the_goodput():
     assert ratio([200, 100, 50], [100, 50, 25]) == "2.00× (2.00–2.00)"
     assert Turn(Rates(10, 1000), Rates(20, 720), Rates(6, 600)).goodput == pytest.approx(0.9)
+
+
+def test_a_connection_tells_each_status_and_goes_on_after_cancelling(server):
+    ended, chance = {}, random.Random(0)
+    texts = {"好吃": "OK", "": "INVALID_ARGUMENT", "好" * 5000: "CANCELLED"}
+    sent = chance.choices(list(texts), k=60)
+    with closing(
+        Connections(server.address, 1, lambda at, status, _: ended.update({at: status}))
+    ) as links:
+        [link] = links.each
+        for at, text in enumerate(sent):
+            stream = link.call(at, CLASSIFY, classify_request(text), chance.choice([0, 60, 90]))
+            if chance.random() < 0.5:
+                link.flush()
+            if texts[text] == "CANCELLED":
+                link.cancel(stream, "CANCELLED")
+        link.call(-1, "/no.Such/Method", b"")
+        while links.have_open_calls:
+            assert links.exchange(30)
+    assert ended == {-1: "UNIMPLEMENTED"} | {at: texts[text] for at, text in enumerate(sent)}
