@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from glyphgate.gate import sounds
 from glyphgate.text.han import simplified_table
-from glyphgate.text.normalize import INVISIBLE, Normalization, code_points
+from glyphgate.text.normalize import INVISIBLE, Normalization, code_points, text_of
 from glyphgate.text.windows import Span
 
 _LINE_BREAKS = (0x0A, 0x0B, 0x0C, 0x0D, 0x85, 0x2028, 0x2029)
@@ -60,7 +60,7 @@ class FoldedTexts:
     def spelt(self, simplified: bool, by_sound: bool = False) -> str:
         if (key := (simplified, by_sound)) not in self._spellings:
             points = simplified_table().take(self._points) if simplified else self._points
-            text = points.tobytes().decode("utf-32-le")
+            text = text_of(points)
             self._spellings[key] = sounds.by_sound(text) if by_sound else text
         return self._spellings[key]
 

@@ -10,7 +10,7 @@ from ahocorasick_rs import AhoCorasick
 
 from glyphgate.gate.folding import FoldedTexts, fillers
 from glyphgate.gate.sounds import phrase_sounds
-from glyphgate.text.normalize import code_points
+from glyphgate.text.normalize import code_points, text_of
 from glyphgate.text.windows import Span
 
 MAX_GAP = 4
@@ -68,7 +68,7 @@ class _Scan:
         self._starts = texts.starts
         if style.gaps:
             letters = texts.letters
-            self._searched = code_points(self.text).take(letters).tobytes().decode("utf-32-le")
+            self._searched = text_of(code_points(self.text).take(letters))
             self.offsets, self._starts = letters.data, letters.searchsorted(texts.starts).tolist()
 
     def hits(self) -> dict[int, dict[int, list[_Hit]]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.text.normalize import code_points
+from glyphgate.text.normalize import code_points, text_of
 
 
 @cache
@@ -26,7 +26,7 @@ def _tables() -> tuple[NDArray[np.uint32], dict[str, int]]:
 
 def by_sound(text: str) -> str:
     """Each character by its commonest reading. One with no pinyin stays as it is."""
-    return _tables()[0].take(code_points(text)).tobytes().decode("utf-32-le")
+    return text_of(_tables()[0].take(code_points(text)))
 
 
 def phrase_sounds(phrase: str) -> set[str]:

@@ -93,6 +93,10 @@ def code_points(text: str) -> NDArray[np.uint32]:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
 
 
+def text_of(points: NDArray[np.uint32]) -> str:
+    return points.tobytes().decode("utf-32-le")
+
+
 class TextBatch:
     """Texts after normalization, with the way back to offsets in the originals."""
 
@@ -109,7 +113,7 @@ class TextBatch:
         return len(self.originals)
 
     def blank_rows(self) -> list[int]:
-        text = self.points.values.tobytes().decode("utf-32-le")
+        text = text_of(self.points.values)
         starts = self.points.starts.tolist()
         if " " not in text and len(set(starts)) == len(starts):
             return []
