@@ -20,8 +20,8 @@ STEPS = st.lists(
 MODEL = Echo()
 
 
-def work(lengths, model=MODEL):
-    return Work(model, request(lengths))
+def work(lengths, model=MODEL, **fields):
+    return Work(model, request(lengths, **fields))
 
 
 def take(queue, size=32, now=0.0):
@@ -132,8 +132,8 @@ def test_a_document_larger_than_the_queue_may_wait_alone():
 
 
 def test_expired_windows_are_handed_back_and_never_planned():
-    queue, late, mixed = Planner(500_000), work([9]), work([9, 9])
-    late.late = mixed.late = lambda now: [0] if now > 1 else []
+    queue = Planner(500_000)
+    late, mixed = work([9], deadlines=[1.0]), work([9, 9], deadlines=[1.0, 3.0])
     queue.add(late)
     queue.add(mixed)
     plan = queue.next_batch(32, 4096, now=2)

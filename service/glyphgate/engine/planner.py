@@ -39,7 +39,14 @@ class Work:
 
     def late(self, now: float) -> list[int]:
         """The wanted windows that are no longer worth starting."""
-        return []
+        deadlines = self.request.deadlines
+        if not deadlines or now <= self.start_by(min(deadlines)):
+            return []
+        wanted = compress(enumerate(deadlines), self.wanted)
+        return [window for window, deadline in wanted if now > self.start_by(deadline)]
+
+    def start_by(self, deadline: float) -> float:
+        return deadline
 
 
 W = TypeVar("W", bound=Work)

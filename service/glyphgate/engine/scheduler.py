@@ -56,14 +56,7 @@ class Job(Work):
         self._finish, self.timing = finish, Timing(queued=time.monotonic())
         self._seconds = backend.costs.seconds(self.tokens)
 
-    def late(self, now: float) -> list[int]:
-        deadlines = self.request.deadlines
-        if not deadlines or now <= self._start_by(min(deadlines)):
-            return []
-        wanted = compress(enumerate(deadlines), self.wanted)
-        return [window for window, deadline in wanted if now > self._start_by(deadline)]
-
-    def _start_by(self, deadline: float) -> float:
+    def start_by(self, deadline: float) -> float:
         # An overloaded queue that starts work at the last moment answers every caller just too
         # late. So work needs time to spare, though never more than half of what it had.
         budget = max(deadline - self.timing.queued, 0)
