@@ -21,8 +21,8 @@ import typer
 
 from glyphgate.classifier import Classifier
 from glyphgate.files import read_texts
-from glyphgate.gate.rule import Rule
-from glyphgate.gate.rules import RuleSet
+from glyphgate.gate.rules.rule import Rule
+from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.settings import MAX_CHARACTERS, Settings
 
 _LIST_SHARE, _LIST_SECONDS = 0.2, 3.0

@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 PACKAGES = {
     "glyphgate/v1": ("client", "glyphgate_client.v1"),
-    "inference": ("service", "glyphgate.server.inference"),
+    "inference": ("service", "glyphgate.server.grpc.inference"),
 }
 
 

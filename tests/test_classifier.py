@@ -3,11 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from glyphgate.backends.onnx_backend import OnnxBackend
 from glyphgate.classifier import Classifier
-from glyphgate.engine.onnx_backend import OnnxBackend
 from glyphgate.errors import InvalidInput
 from glyphgate.settings import Settings
-from glyphgate.text.tokenizer import padded
 
 PRAISE, COMPLAINT = (
     "房间很干净，服务也很周到，下次还会再来。",
@@ -41,9 +40,9 @@ def test_a_sure_text_leaves_early_and_an_unsure_one_gets_full_depths_answer(clas
     bundle, whole = classifier.bundle, Settings(device="cpu", early_exit=False)
     stages = [stage.model_copy(update={"threshold": 0.8}) for stage in bundle.manifest.stages]
     strict = replace(bundle, manifest=bundle.manifest.model_copy(update={"stages": stages}))
-    inputs = padded(classifier.reader.prepare([PRAISE, *mixed]).windows.as_bytes())
-    staged = OnnxBackend.open(strict, "cpu", classifier.settings).run(*inputs)
-    full = OnnxBackend.open(bundle, "cpu", whole).run(*inputs)
+    inputs = classifier.reader.preprocess([PRAISE, *mixed]).windows
+    staged = OnnxBackend.open(strict, "cpu", classifier.settings).run(inputs)
+    full = OnnxBackend.open(bundle, "cpu", whole).run(inputs)
     deep = staged.blocks == 4
     assert staged.blocks[0] == 1 and set(full.blocks) == {4} and deep.any()
     assert staged.probabilities[deep] == pytest.approx(full.probabilities[deep], abs=1e-5)

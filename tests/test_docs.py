@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from glyphgate.gate.rules import RuleSet
+from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.server.settings import ServerSettings
 
 ROOT = Path(__file__).parent.parent

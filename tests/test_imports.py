@@ -1,32 +1,61 @@
 """Imports run one way, as docs/architecture.md says."""
 
 import ast
-from collections import defaultdict
-from graphlib import TopologicalSorter
 from pathlib import Path
+
+import pytest
 
 import glyphgate
 
 ROOT = Path(glyphgate.__file__).parent
+# A part may import those before it. The task comes early, since the gate in a bundle needs it.
+LAYERS = [
+    *("errors", "settings", "prediction", "text", "files", "bundle.task", "gate", "bundle"),
+    *("backends", "engine", "batching", "review.receipt", "pipeline", "classifier"),
+    *("report", "review", "server", "cli", "__main__"),
+]
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+def imported(source):
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{name.name}".split(".")[:2] for name in node.names)
+            assert not node.level, "a relative import hides its layer"
+            yield from (f"{node.module}.{name.name}" for name in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (name.name for name in node.names)
 
 
-def test_no_two_parts_of_the_runtime_import_each_other_and_one_place_imports_export():
-    needs, exporting = defaultdict(set), set()
-    for path in ROOT.rglob("*.py"):
-        own = path.relative_to(ROOT).with_suffix("")
-        for package, part in imported(path):
-            if package == "glyphgate" and part != own.parts[0]:
-                needs[own.parts[0]].add(part)
-            elif package == "glyphgate_export":
-                exporting.add(own.as_posix())
-    order = list(TopologicalSorter(needs).static_order())
-    for lower in "engine", "gate":
-        places = [order.index(part) for part in ("text", lower, "pipeline", "server", "cli")]
-        assert places == sorted(places)
-    assert exporting == {"cli/main"}
+def layer(module):
+    parts = [name for name in LAYERS if f"{module}.".startswith(f"glyphgate.{name}.")]
+    return LAYERS.index(max(parts, key=len)) if parts else -1
+
+
+@pytest.fixture(scope="module")
+def imports():
+    return [
+        (".".join(path.relative_to(ROOT.parent).with_suffix("").parts), name)
+        for path in ROOT.rglob("*.py")
+        for name in imported(path.read_bytes())
+    ]
+
+
+def test_every_form_of_import_is_seen():
+    source = "import a.b as c\ndef f():\n    from d import e\n    import g, h"
+    assert sorted(imported(source)) == ["a.b", "d.e", "g", "h"]
+
+
+def test_no_part_of_the_runtime_imports_a_later_one(imports):
+    assert [(own, name) for own, name in imports if layer(name) > layer(own)] == []
+
+
+def test_one_place_imports_export_and_none_imports_what_trains(imports):
+    heavy = "glyphgate_export", "torch", "transformers"
+    found = {(own, top) for own, name in imports if (top := name.split(".")[0]) in heavy}
+    assert found == {("glyphgate.cli.main", "glyphgate_export")}
+
+
+def test_only_the_public_modules_lie_loose_and_no_folder_is_crowded():
+    loose = {path.stem for path in ROOT.glob("*.py")}
+    assert loose == {"__init__", "__main__", "classifier", "errors", "prediction", "settings"}
+    for package in ROOT.rglob("__init__.py"):
+        assert sum(path.is_file() for path in package.parent.iterdir()) <= 20, package.parent

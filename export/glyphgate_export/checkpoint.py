@@ -9,9 +9,9 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from glyphgate.bundle.task import Task
 from glyphgate.errors import BundleError
 from glyphgate.files.output import drafting
-from glyphgate.task import Task
 from glyphgate.text.vocabulary import Vocabulary
 from glyphgate_export.model.config import EncoderConfig
 from glyphgate_export.model.encoder import Encoder

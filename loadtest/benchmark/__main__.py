@@ -13,7 +13,7 @@ from typing import Annotated
 import onnxruntime
 import typer
 
-from glyphgate.bundle import EXAMPLE_BUNDLE, Bundle
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
 from glyphgate.files import read_examples
 from loadtest.benchmark.bench import Bench, Skipped
 from loadtest.benchmark.environment import PeerEnvironment

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from glyphgate.bundle import Bundle
+from glyphgate.backends.backend import Output
+from glyphgate.backends.onnx_backend import COSTS
+from glyphgate.bundle.loading import Bundle
 from glyphgate.cli.main import main
-from glyphgate.engine.backend import Output
 from glyphgate.engine.engine import Engine
-from glyphgate.engine.onnx_backend import COSTS
 from glyphgate.server import app
-from glyphgate.text.tokenizer import TokenIds
+from glyphgate.text.ragged import Ragged
 
 
 class EmptyBackend:
@@ -19,10 +19,8 @@ class EmptyBackend:
         # Padding is nearly free on a GPU, which this stands for.
         self._labels, self.costs, self.exits = labels, replace(COSTS["cuda"]), {1: ""}
 
-    def run(
-        self, ids: TokenIds, lengths: TokenIds, shrink: bool = False, block: int | None = None
-    ) -> Output:
-        size = len(ids)
+    def run(self, windows: Ragged, shrink: bool = False, block: int | None = None) -> Output:
+        size = len(windows)
         probabilities = np.full((size, self._labels), 0.1 / (self._labels - 1), dtype=np.float32)
         probabilities[:, 0] = 0.9
         return Output(probabilities, np.full(size, 0.5, dtype=np.float32), np.ones(size, np.int64))

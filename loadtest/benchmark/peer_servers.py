@@ -12,7 +12,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 
-from glyphgate.server.inference import open_inference_pb2 as kserve
+from glyphgate.server.grpc.inference import open_inference_pb2 as kserve
 from loadtest.benchmark.environment import PYTHON_VERSION, PeerEnvironment
 from loadtest.benchmark.rival import Method, Rival
 from loadtest.calls import OWN_CONNECTION

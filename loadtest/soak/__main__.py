@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.bundle import EXAMPLE_BUNDLE
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate.files import read_texts
 from loadtest.command import run_command
 from loadtest.soak import phases

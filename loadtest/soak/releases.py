@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from glyphgate.bundle import MANIFEST_FILE, read_manifest
+from glyphgate.bundle.loading import MANIFEST_FILE, read_manifest
 
 KINDS = ("model", "rules")
 

@@ -7,17 +7,16 @@ from concurrent.futures import Future
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from glyphgate.answers import Answers
-from glyphgate.batcher import Batcher, Wishes
-from glyphgate.bundle import EXAMPLE_BUNDLE, Bundle
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.runner import Outcome, Request, Runner, Timing, size_class
 from glyphgate.errors import GlyphgateError
-from glyphgate.expert import hardest_parts
 from glyphgate.gate.reading import Readings
-from glyphgate.gate.rules import RuleSet
-from glyphgate.pipeline import (
-    Pipeline,
+from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.pipeline.answers import Answers
+from glyphgate.pipeline.expert import hardest_parts
+from glyphgate.pipeline.model import (
+    Model,
     answered,
     load_expert,
     load_rules,
@@ -26,13 +25,14 @@ from glyphgate.pipeline import (
     rendered,
     size_of,
 )
+from glyphgate.pipeline.pipeline import Options, Pipeline
 from glyphgate.prediction import Explanation, Prediction
 from glyphgate.settings import Settings
 
 Answer = Prediction | GlyphgateError
 
 
-class Classifier(Pipeline):
+class Classifier(Model):
     """Safe to share between threads. Calls that overlap are batched together."""
 
     def __init__(
@@ -47,7 +47,9 @@ class Classifier(Pipeline):
         runner, expert = runner or engine.load(bundle), load_expert(bundle, settings, engine.load)
         super().__init__(bundle, rules, runner, settings, expert=expert)
         self.engine = engine
-        self._batchers: WeakKeyDictionary[asyncio.AbstractEventLoop, Batcher] = WeakKeyDictionary()
+        self._pipelines: WeakKeyDictionary[asyncio.AbstractEventLoop, Pipeline] = (
+            WeakKeyDictionary()
+        )
 
     @classmethod
     def open(
@@ -79,17 +81,17 @@ class Classifier(Pipeline):
         any_label, kind = self.reader.any_label(aggregation), size_class(size_of(texts))
         results: list[Answer] = []
         for part in parts_of(texts):
-            passages = self.reader.prepare(part, any_label)
+            passages = self.reader.preprocess(part, any_label)
             outcome = self._run(Request(passages.windows, kind, calls=0 if results else 1))
-            answers = self.answer(self.reader.merge(passages, outcome))
+            answers = self.answer(self.reader.postprocess(passages, outcome))
             results += raise_refusal(rendered(answers, Answers.predictions))
         return results
 
     def read(self, texts: Sequence[str], aggregation: str = "") -> Readings:
         """What the model makes of the texts, before the gate."""
-        passages = self.reader.prepare(texts, self.reader.any_label(aggregation))
+        passages = self.reader.preprocess(texts, self.reader.any_label(aggregation))
         request = Request(passages.windows, size_class(size_of(texts)), calls=0)
-        return self.reader.merge(passages, self._run(request))
+        return self.reader.postprocess(passages, self._run(request))
 
     def answer(self, readings: Readings) -> Answers:
         """What the gate makes of `read`. It waits for the expert, however long that takes."""
@@ -101,7 +103,7 @@ class Classifier(Pipeline):
         return answers
 
     def explain(self, text: str, aggregation: str = "") -> Explanation:
-        passages = self.reader.prepare([text], self.reader.any_label(aggregation))
+        passages = self.reader.preprocess([text], self.reader.any_label(aggregation))
         outcome = self._run(Request(passages.windows, size_class(size_of([text]))))
         occlusion = self.occlude(passages, outcome)
         return self.explanation(
@@ -116,17 +118,17 @@ class Classifier(Pipeline):
         timing: Timing | None = None,
     ) -> list[Answer]:
         """`classify_many` for an event loop. `deadline` is a time by `time.monotonic`."""
-        wishes = Wishes(aggregation, deadline, timing)
-        return await self._batcher().classify(texts, Answers.predictions, wishes)
+        options = Options(aggregation, deadline, timing)
+        return await self._pipeline().classify(texts, Answers.predictions, options)
 
     async def explain_async(
         self, text: str, aggregation: str = "", deadline: float | None = None
     ) -> Explanation:
-        return await self._batcher().explain(text, Wishes(aggregation, deadline))
+        return await self._pipeline().explain(text, Options(aggregation, deadline))
 
-    def _batcher(self) -> Batcher:
+    def _pipeline(self) -> Pipeline:
         loop = asyncio.get_running_loop()
-        return self._batchers.get(loop) or self._batchers.setdefault(loop, Batcher(self))
+        return self._pipelines.get(loop) or self._pipelines.setdefault(loop, Pipeline(self))
 
     def _run(self, request: Request, runner: Runner | None = None) -> Outcome:
         done: Future[Outcome] = Future()

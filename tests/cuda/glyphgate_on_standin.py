@@ -1,7 +1,7 @@
 """The `glyphgate` command, but for the self-test's verdict: the stand-in computes nothing."""
 
+from glyphgate.backends import selftest
 from glyphgate.cli.main import main
-from glyphgate.engine import selftest
 
 if __name__ == "__main__":
     selftest.TOLERANCE = 1.0

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from glyphgate.bundle import read_manifest
-from glyphgate.engine.cuda_runtime import CUDA, load_cuda_libraries
+from glyphgate.backends.cuda_runtime import CUDA, load_cuda_libraries
+from glyphgate.bundle.loading import read_manifest
 
 LARGEST_BATCH_TOKENS = 65_536
 

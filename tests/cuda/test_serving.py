@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from grpc import StatusCode
 
-from glyphgate.bundle import EXAMPLE_BUNDLE, read_manifest
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.cuda.programs import run_on, server_on
 from tests.cuda.standin import GIB, Card

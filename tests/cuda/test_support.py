@@ -7,7 +7,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 
-from glyphgate.engine.cuda_runtime import CUDA_MAJOR, GPUS, installed_kernels
+from glyphgate.backends.cuda_runtime import CUDA_MAJOR, GPUS, installed_kernels
 from tests.cuda.programs import GLYPHGATE, run_on, server_on
 
 pytestmark = pytest.mark.tools

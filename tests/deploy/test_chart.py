@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from glyphgate import __version__
-from glyphgate.gate.rules import RuleSet
+from glyphgate.gate.rules.rule_set import RuleSet
 from tests.deploy.chart import CHART, EVERYTHING, VALUES, dashboard, helm, pod_spec, render
 from tests.deploy.programs import ROOT
 

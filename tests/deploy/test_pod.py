@@ -3,7 +3,7 @@ import json
 import pytest
 import trustme
 
-from glyphgate.bundle import EXAMPLE_BUNDLE
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate_client import Client, ClientError, Tls
 from tests.deploy.chart import EVERYTHING, render
 from tests.deploy.pod import Pod

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glyphgate.engine.onnx_backend import COSTS
+from glyphgate.backends.onnx_backend import COSTS
 from glyphgate.engine.planner import Planner, Work
 from tests.support.backends import Echo, request
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 import torch
 
-from glyphgate.bundle import EXAMPLE_BUNDLE, Bundle
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
 from glyphgate.classifier import Classifier
 from glyphgate.errors import GlyphgateError
 from glyphgate_export.cli.export import export

@@ -6,9 +6,9 @@ import onnxruntime
 import pytest
 import torch
 
+from glyphgate.bundle.task import Task
 from glyphgate.classifier import Classifier
 from glyphgate.errors import ExportError
-from glyphgate.task import Task
 from glyphgate.text.vocabulary import SPECIALS
 from glyphgate_export.exporting.exits import plan_exits
 from glyphgate_export.exporting.reference import Answers

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from glyphgate.errors import ExportError
-from glyphgate.gate.rules import RuleSet
+from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate_export.exporting.rule_files import copy_rules
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from glyphgate.bundle.fingerprints import FINGERPRINTS_FILE, count_seen, read_fingerprints
 from glyphgate.classifier import Classifier
 from glyphgate.errors import BundleError
-from glyphgate.fingerprints import FINGERPRINTS_FILE, count_seen, read_fingerprints
 from glyphgate.settings import Settings
 from tests.support.models import topic_rows
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from glyphgate.classifier import Classifier
-from glyphgate.journal.queue import read_queue
-from glyphgate.receipt import Receipt, checksum
+from glyphgate.review.queue import read_queue
+from glyphgate.review.receipt import Receipt, checksum
 from glyphgate.settings import Settings
 
 STORED = Path(__file__).parent / "v2"

@@ -4,16 +4,16 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from glyphgate.answers import Answers, ModelIdentity
+from glyphgate.bundle.task import Task
 from glyphgate.gate.gate import STEPS, Gate
-from glyphgate.gate.lexicon import Lexicon
-from glyphgate.gate.lexicon_file import Entry
+from glyphgate.gate.lexicon.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon_file import Entry
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.gate.reading import Readings
-from glyphgate.gate.rule import Rule
-from glyphgate.gate.rules import RuleSet
+from glyphgate.gate.rules.rule import Rule
+from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.pipeline.answers import Answers, ModelIdentity
 from glyphgate.prediction import Window
-from glyphgate.task import Task
 from glyphgate.text.normalize import Normalization, TextBatch, code_points
 
 LABELS = ["negative", "positive"]

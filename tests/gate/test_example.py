@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from glyphgate.classifier import Classifier
-from glyphgate.gate.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.prediction import Source
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import LATEST

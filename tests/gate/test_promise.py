@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
+from glyphgate.bundle.task import Task
 from glyphgate.gate.gate import Gate
-from glyphgate.gate.lexicon import Lexicon
-from glyphgate.gate.lexicon_file import Entry
+from glyphgate.gate.lexicon.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon_file import Entry
 from glyphgate.gate.parameters import GateParameters
-from glyphgate.gate.rules import RuleSet
-from glyphgate.task import Task
+from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate_export.calibration.bound import (
     CONFIDENCE,
     Judged,

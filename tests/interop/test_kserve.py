@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glyphgate.errors import InvalidInput
-from glyphgate.server.inference import open_inference_pb2 as pb
-from glyphgate.server.inference.open_inference_pb2_grpc import GRPCInferenceServiceStub
-from glyphgate.server.tensors import read_texts
+from glyphgate.server.grpc.inference import open_inference_pb2 as pb
+from glyphgate.server.grpc.inference.open_inference_pb2_grpc import GRPCInferenceServiceStub
+from glyphgate.server.grpc.tensors import read_texts
 from glyphgate_client.v1 import classifier_pb2 as api
 
 TEXTS = ["送餐很快，味道也好", "𠮷😀太难吃了，我要退款", "一般"]

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
 
 from glyphgate.errors import SettingsError
-from glyphgate.server import tracing
+from glyphgate.server.telemetry import tracing
 from glyphgate_client import Client, InvalidInput
 from loadtest.processes import HOST, free_port
 from tests.support.serving import running_server

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from glyphgate.bundle import EXAMPLE_BUNDLE
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate.files import Example
 from glyphgate_client.v1 import classifier_pb2 as pb
 from loadtest.benchmark.report import ratio

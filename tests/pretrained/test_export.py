@@ -8,11 +8,11 @@ import onnxruntime
 import pytest
 from safetensors.numpy import load_file
 
-from glyphgate.bundle import Bundle
+from glyphgate.bundle.fingerprints import fingerprint, write_fingerprints
+from glyphgate.bundle.loading import Bundle
 from glyphgate.classifier import Classifier
 from glyphgate.errors import ExportError, GlyphgateError
-from glyphgate.fingerprints import fingerprint, write_fingerprints
-from glyphgate.gate.lexicon_file import format_entries
+from glyphgate.gate.lexicon.lexicon_file import format_entries
 from glyphgate.text.normalize import LATEST, TextBatch
 from glyphgate.text.tokenizer import padded
 from glyphgate_export.cli.export import export
@@ -55,7 +55,7 @@ def test_each_architecture_gives_transformers_scores_alone_and_in_a_batch(kind, 
             assert model.classify(text).scores == pytest.approx(answer.scores, abs=1e-6)
         tokenizer = model.bundle.tokenizer
     windows = tokenizer.specials.frame(tokenizer.tokenize(TextBatch(TEXTS, LATEST)).ids)
-    ids, lengths = padded(windows.as_bytes())
+    ids, lengths = padded(windows)
     plain = onnxruntime.InferenceSession(out / "model.fp32.onnx", None, ["CPUExecutionProvider"])
     [found] = plain.run(None, {"ids": ids, "lengths": lengths})
     np.testing.assert_allclose(

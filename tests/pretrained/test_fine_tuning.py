@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
+from glyphgate.bundle.fingerprints import fingerprint, read_fingerprints
 from glyphgate.cli.main import app
 from glyphgate.errors import BundleError, GlyphgateError
 from glyphgate.files import Example, read_examples
-from glyphgate.fingerprints import fingerprint, read_fingerprints
 from glyphgate_export.pretrained.loading import load_classifier
 from glyphgate_export.pretrained.trainee import PretrainedTrainee
 from glyphgate_export.training import kept

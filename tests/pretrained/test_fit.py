@@ -1,8 +1,8 @@
 import pytest
 
+from glyphgate.bundle.fingerprints import count_seen, read_fingerprints
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
-from glyphgate.fingerprints import count_seen, read_fingerprints
 from glyphgate_export.fitting import plan
 from tests.support.commands import invoke
 from tests.support.models import save_rows, topic_rows

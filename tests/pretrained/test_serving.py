@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glyphgate.bundle import Bundle
+from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.bundle.loading import Bundle
 from glyphgate.classifier import Classifier
-from glyphgate.engine.onnx_backend import OnnxBackend
 from glyphgate.errors import BundleError, SettingsError
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import TextBatch
@@ -102,8 +102,8 @@ def test_evaluate_leaves_out_the_attention_gate_and_imports_no_training_library(
 def test_it_is_served_beside_our_encoder_with_kserve_rules_and_reloads(
     serve, model, small_bundle, tmp_path
 ):
-    from glyphgate.server.inference import open_inference_pb2 as kserve
-    from glyphgate.server.inference.open_inference_pb2_grpc import GRPCInferenceServiceStub
+    from glyphgate.server.grpc.inference import open_inference_pb2 as kserve
+    from glyphgate.server.grpc.inference.open_inference_pb2_grpc import GRPCInferenceServiceStub
 
     folder, text = shutil.copytree(BUNDLE, tmp_path / "bundle"), "hello，今天吃饺子"
     server = serve("--model", folder, "--model", small_bundle, "--device", "cpu")

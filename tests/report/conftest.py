@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from glyphgate.bundle import EXAMPLE_BUNDLE
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate.cli.main import main
 
 

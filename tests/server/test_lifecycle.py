@@ -8,7 +8,7 @@ import sys
 import pytest
 from grpc import StatusCode
 
-from glyphgate.engine import cuda
+from glyphgate.backends import cuda
 from glyphgate.errors import DeviceError
 from glyphgate.server.settings import ServerSettings
 from loadtest.processes import SERVE

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from glyphgate.engine.backend import Output
-from glyphgate.engine.onnx_backend import COSTS
+from glyphgate.backends.backend import Output
+from glyphgate.backends.onnx_backend import COSTS
 from glyphgate.engine.runner import Request, size_class
 from glyphgate.text.ragged import Ragged
+from glyphgate.text.tokenizer import padded
 
 
 class Echo:
@@ -19,13 +20,15 @@ class Echo:
         self.costs, self.exits = replace(COSTS[device], **costs), {1: ""}
         self.is_open.set()
 
-    def run(self, ids, lengths, shrink=False, block=None):
+    def run(self, windows, shrink=False, block=None):
+        ids, _ = padded(windows)
         self.is_open.wait(30)
         self.before(ids)
         self.batches.append(ids[:, 1].tolist())
-        return self.answer(ids, lengths)
+        return self.answer(windows)
 
-    def answer(self, ids, lengths):
+    def answer(self, windows):
+        ids, _ = padded(windows)
         marks = np.where(ids[:, 1:2] == 666, np.nan, ids[:, 1:2]).astype(np.float32)
         return Output(marks, np.zeros(len(ids), np.float32), np.ones(len(ids), int))
 

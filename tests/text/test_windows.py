@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glyphgate.engine.backend import Output
+from glyphgate.backends.backend import Output
+from glyphgate.bundle.manifest import Windows
+from glyphgate.bundle.task import Task
 from glyphgate.engine.runner import Outcome
 from glyphgate.gate.gate import Gate
-from glyphgate.gate.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import GateParameters, PassageBar
-from glyphgate.gate.rules import RuleSet
-from glyphgate.manifest import Windows
-from glyphgate.reader import Reader
-from glyphgate.task import Task
+from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.pipeline.reader import Reader
 from glyphgate.text.normalize import normalize
 from glyphgate.text.vocabulary import CLS, PUNCTUATION, Vocabulary
 from glyphgate.text.windows import added_lengths, cut_passages, cut_windows
@@ -32,12 +32,12 @@ def reader(length=9, overlap=2):
 def merged(judge, passages, yes):
     yes = np.resize(yes, len(passages.windows))
     output = Output(np.column_stack([1 - yes, yes]), np.full(len(yes), 0.5), np.ones(len(yes), int))
-    return judge.merge(passages, Outcome(output if len(yes) else None))
+    return judge.postprocess(passages, Outcome(output if len(yes) else None))
 
 
 def read(text, yes, aggregation=""):
     judge = reader()
-    return merged(judge, judge.prepare([text], judge.any_label(aggregation)), yes)
+    return merged(judge, judge.preprocess([text], judge.any_label(aggregation)), yes)
 
 
 def focus(readings):
@@ -80,9 +80,9 @@ def test_window_offsets_are_right_around_emoji_and_dropped_characters(text):
 @given(st.lists(TEXTS, min_size=1, max_size=8))
 def test_each_text_of_a_batch_gets_the_windows_that_it_gets_alone(texts):
     judge = reader()
-    together = judge.prepare(texts)
+    together = judge.preprocess(texts)
     for row, text in enumerate(texts):
-        alone = judge.prepare([text])
+        alone = judge.preprocess([text])
         own = [together.windows[at].tolist() for at in range(*together.firsts[row : row + 2])]
         assert own == [alone.windows[at].tolist() for at in range(len(alone.windows))]
         assert (row in together.errors) == (not own) == (not normalize(text).strip())
@@ -104,7 +104,7 @@ def test_one_window_suffices_for_any():
 @given(st.integers(129, 3000), st.data())
 def test_under_any_a_passage_suffices_and_marks_a_window_that_holds_it(length, data):
     judge = reader(512, 128)
-    passages = judge.prepare(["好" * length], any_label=1)
+    passages = judge.preprocess(["好" * length], any_label=1)
     cuts, yes = passages.cuts[0], np.full(len(passages.windows), 0.1)
     clean = merged(judge, passages, yes)
     assert (clean.labels[0], focus(clean), len(clean.windows[0])) == (
@@ -136,7 +136,7 @@ def test_a_sentence_is_ignored_reviewed_or_accepted_by_its_reliability(yes, labe
         reader(512, 128),
         "好好好好好好好。" * 20 + "差差差差差\n" + "好好好好好好好。" * 5,
     )
-    passages = judge.prepare([text], any_label=1)
+    passages = judge.preprocess([text], any_label=1)
     found = merged(
         judge, passages, [yes if part == (160, 165) else 0.01 for part in passages.cuts[0].parts]
     )

@@ -1,8 +1,8 @@
 import pytest
 
+from glyphgate.bundle.fingerprints import fingerprint, write_fingerprints
 from glyphgate.errors import DataError
 from glyphgate.files import Example, read_examples
-from glyphgate.fingerprints import fingerprint, write_fingerprints
 from glyphgate.text.normalize import normalize
 from glyphgate_export.training.corpus import Corpus, gather, write_examples
 from glyphgate_export.training.progress import Display

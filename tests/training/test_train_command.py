@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from glyphgate.bundle.fingerprints import read_fingerprints
 from glyphgate.classifier import Classifier
 from glyphgate.cli.main import app
 from glyphgate.errors import SettingsError
 from glyphgate.files import Example, read_examples
-from glyphgate.fingerprints import read_fingerprints
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.training.corpus import write_examples
 from tests.support.commands import invoke

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.gate.lexicon import Phrases
+from glyphgate.bundle.task import Choices, Scores, Task
+from glyphgate.gate.lexicon.lexicon import Phrases
 from glyphgate.gate.parameters import Blend
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.reliability import Signals, blended, confidence, signals
-from glyphgate.task import Choices, Scores, Task
 from glyphgate.text.ragged import Indexes
 from glyphgate_export.calibration.bound import Judged
 from glyphgate_export.calibration.regression import fit_blend

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glyphgate.bundle.task import Scores
 from glyphgate.gate.parameters import Escalation
-from glyphgate.task import Scores
 from glyphgate.text.ragged import Indexes
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
@@ -46,7 +46,9 @@ def weigh_expert(
     seconds = [default.verdicts(probabilities, blend) for probabilities in pairs]
     fallback = default.verdicts(fit.fallback)
     # A few hundred rows count a gain only to within a point. The pair's own odds are steadier.
-    expected = task.sureness(pairs[0]) - task.probability_of(pairs[0], task.choose(fit.fallback))
+    expected = task.top_probability(pairs[0]) - task.probability_of(
+        pairs[0], task.choose(fit.fallback)
+    )
     counted = fallback.wrong.astype(float) - seconds[0].wrong
 
     def adopt(share: float) -> tuple[Choice, float, float]:

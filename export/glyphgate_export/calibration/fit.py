@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from glyphgate.bundle.task import Choices, Scores, Task
 from glyphgate.gate.editable import quoted
-from glyphgate.gate.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import (
     CLOSED,
     Blend,
@@ -17,7 +18,6 @@ from glyphgate.gate.parameters import (
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.reliability import reliability
 from glyphgate.gate.scripts import Readability, usual_scripts
-from glyphgate.task import Choices, Scores, Task
 from glyphgate.text.ragged import Indexes
 from glyphgate_export.calibration.bound import candidate_thresholds, lowest_threshold, rows_needed
 from glyphgate_export.calibration.dev import DevReading, Verdicts
@@ -81,7 +81,9 @@ class GateFit:
         unsure = rows[trust[rows] <= np.median(trust)]
         right = ~self.default.verdicts(found[0]).wrong[unsure]
         blend = with_confidence(
-            self.default.fit_blend(rows, with_expert), self.task.sureness(found[0][unsure]), right
+            self.default.fit_blend(rows, with_expert),
+            self.task.top_probability(found[0][unsure]),
+            right,
         )
         return blend, found
 

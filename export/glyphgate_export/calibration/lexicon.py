@@ -11,11 +11,11 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
+from glyphgate.bundle.task import Task
 from glyphgate.files import Example
 from glyphgate.files.output import replacing
-from glyphgate.gate.lexicon import POINTS, prior_log_odds
-from glyphgate.gate.lexicon_file import Entry, format_entries
-from glyphgate.task import Task
+from glyphgate.gate.lexicon.lexicon import POINTS, prior_log_odds
+from glyphgate.gate.lexicon.lexicon_file import Entry, format_entries
 from glyphgate.text.normalize import Normalization
 
 LONGEST_PHRASE = 3

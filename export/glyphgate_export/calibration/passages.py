@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from glyphgate.bundle.task import log_odds
 from glyphgate.gate.parameters import DOCUMENT_LENGTH, PassageBar
-from glyphgate.task import log_odds
 from glyphgate.text.sentences import as_sentence
 
 EVERY_PASSAGE = PassageBar(review=0.0, accept=1.0)

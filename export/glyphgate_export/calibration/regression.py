@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logsumexp
 
+from glyphgate.bundle.task import Choices, Scores, Task, log_odds
 from glyphgate.gate.parameters import Blend, Coefficients
 from glyphgate.gate.reliability import Signals
-from glyphgate.task import Choices, Scores, Task, log_odds
 
 _BIAS_PULL = 10.0  # which labels a few hundred dev rows happen to have says little
 

@@ -31,7 +31,7 @@ def ablate(
     """Switch off each attention head in turn, and show the accuracy lost beside its entropy."""
     from rich.console import Console
 
-    from glyphgate.bundle import EXAMPLE_BUNDLE
+    from glyphgate.bundle.loading import EXAMPLE_BUNDLE
     from glyphgate_export.analysis.ablation import ablate_heads
     from glyphgate_export.analysis.views import ablation_table, write_ablation_page
     from glyphgate_export.exporting.sources import load_source

@@ -74,14 +74,14 @@ def export(
     targets = Targets.parse(target_error) if target_error else None
     if expert and no_expert:
         raise SettingsError("give --expert or --no-expert, not both")
-    from glyphgate.bundle import (
+    from glyphgate.bundle.fingerprints import beside, read_fingerprints
+    from glyphgate.bundle.loading import (
         EXPERT_FOLDER,
         LEXICON_FILE,
         MANIFEST_FILE,
         RULES_FILE,
         read_manifest,
     )
-    from glyphgate.fingerprints import beside, read_fingerprints
     from glyphgate_export.exporting import sources
     from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
 

@@ -52,9 +52,9 @@ def fit(
     reading: FileOptions,
 ) -> None:
     """Make a bundle from your own labels, in one step. Repeat the command to resume it."""
-    from glyphgate.bundle import read_manifest
-    from glyphgate.gate.rules import RuleSet
-    from glyphgate.reader import parse_aggregation
+    from glyphgate.bundle.loading import read_manifest
+    from glyphgate.gate.rules.rule_set import RuleSet
+    from glyphgate.pipeline.reader import parse_aggregation
     from glyphgate.report.terminal import console, table
     from glyphgate_export.training.corpus import gather, task_of
     from glyphgate_export.training.progress import Display

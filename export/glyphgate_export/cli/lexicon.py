@@ -25,8 +25,8 @@ def lexicon(
     reading: FileOptions,
 ) -> None:
     """Learn the weighted phrases that the gate consults, without training the model again."""
+    from glyphgate.bundle.fingerprints import beside, fingerprint, write_fingerprints
     from glyphgate.files.output import check_target
-    from glyphgate.fingerprints import beside, fingerprint, write_fingerprints
     from glyphgate_export.calibration.lexicon import write_lexicon
     from glyphgate_export.training.corpus import task_of
 

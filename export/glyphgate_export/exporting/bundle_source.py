@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from glyphgate.bundle import Bundle
-from glyphgate.engine.onnx_backend import OnnxBackend
-from glyphgate.manifest import ModelParts, PretrainedParts
+from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.bundle.loading import Bundle
+from glyphgate.bundle.manifest import ModelParts, PretrainedParts
 from glyphgate.settings import Settings
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.exporting.parity import run_backend

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Sequence
 
-from glyphgate.manifest import Manifest
+from glyphgate.bundle.manifest import Manifest
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets, percent
 from glyphgate_export.exporting.exits import ExitPlan

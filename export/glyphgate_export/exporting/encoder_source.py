@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import torch
 
-from glyphgate.manifest import ModelParts, Stage
+from glyphgate.bundle.manifest import ModelParts, Stage
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.exporting.reference import run_encoder

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
+from glyphgate.bundle.task import Task
 from glyphgate.gate.parameters import CLOSED
-from glyphgate.task import Task
 from glyphgate_export.exporting.reference import Answers
 
 AGREEMENT = 0.998
@@ -27,7 +27,7 @@ def plan_exits(answers: Mapping[int, Answers], task: Task) -> ExitPlan:
     """The thresholds that run the fewest blocks and still agree with full depth."""
     *early, last = sorted(answers)
     windows = len(answers[last].attention)
-    sureness = {block: task.sureness(answers[block].probabilities) for block in early}
+    sureness = {block: task.top_probability(answers[block].probabilities) for block in early}
     differs = {block: ~answers[block].agree(answers[last], task) for block in early}
     # One more disagreement than was seen is counted, so that a few rows open no exit.
     allowed = (1 - AGREEMENT) * (windows + 1) - 1

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from glyphgate.bundle import EXPERT_FOLDER, LEXICON_FILE
+from glyphgate.bundle.fingerprints import fingerprint, read_fingerprints, write_fingerprints
+from glyphgate.bundle.loading import EXPERT_FOLDER, LEXICON_FILE
+from glyphgate.bundle.manifest import Manifest
 from glyphgate.errors import DataError, ExportError
 from glyphgate.files import Example
-from glyphgate.fingerprints import fingerprint, read_fingerprints, write_fingerprints
-from glyphgate.gate.lexicon import Lexicon
-from glyphgate.manifest import Manifest
-from glyphgate.reader import parse_aggregation
+from glyphgate.gate.lexicon.lexicon import Lexicon
+from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.exporting.card import CARD_FILE, expert_table, model_card, target_table

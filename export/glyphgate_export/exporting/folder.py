@@ -4,9 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from glyphgate.bundle import EXPERT_FOLDER, LEXICON_FILE, MANIFEST_FILE, RULES_FILE, read_manifest
+from glyphgate.bundle.fingerprints import FINGERPRINTS_FILE
+from glyphgate.bundle.loading import (
+    EXPERT_FOLDER,
+    LEXICON_FILE,
+    MANIFEST_FILE,
+    RULES_FILE,
+    read_manifest,
+)
 from glyphgate.errors import BundleError, ExportError
-from glyphgate.fingerprints import FINGERPRINTS_FILE
 from glyphgate_export.folders import is_empty, recover, replacing_folder
 
 BACKUPS = {LEXICON_FILE: "lexicon.previous.tsv", RULES_FILE: "rules.previous.yaml"}

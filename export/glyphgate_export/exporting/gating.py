@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.bundle import Bundle
+from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.bundle.loading import Bundle
+from glyphgate.bundle.task import Choices
 from glyphgate.classifier import Classifier
 from glyphgate.engine.engine import Device, Engine
-from glyphgate.engine.onnx_backend import OnnxBackend
-from glyphgate.expert import hardest_parts
 from glyphgate.gate.gate import Decisions
 from glyphgate.gate.parameters import RELIABILITIES, Expected, GateParameters, PassageBar
 from glyphgate.gate.reading import Readings
-from glyphgate.gate.rules import RuleSet
-from glyphgate.reader import parse_aggregation
+from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.pipeline.expert import hardest_parts
+from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate.settings import Settings
-from glyphgate.task import Choices
 from glyphgate_export.calibration.escalation import Choice, rows_to_consult, weigh_expert
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.passages import EVERY_PASSAGE, fit_bar

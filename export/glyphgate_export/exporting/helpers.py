@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from glyphgate.bundle import MANIFEST_FILE, Bundle
+from glyphgate.bundle.loading import MANIFEST_FILE, Bundle
+from glyphgate.bundle.task import Task
 from glyphgate.errors import SettingsError
 from glyphgate.gate.parameters import GateParameters
-from glyphgate.task import Task
 from glyphgate_export.exporting.model_files import (
     Report,
     write_empty_lexicon,

@@ -9,11 +9,11 @@ import numpy as np
 import onnxruntime
 
 from glyphgate import __version__
-from glyphgate.bundle import LEXICON_FILE, MANIFEST_FILE, Bundle
-from glyphgate.engine.onnx_backend import OnnxBackend
-from glyphgate.gate.lexicon_file import format_entries
+from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.bundle.loading import LEXICON_FILE, MANIFEST_FILE, Bundle
+from glyphgate.bundle.manifest import Manifest, ModelParts, Probe, Windows
+from glyphgate.gate.lexicon.lexicon_file import format_entries
 from glyphgate.gate.parameters import GateParameters
-from glyphgate.manifest import Manifest, ModelParts, Probe, Windows
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate.text.tokenizer import TokenIds

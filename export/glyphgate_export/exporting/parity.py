@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glyphgate.engine.backend import Backend
+from glyphgate.backends.backend import Backend
+from glyphgate.bundle.task import Task
 from glyphgate.errors import ExportError
-from glyphgate.task import Task
+from glyphgate.text.ragged import Ragged
 from glyphgate.text.tokenizer import SpecialTokens, TokenIds
 from glyphgate.text.vocabulary import FIRST_CHARACTER
 from glyphgate_export.exporting.reference import Answers
@@ -38,7 +39,7 @@ def synthetic_batches(vocabulary_size: int, room: int) -> list[list[TokenIds]]:
 def run_backend(
     backend: Backend, specials: SpecialTokens, batches: Sequence[list[TokenIds]], block: int
 ) -> Answers:
-    outputs = [backend.run(*specials.pad_batch(batch), block=block) for batch in batches]
+    outputs = [backend.run(specials.frame(Ragged.of(batch)), block=block) for batch in batches]
     return Answers.joined([Answers(found.probabilities, found.attention) for found in outputs])
 
 

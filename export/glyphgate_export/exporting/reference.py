@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from glyphgate.engine.backend import Floats
-from glyphgate.task import Task
+from glyphgate.backends.backend import Floats
+from glyphgate.bundle.task import Task
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate.text.vocabulary import SPECIALS
 from glyphgate_export.graphs.precision import Ranges

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from glyphgate.bundle import EXPERT_FOLDER, LEXICON_FILE, MANIFEST_FILE, RULES_FILE
+from glyphgate.bundle.fingerprints import FINGERPRINTS_FILE
+from glyphgate.bundle.loading import EXPERT_FOLDER, LEXICON_FILE, MANIFEST_FILE, RULES_FILE
 from glyphgate.errors import ExportError
-from glyphgate.fingerprints import FINGERPRINTS_FILE
-from glyphgate.gate.rules import RuleSet
+from glyphgate.gate.rules.rule_set import RuleSet
 
 _OWN_NAMES = (LEXICON_FILE, MANIFEST_FILE, RULES_FILE, FINGERPRINTS_FILE, EXPERT_FOLDER)
 _OWN_SUFFIXES = (".onnx", ".safetensors", ".md")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from glyphgate.manifest import ModelParts
-from glyphgate.task import Task
+from glyphgate.bundle.manifest import ModelParts
+from glyphgate.bundle.task import Task
 from glyphgate.text.tokenizer import TokenIds, Tokenizer
 from glyphgate_export.exporting.reference import Answers
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from safetensors.torch import load, load_file
 
-from glyphgate.bundle import MANIFEST_FILE, Bundle, read_manifest
+from glyphgate.bundle.loading import MANIFEST_FILE, Bundle, read_manifest
 from glyphgate.errors import BundleError, DataError, SettingsError
 from glyphgate.text.vocabulary import FIRST_CHARACTER
 from glyphgate_export.checkpoint import BEST_FILE, Checkpoint

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from glyphgate.bundle import LEXICON_FILE, RULES_FILE, read_manifest
+from glyphgate.bundle.fingerprints import read_fingerprints
+from glyphgate.bundle.loading import LEXICON_FILE, RULES_FILE, read_manifest
 from glyphgate.errors import BundleError, SettingsError
-from glyphgate.fingerprints import read_fingerprints
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.exporting.exporter import ExportOptions, export_bundle

@@ -9,7 +9,7 @@ import numpy as np
 
 from glyphgate.classifier import Classifier
 from glyphgate.files import Example
-from glyphgate.gate.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import TextBatch
 from glyphgate_export.calibration.fit import GateFit

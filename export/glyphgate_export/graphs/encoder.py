@@ -5,7 +5,7 @@ import math
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from glyphgate.task import Task
+from glyphgate.bundle.task import Task
 from glyphgate_export.graphs.builder import Builder
 from glyphgate_export.graphs.embedding import embed
 from glyphgate_export.graphs.positions import Positions

@@ -8,7 +8,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from glyphgate.task import Choices
+from glyphgate.bundle.task import Choices
 
 # Standardized values are shrunk by this, into the range where the activation is nearly straight.
 _SCALE = 0.5

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from glyphgate.bundle.manifest import ModelParts, PretrainedParts, Stage
+from glyphgate.bundle.task import Task
 from glyphgate.errors import BundleError, SettingsError
-from glyphgate.manifest import ModelParts, PretrainedParts, Stage
-from glyphgate.task import Task
 from glyphgate.text.normalize import LATEST
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.exporting.reference import Answers

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from glyphgate.bundle import MANIFEST_FILE
+from glyphgate.bundle.fingerprints import count_seen, fingerprint, read_fingerprints
+from glyphgate.bundle.loading import MANIFEST_FILE
+from glyphgate.bundle.task import Scores, Task
 from glyphgate.errors import DataError
 from glyphgate.files import Example
 from glyphgate.files.output import replacing
-from glyphgate.fingerprints import count_seen, fingerprint, read_fingerprints
 from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR
-from glyphgate.task import Scores, Task
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
 from glyphgate_export.calibration.bound import rows_needed

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from glyphgate.bundle.task import Choices, Scores, Task
 from glyphgate.files import Example
-from glyphgate.task import Choices, Scores, Task
 from glyphgate.text.normalize import TextBatch
 from glyphgate.text.tokenizer import SpecialTokens, TokenIds, Tokenizer
 from glyphgate.text.vocabulary import SPECIALS

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from glyphgate.gate.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate_export.model.encoder import head_entropy
 from glyphgate_export.training.corpus import Corpus

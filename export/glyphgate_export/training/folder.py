@@ -7,10 +7,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from glyphgate.bundle import LEXICON_FILE, MANIFEST_FILE
+from glyphgate.bundle.fingerprints import FINGERPRINTS_FILE
+from glyphgate.bundle.loading import LEXICON_FILE, MANIFEST_FILE
 from glyphgate.errors import TrainingError
 from glyphgate.files.output import blaming
-from glyphgate.fingerprints import FINGERPRINTS_FILE
 from glyphgate_export.checkpoint import BEST_FILE
 from glyphgate_export.folders import recover, replacing_folder
 from glyphgate_export.pretrained.loading import CONFIG_FILE

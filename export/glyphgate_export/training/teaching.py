@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from glyphgate.bundle.fingerprints import fingerprint
 from glyphgate.classifier import Classifier
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.files import Example
-from glyphgate.fingerprints import fingerprint
 from glyphgate.settings import Settings
 from glyphgate_export.exporting.helpers import as_bundle, label_order
 from glyphgate_export.training.corpus import Corpus

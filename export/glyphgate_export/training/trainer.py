@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from tensorboardX import SummaryWriter
 
-from glyphgate.bundle import LEXICON_FILE
+from glyphgate.bundle.fingerprints import write_fingerprints
+from glyphgate.bundle.loading import LEXICON_FILE
 from glyphgate.errors import TrainingError
-from glyphgate.fingerprints import write_fingerprints
 from glyphgate_export.calibration.lexicon import write_lexicon
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.pretrained.trainee import PretrainedTrainee

@@ -1,6 +1,6 @@
 """A pretrained classifier, served by glyphgate and behind Triton."""
 
-from glyphgate.bundle import read_manifest
+from glyphgate.bundle.loading import read_manifest
 from loadtest.benchmark.bench import Bench, Skipped
 from loadtest.benchmark.peer_servers import Peer, Setting, triton
 from loadtest.benchmark.report import ratio

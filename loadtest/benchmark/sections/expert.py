@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import numpy as np
 
-from glyphgate.bundle import EXPERT_FOLDER, read_manifest
+from glyphgate.bundle.loading import EXPERT_FOLDER, read_manifest
 from glyphgate.settings import MAX_TEXTS
 from glyphgate_client.v1 import classifier_pb2 as api
 from loadtest.benchmark.bench import Bench, Skipped

@@ -4,7 +4,7 @@ import tempfile
 
 import numpy as np
 
-from glyphgate.bundle import read_manifest
+from glyphgate.bundle.loading import read_manifest
 from loadtest.benchmark.bench import Bench
 from loadtest.benchmark.report import ratio
 from loadtest.benchmark.workload import BATCHES, UNARY

@@ -2,7 +2,7 @@
 
 import statistics
 
-from glyphgate.bundle import read_manifest
+from glyphgate.bundle.loading import read_manifest
 from loadtest.benchmark.bench import Bench
 from loadtest.benchmark.peer_servers import Launcher, Peer, Setting, mlserver, triton
 from loadtest.benchmark.report import ratio

@@ -36,9 +36,9 @@ def compare(
     reading: FileOptions,
 ) -> None:
     """Set two bundles side by side. Exits with 4 if the new one is worse, or lost a label."""
-    from glyphgate.bundle import read_manifest
+    from glyphgate.bundle.fingerprints import warn_of_seen
+    from glyphgate.bundle.loading import read_manifest
     from glyphgate.files.output import check_target
-    from glyphgate.fingerprints import warn_of_seen
     from glyphgate.report.comparison import compare_runs, run_model
     from glyphgate.report.comparison_view import conclusion, grids, print_comparison
     from glyphgate.report.page import write_page

@@ -14,7 +14,7 @@ def doctor(
     device_id: Annotated[int, typer.Option(help="Which of the visible GPUs to try.")] = 0,
 ) -> None:
     """Check the runtime, the driver and the libraries, and run the self-test on each device."""
-    from glyphgate.bundle import EXAMPLE_BUNDLE
+    from glyphgate.bundle.loading import EXAMPLE_BUNDLE
     from glyphgate.engine.diagnosis import diagnose
     from glyphgate.settings import Settings
 

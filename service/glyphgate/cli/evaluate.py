@@ -35,9 +35,9 @@ def evaluate(
     reading: FileOptions,
 ) -> None:
     """Measure a model, alone and behind both gates, on a labelled file."""
-    from glyphgate.bundle import EXAMPLE_BUNDLE, read_manifest
+    from glyphgate.bundle.fingerprints import warn_of_seen
+    from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
     from glyphgate.files.output import check_target
-    from glyphgate.fingerprints import warn_of_seen
     from glyphgate.report.evaluation import Subject, evaluate_trial
     from glyphgate.report.evaluation_page import write_evaluation
     from glyphgate.report.evaluation_terminal import print_evaluation

@@ -27,8 +27,8 @@ def review(
     """Turn journals into a queue for reviewers: each text once, the most useful first."""
     from glyphgate.files import FileOptions, open_table
     from glyphgate.files.output import check_target
-    from glyphgate.journal.queue import read_queue
-    from glyphgate.journal.sheets import writer_for
+    from glyphgate.review.queue import read_queue
+    from glyphgate.review.sheets import writer_for
 
     check_target(out, journals)
     write = writer_for(out)

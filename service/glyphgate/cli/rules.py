@@ -17,7 +17,7 @@ from glyphgate.files import FileOptions, Row, read_any
 from glyphgate.text.display import visible
 
 if TYPE_CHECKING:
-    from glyphgate.gate.rule_tally import RuleTallies
+    from glyphgate.gate.rules.rule_tally import RuleTallies
 
 _TEXTS_A_CALL = 64
 _PHRASES_SHOWN = 40
@@ -40,10 +40,10 @@ def check(
     reading: FileOptions,
 ) -> None:
     """Check a rule file. With --data, show what each rule fires on, mends and breaks."""
-    from glyphgate.bundle import EXAMPLE_BUNDLE, read_manifest
-    from glyphgate.gate.firings import Firings
-    from glyphgate.gate.rule_file import read_rules
-    from glyphgate.gate.rules import RuleSet
+    from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
+    from glyphgate.gate.rules.firings import Firings
+    from glyphgate.gate.rules.rule_file import read_rules
+    from glyphgate.gate.rules.rule_set import RuleSet
 
     task = read_manifest(model or EXAMPLE_BUNDLE).task
     found = read_rules(file, task.labels)
@@ -67,8 +67,8 @@ def check(
 
 def _tally(file: Path, data: Path, examples: list[Row], model: Path | None) -> "RuleTallies":
     from glyphgate.classifier import Classifier
-    from glyphgate.gate.rule_tally import RuleTallies
-    from glyphgate.gate.rules import RuleSet
+    from glyphgate.gate.rules.rule_set import RuleSet
+    from glyphgate.gate.rules.rule_tally import RuleTallies
     from glyphgate.settings import Settings
 
     console = Console(stderr=True)

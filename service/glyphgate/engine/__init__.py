@@ -1,1 +1,1 @@
-"""Runs windows of token ids on a device, in batches, within its memory."""
+"""The queue in front of a device, its memory governor and its threads."""

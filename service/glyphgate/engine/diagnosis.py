@@ -9,11 +9,12 @@ from typing import NamedTuple
 import onnxruntime
 
 from glyphgate import __version__
-from glyphgate.bundle import Bundle
-from glyphgate.engine import cgroup, cuda
-from glyphgate.engine.cuda_runtime import require_cuda_libraries, require_support
-from glyphgate.engine.onnx_backend import OnnxBackend
-from glyphgate.engine.selftest import self_test
+from glyphgate.backends import cuda
+from glyphgate.backends.cuda_runtime import require_cuda_libraries, require_support
+from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.backends.selftest import self_test
+from glyphgate.bundle.loading import Bundle
+from glyphgate.engine import cgroup
 from glyphgate.errors import DeviceError, GlyphgateError
 from glyphgate.settings import Settings
 

@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from glyphgate.bundle import Bundle
-from glyphgate.engine import cgroup, cuda
-from glyphgate.engine.backend import Backend, empty_arena
+from glyphgate.backends import cuda
+from glyphgate.backends.arena import return_freed_memory
+from glyphgate.backends.backend import Backend, empty_arena
+from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.backends.selftest import self_test
+from glyphgate.bundle.loading import Bundle
+from glyphgate.engine import cgroup
 from glyphgate.engine.governor import Governor
-from glyphgate.engine.memory import MemoryGauge, return_freed_memory
-from glyphgate.engine.onnx_backend import OnnxBackend
+from glyphgate.engine.memory import MemoryGauge
 from glyphgate.engine.planner import Planner
 from glyphgate.engine.runner import Drop, Outcome, Request
 from glyphgate.engine.scheduler import Observer, Scheduler
-from glyphgate.engine.selftest import self_test
 from glyphgate.errors import DeviceError, OutOfMemory
 from glyphgate.settings import Settings
+from glyphgate.text.ragged import Ragged
 
 MAX_BATCH_SIZE = {"cpu": 48, "cuda": 512}
 CUDA_THREADS = 2  # one pads a batch and hands out answers while the other's batch runs
@@ -107,7 +110,7 @@ class Engine:
         span = np.full(specials.room(length), specials.unknown, dtype=np.int32)
         while size:
             try:
-                backend.run(*specials.pad_batch([span] * size))
+                backend.run(specials.frame(Ragged.of([span] * size)))
                 break
             except OutOfMemory:
                 size //= 2

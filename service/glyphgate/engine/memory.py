@@ -1,9 +1,7 @@
 """How full memory is: the GPU's, or that of the process and its children against a limit."""
 
-import ctypes
 import logging
 import math
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +10,8 @@ from functools import cache
 import psutil
 from cachetools.func import ttl_cache
 
-from glyphgate.engine import cgroup, cuda
+from glyphgate.backends import cuda
+from glyphgate.engine import cgroup
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +21,6 @@ ROOMY_SHARE, ROOMY_FACTOR = 0.3, 10
 """A reading under this share is far from any pressure, and lasts this many times as long."""
 # Finding a process's children means reading every process on the machine.
 CHILDREN_SECONDS = 5.0
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what was freed, and that would read as memory in use."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _unshared_bytes(child: psutil.Process) -> int:

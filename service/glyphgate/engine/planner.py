@@ -9,7 +9,7 @@ from itertools import accumulate, compress
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
-from glyphgate.engine.backend import Backend, Costs, Output
+from glyphgate.backends.backend import Backend, Costs, Output
 from glyphgate.engine.runner import SIZE_CLASSES, Request
 from glyphgate.errors import GlyphgateError
 from glyphgate.text.ragged import Indexes

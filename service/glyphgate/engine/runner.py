@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from glyphgate.engine.backend import Output
+from glyphgate.backends.backend import Output
 from glyphgate.errors import GlyphgateError
 from glyphgate.text.ragged import Indexes, Ragged
 

@@ -13,7 +13,7 @@ from itertools import compress
 
 import numpy as np
 
-from glyphgate.engine.backend import Backend, Output, empty_arena
+from glyphgate.backends.backend import Backend, Output, empty_arena
 from glyphgate.engine.device_state import DeviceState
 from glyphgate.engine.governor import Governor
 from glyphgate.engine.memory import MemoryGauge
@@ -27,8 +27,7 @@ from glyphgate.errors import (
     Overloaded,
     Unavailable,
 )
-from glyphgate.text.ragged import Indexes
-from glyphgate.text.tokenizer import padded
+from glyphgate.text.ragged import Indexes, Ragged
 
 log = logging.getLogger(__name__)
 
@@ -225,13 +224,13 @@ class Scheduler:
         self, queue: _Queue, cohort: Cohort[Job], windows: list[int], alone: bool = False
     ) -> None:
         backend, block = cohort.works[0].backend, cohort.works[0].request.block
-        ids, lengths = padded([cohort.windows[window] for window in windows])
+        batch = Ragged.of([np.frombuffer(cohort.windows[window], np.int32) for window in windows])
         began = time.monotonic()
         try:
             with self.device.occupied(alone):
                 if alone:  # the arena's free pieces may each be too small
                     empty_arena(backend)
-                output = backend.run(ids, lengths, self.governor.under_pressure, block)
+                output = backend.run(batch, self.governor.under_pressure, block)
         except OutOfMemory as error:
             with self._lock:
                 self._observer.out_of_memory()
@@ -251,10 +250,11 @@ class Scheduler:
         reading = self._read_memory(backend)
         with self._lock:
             self._count_health(queue, has_failed=not healthy)
-            backend.costs.record(ids.size, seconds)
+            tokens = len(batch) * int(batch.lengths.max())
+            backend.costs.record(tokens, seconds)
             self.governor.after_batch(reading)
-            padding = ids.size - sum(lengths.tolist())
-            queue.observer.batch_ran(ids.size, padding, seconds, output.blocks.tolist())
+            padding = tokens - len(batch.values)
+            queue.observer.batch_ran(tokens, padding, seconds, output.blocks.tolist())
 
     def _read_memory(self, backend: Backend) -> float | None:
         """Where pressure may be another program's, emptying the arena shows how much is ours."""

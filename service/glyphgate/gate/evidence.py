@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.gate.editable import MAX_PHRASE
-from glyphgate.gate.lexicon import Lexicon, Phrases
+from glyphgate.gate.lexicon.lexicon import Lexicon, Phrases
 from glyphgate.gate.reading import Readings
-from glyphgate.gate.rules import Match
+from glyphgate.gate.rules.rule_set import Match
 from glyphgate.prediction import Evidence
 from glyphgate.text.ragged import Indexes
 

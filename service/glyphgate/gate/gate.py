@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from glyphgate.bundle.task import Choices, Scores, Task
 from glyphgate.gate.evidence import PhraseEvidence, rule_evidence
-from glyphgate.gate.lexicon import Lexicon, Phrases
+from glyphgate.gate.lexicon.lexicon import Lexicon, Phrases
 from glyphgate.gate.parameters import GateParameters, PassageBar
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.reliability import blended, confidence, reliability, signals
-from glyphgate.gate.rules import Match, RuleSet
+from glyphgate.gate.rules.rule_set import Match, RuleSet
 from glyphgate.gate.scripts import Readability
 from glyphgate.prediction import Evidence, GateStep, ReviewReason, Source
 from glyphgate.settings import GateMode
-from glyphgate.task import Choices, Scores, Task
 from glyphgate.text.normalize import TextBatch
 from glyphgate.text.ragged import Indexes
 

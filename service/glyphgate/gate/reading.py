@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from glyphgate.bundle.task import Choices, Scores
 from glyphgate.errors import GlyphgateError
 from glyphgate.prediction import Evidence, Window
-from glyphgate.task import Choices, Scores
 from glyphgate.text.normalize import TextBatch
 from glyphgate.text.ragged import Indexes, Ragged
 from glyphgate.text.windows import Span

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from glyphgate.bundle.task import Choices, Scores, Task, log_odds, logistic
 from glyphgate.gate.parameters import Blend, Coefficients
 from glyphgate.gate.reading import Readings
-from glyphgate.task import Choices, Scores, Task, log_odds, logistic
 
 # Dev data seldom holds a text over a window, so the fit must not be carried further than that.
 _LONGEST = 512
@@ -30,7 +30,7 @@ class Signals(NamedTuple):
 def signals(task: Task, readings: Readings, scores: Scores) -> Signals:
     lengths = readings.focus_ends - readings.focus_starts
     return Signals(
-        log_odds(task.sureness(readings.probabilities)),
+        log_odds(task.top_probability(readings.probabilities)),
         task.lead(scores, readings.labels),
         readings.attention,
         np.log(np.minimum(np.maximum(lengths, 1), _LONGEST)),

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from glyphgate.bundle.task import MultiLabelTask
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError, GlyphgateError
 from glyphgate.files import Row
@@ -15,7 +16,6 @@ from glyphgate.prediction import Prediction, Source
 from glyphgate.report import statistics
 from glyphgate.report.evaluation import quote
 from glyphgate.report.statistics import Estimate, Flags, Share, share
-from glyphgate.task import MultiLabelTask
 
 FORMAT_VERSION = 1
 MOST_FLIPS = 200

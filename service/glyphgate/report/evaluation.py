@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from glyphgate.bundle.task import Choices
 from glyphgate.gate.gate import EXPERT, STEPS
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.prediction import GateStep
@@ -20,7 +21,6 @@ from glyphgate.report.statistics import (
     share,
 )
 from glyphgate.report.trial import Rulings, Trial
-from glyphgate.task import Choices
 
 FORMAT_VERSION = 1
 WORST_ERRORS, QUOTED_CHARACTERS = 20, 300

@@ -6,13 +6,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from glyphgate.bundle.task import Choices, Scores, Task
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
 from glyphgate.files import Row
 from glyphgate.files.chunks import chunks
 from glyphgate.gate.gate import Decisions
 from glyphgate.report.statistics import Flags, Floats, Indices
-from glyphgate.task import Choices, Scores, Task
 
 
 class Rulings(NamedTuple):
@@ -59,7 +59,7 @@ def run_trial(
         if readings.errors:
             first = min(readings.errors)
             raise DataError(f"{chunk[first].place}: {readings.errors[first]}")
-        opinions.append(Opinions(readings.labels, task.sureness(readings.probabilities)))
+        opinions.append(Opinions(readings.labels, task.top_probability(readings.probabilities)))
         decisions = classifier.answer(readings).decisions
         calibrated.append(_rulings(task, decisions, decisions.reliability))
         if classifier.has_attention:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import grpc
 
 from glyphgate.errors import SettingsError, Unauthenticated
-from glyphgate.server.counting import CallCounts
+from glyphgate.server.telemetry.counting import CallCounts
 
 # Probes carry no key.
 _HEALTH = (

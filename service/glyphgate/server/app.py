@@ -9,21 +9,21 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import NoReturn
 
-from glyphgate.bundle import EXAMPLE_BUNDLE
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.scheduler import Observer
-from glyphgate.journal.segments import prepare_folder
+from glyphgate.review.segments import prepare_folder
 from glyphgate.server.access import ApiKeys, Certificate
 from glyphgate.server.frontend import FrontEnd, Update
 from glyphgate.server.health import Health
-from glyphgate.server.loading import ModelLoader
-from glyphgate.server.logs import configure_logs
-from glyphgate.server.metrics import Metrics
-from glyphgate.server.models import ModelUpdate
-from glyphgate.server.probes import serve_probes
+from glyphgate.server.models.loading import ModelLoader
+from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.reload import Watch, keep_reloading
 from glyphgate.server.settings import ServerSettings
-from glyphgate.server.workers import Workers
+from glyphgate.server.telemetry.logs import configure_logs
+from glyphgate.server.telemetry.metrics import Metrics
+from glyphgate.server.telemetry.probes import serve_probes
+from glyphgate.server.workers.pool import Workers
 from glyphgate.settings import Settings
 
 log = logging.getLogger(__name__)

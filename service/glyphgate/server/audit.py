@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from prometheus_client import Counter, Gauge
 
 from glyphgate.gate.parameters import GateParameters
-from glyphgate.pipeline import Pipeline
+from glyphgate.pipeline.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class LocalDesk:
         self._records: dict[tuple[str, str], dict[str | None, _Record]] = {}
         """By model and version, and then by label, with None for the promise about all."""
 
-    def expect(self, models: Iterable[Pipeline]) -> None:
+    def expect(self, models: Iterable[Model]) -> None:
         """Takes the versions that answer. What was counted for one that stays is kept."""
         old, self._records = self._records, {}
         self._standing.clear()
@@ -122,7 +122,7 @@ class LocalDesk:
         return ""
 
 
-def promises(model: Pipeline) -> dict[str | None, float]:
+def promises(model: Model) -> dict[str | None, float]:
     """The bounds in force: under None on all accepted answers, and for labels with their own."""
     gate: GateParameters = model.bundle.gate
     bounds: dict[str | None, float | None] = {

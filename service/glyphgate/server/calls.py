@@ -8,14 +8,14 @@ from typing import Any
 
 import grpc
 
-from glyphgate.batcher import Batcher, Wishes
 from glyphgate.errors import GlyphgateError, InvalidInput
-from glyphgate.journal.writer import Journal
-from glyphgate.pipeline import Render, T
-from glyphgate.server import tracing
+from glyphgate.pipeline.model import Render, T
+from glyphgate.pipeline.pipeline import Options, Pipeline
+from glyphgate.review.journal import Journal
 from glyphgate.server.audit import Desk
-from glyphgate.server.counting import CallCounts
-from glyphgate.server.models import Models, ServedModel
+from glyphgate.server.models.registry import Models, ServedModel
+from glyphgate.server.telemetry import tracing
+from glyphgate.server.telemetry.counting import CallCounts
 from glyphgate.settings import MAX_TEXTS
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,11 @@ class Calls:
     live: bool = True
 
     async def classify(
-        self, texts: Sequence[str], model: ServedModel | Batcher, render: Render[T], wishes: Wishes
+        self,
+        texts: Sequence[str],
+        model: ServedModel | Pipeline,
+        render: Render[T],
+        options: Options,
     ) -> list[T | GlyphgateError]:
         """For each text its answer or its own error. Raises what fails the whole call."""
         if len(texts) > MAX_TEXTS:
@@ -44,11 +48,11 @@ class Calls:
                 f"the call has {len(texts):,} texts, over the limit of {MAX_TEXTS:,}"
             )
         if not (timing := tracing.new_timing()):
-            return await model.classify(texts, render, wishes)
+            return await model.classify(texts, render, options)
         try:
-            return await model.classify(texts, render, wishes._replace(timing=timing))
+            return await model.classify(texts, render, options._replace(timing=timing))
         finally:
-            tracing.texts_ran(timing, model.pipeline.name, len(texts))
+            tracing.texts_ran(timing, model.model.name, len(texts))
 
 
 def deadline_of(context: Context) -> float | None:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from glyphgate.errors import InvalidInput, UnknownModel
-from glyphgate.receipt import Receipt, checksum, set_checksum
+from glyphgate.review.receipt import Receipt, checksum, set_checksum
 from glyphgate.server.audit import OTHER_VERSION, Report
-from glyphgate.server.models import Models
+from glyphgate.server.models.registry import Models
 
 
 def read_feedback(models: Models, text: str, labels: Sequence[str]) -> Report:
@@ -13,7 +13,7 @@ def read_feedback(models: Models, text: str, labels: Sequence[str]) -> Report:
     name = next((name for name in models.slots if name and checksum(name) == receipt.model), None)
     if name is None:
         raise UnknownModel("the receipt is from a model that this server does not have")
-    versions = [batcher.pipeline for batcher in models.find(name).answering]
+    versions = [pipeline.model for pipeline in models.find(name).answering]
     own = next((one for one in versions if checksum(one.bundle.version) == receipt.version), None)
     model, known = own or versions[0], {label for one in versions for label in one.labels}
     is_right = set_checksum(labels) == receipt.labels

@@ -9,20 +9,21 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from glyphgate.journal.segments import Segments
-from glyphgate.journal.writer import Journal
-from glyphgate.server import kserve, service, tracing
+from glyphgate.review.journal import Journal
+from glyphgate.review.segments import Segments
 from glyphgate.server.access import ApiKeys, Certificate, KeyCheck, Tls
 from glyphgate.server.audit import Desk
 from glyphgate.server.calls import MAX_MESSAGE_BYTES, Calls
-from glyphgate.server.counting import JOURNAL, CallCounts
+from glyphgate.server.grpc import kserve, service
+from glyphgate.server.grpc.rpc import add_service
 from glyphgate.server.listen import add_port
-from glyphgate.server.models import Models, ModelUpdate
-from glyphgate.server.rpc import add_service
+from glyphgate.server.models.registry import Models, ModelUpdate
 from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry import tracing
+from glyphgate.server.telemetry.counting import JOURNAL, CallCounts
 
 if TYPE_CHECKING:
-    from glyphgate.server.web.server import WebServer
+    from glyphgate.server.http.server import WebServer
 
 Update = ModelUpdate | ApiKeys | Certificate
 _Status = health_pb2.HealthCheckResponse
@@ -41,7 +42,7 @@ class FrontEnd:
         self._key_check = KeyCheck(counts)
         self._web: WebServer | None = None
         if settings.http_port is not None:
-            from glyphgate.server.web import server  # its library takes memory
+            from glyphgate.server.http import server  # its library takes memory
 
             self._web = server.WebServer(settings, self._calls, self._key_check)
         self._tls: Tls | None = None

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glyphgate.dispatch import Dispatcher, Flight
+from glyphgate.batching.dispatch import Dispatcher, Flight
 from glyphgate.engine.device_state import DeviceState
 from glyphgate.engine.runner import Request
-from glyphgate.pipeline import Pipeline
+from glyphgate.pipeline.model import Model
 from glyphgate.server.frontend import FrontEnd
-from glyphgate.server.workers import Workers
+from glyphgate.server.workers.pool import Workers
 from glyphgate.text.ragged import Ragged
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class Health:
         self._serving = serving
         await self._publish()
 
-    async def watch(self, device: DeviceState, model: Callable[[], Pipeline]) -> None:
+    async def watch(self, device: DeviceState, model: Callable[[], Model]) -> None:
         while True:
             if device.failures_in_a_row:
                 await _probe(model())
@@ -79,7 +79,7 @@ class Health:
             await self._front.set_health(*state)
 
 
-async def _probe(model: Pipeline) -> None:
+async def _probe(model: Model) -> None:
     """An unready server gets no calls, so it has to find out by itself that it works again."""
     specials = model.bundle.tokenizer.specials
     windows = specials.frame(Ragged.of([np.full(8, specials.unknown, np.int32)]))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from glyphgate.errors import GlyphgateError
-from glyphgate.server.metrics import Metrics
+from glyphgate.server.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 

@@ -15,12 +15,15 @@ TokenIds = NDArray[np.int32]
 ID_BYTES = 4
 
 
-def padded(windows: Sequence[bytes]) -> tuple[TokenIds, TokenIds]:
-    """A model's inputs: rows of ids that are filled up with zeros, and their lengths."""
-    width = max(map(len, windows))
-    content = bytearray().join([window.ljust(width, b"\0") for window in windows])
-    lengths = np.array([len(window) // ID_BYTES for window in windows], np.int32)
-    return np.ndarray((len(windows), width // ID_BYTES), np.int32, content), lengths
+def padded(windows: Ragged) -> tuple[TokenIds, TokenIds]:
+    """A padded graph's inputs: rows of ids that are filled up with zeros, and their lengths."""
+    lengths = windows.lengths.astype(np.int32)
+    width = int(np.maximum.reduce(lengths))
+    if len(lengths) * width == len(windows.values):
+        return windows.values.reshape(-1, width), lengths
+    ids = np.zeros((len(lengths), width), np.int32)
+    ids[np.arange(width, dtype=np.int32) < lengths[:, None]] = windows.values
+    return ids, lengths
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class SpecialTokens:
         return Ragged(ids, spans.starts + added * np.arange(len(spans.starts)))
 
     def pad_batch(self, spans: Sequence[TokenIds]) -> tuple[TokenIds, TokenIds]:
-        return padded(self.frame(Ragged.of(spans)).as_bytes())
+        return padded(self.frame(Ragged.of(spans)))
 
 
 @dataclass(slots=True)

@@ -1,0 +1,73 @@
+"""ONNX Runtime's working memory: one arena on each device, for all stages and models."""
+
+import ctypes
+import sys
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+import onnxruntime
+
+from glyphgate.backends import cuda
+from glyphgate.backends.cuda_runtime import CUDA, load_cuda_libraries, require_support
+from glyphgate.settings import Settings
+
+_POWERS_OF_TWO, _SAME_AS_REQUESTED = 0, 1
+_NO_LIMIT = 2**62
+
+
+@dataclass(frozen=True)
+class Arena:
+    name: str
+    turn: AbstractContextManager[object]
+    """Held during a run. On a GPU runs take turns, as each at once would need its own memory."""
+    holds_weights: bool = False
+    """Otherwise they lie beside it, and it can shrink to nothing."""
+
+
+_arenas: dict[str, Arena] = {}
+_registering = threading.Lock()
+
+
+def shared_arena(device: str, settings: Settings) -> Arena:
+    """An arena can only be registered for the whole process, so the first caller's limit stands."""
+    name = f"gpu:{settings.device_id}" if device == "cuda" else "cpu:0"
+    limit = int(settings.arena_limit) if settings.arena_limit else None
+    with _registering:
+        if name in _arenas:
+            return _arenas[name]
+        if device == "cuda":
+            _register_on_gpu(settings.device_id, limit)
+            # Weights beside the arena count against its limit, but are never refused. Once they
+            # take the total past it, ONNX Runtime's sum of what is left wraps round to no limit.
+            _arenas[name] = Arena(name, threading.Lock(), holds_weights=bool(limit))
+        else:
+            _register_on_cpu(limit)
+            _arenas[name] = Arena(name, nullcontext())
+        return _arenas[name]
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what was freed, and that would read as memory in use."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def _register_on_cpu(limit: int | None) -> None:
+    options = {"max_mem": limit, "arena_extend_strategy": _SAME_AS_REQUESTED} if limit else {}
+    onnxruntime.create_and_register_allocator(_memory("Cpu", 0), onnxruntime.OrtArenaCfg(options))
+
+
+def _register_on_gpu(device_id: int, limit: int | None) -> None:
+    require_support(cuda.find_gpu(device_id))
+    load_cuda_libraries()
+    # Regions of just the size requested are too small for the next larger batch, and pile up.
+    options = {"max_mem": limit or _NO_LIMIT, "arena_extend_strategy": _POWERS_OF_TWO}
+    onnxruntime.create_and_register_allocator_v2(
+        CUDA, _memory("Cuda", device_id), {}, onnxruntime.OrtArenaCfg(options)
+    )
+
+
+def _memory(kind: str, device_id: int) -> object:
+    arena = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    return onnxruntime.OrtMemoryInfo(kind, arena, device_id, onnxruntime.OrtMemType.DEFAULT)

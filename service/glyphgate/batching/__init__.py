@@ -1,0 +1,1 @@
+"""What stands between a call and the queue: joining short calls, and the cache."""

@@ -1,0 +1,1 @@
+"""Weighted phrases: their file, and finding them in texts."""

@@ -1,0 +1,1 @@
+"""A user's rules: reading them, and matching them against texts."""

@@ -1,0 +1,86 @@
+"""One rule, with its phrases folded as the texts will be."""
+
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from glyphgate.gate.editable import MAX_PHRASE, quoted
+from glyphgate.gate.rules.folding import fold
+from glyphgate.gate.rules.pattern_syntax import translated
+from glyphgate.gate.rules.patterns import check_pattern
+
+
+def _checked_phrase(phrase: str, info: ValidationInfo) -> str:
+    phrase = fold(phrase.strip("\t"), info.data["version"] > 1).strip("\n")
+    if not phrase.strip() or len(phrase) > MAX_PHRASE:
+        raise ValueError(f"a phrase has 1 to {MAX_PHRASE} visible characters")
+    return phrase
+
+
+def _checked_pattern(pattern: str, info: ValidationInfo) -> str:
+    check_pattern(translated(pattern, info.data["version"]).pattern, pattern)
+    return pattern
+
+
+_OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_Phrases = Annotated[list[Annotated[str, AfterValidator(_checked_phrase)]], _OneOrMany]
+_Patterns = Annotated[list[Annotated[str, AfterValidator(_checked_pattern)]], _OneOrMany]
+_Names = Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]+$")]], _OneOrMany]
+
+
+class Rule(BaseModel):
+    """Matches where each of `any`, `all` and `regex` that it has holds, and no `unless` does."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    version: int = 1
+    """Of its file."""
+    id: str = Field(min_length=1, max_length=MAX_PHRASE)
+    label: str
+    any: _Phrases = []
+    any_file: _Names = []
+    listed: list[str] = []
+    """The phrases of those files, which count as more of `any`."""
+    all: _Phrases = []
+    regex: _Patterns = []
+    unless: _Phrases = []
+    but: _Phrases = Field(default=[], alias="except")
+    homophones: bool = False
+    gaps: bool = False
+    whole_words: bool = False
+    priority: int = 0
+    always: bool = False
+    review: bool = False
+
+    @property
+    def simplified(self) -> bool:
+        """Whether traditional characters are read as simplified ones."""
+        return self.version > 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole_words_by_default(cls, fields: dict[str, object]) -> dict[str, object]:
+        return {"whole_words": fields.get("version", 1) != 1, **fields}
+
+    @model_validator(mode="after")
+    def _can_match(self) -> "Rule":
+        if not (self.any or self.any_file or self.all or self.regex):
+            raise ValueError("it has nothing to match; give it any, all or regex")
+        for key, vetoes in ("unless", self.unless), ("except", [] if self.homophones else self.but):
+            for veto in vetoes:
+                for phrase in self.any + self.all:
+                    if self._is_within(veto, phrase):
+                        raise ValueError(f"{key} {quoted(veto)} rules out its own {quoted(phrase)}")
+        return self
+
+    def _is_within(self, veto: str, phrase: str) -> bool:
+        may_cut_a_word = self.whole_words and (veto[0].isascii() or veto[-1].isascii())
+        return veto == phrase if may_cut_a_word else veto in phrase

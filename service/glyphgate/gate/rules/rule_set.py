@@ -1,0 +1,189 @@
+"""Matches a user's rules against texts as they were sent."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+from glyphgate.errors import RuleError
+from glyphgate.gate.rules.folding import FoldedTexts
+from glyphgate.gate.rules.pattern_syntax import translated
+from glyphgate.gate.rules.patterns import PatternSet, pattern_spans
+from glyphgate.gate.rules.phrases import PhraseGroup, PhraseIndex, Sighting, Style, Term
+from glyphgate.gate.rules.rule import Rule
+from glyphgate.gate.rules.rule_file import NO_RULES, read_rules
+from glyphgate.text.windows import Span
+
+log = logging.getLogger(__name__)
+
+# The parts of a rule. Those from 0 up are the groups of phrases of which it needs one each.
+_UNLESS, _EXCEPT = -1, -2
+
+
+class _Condition:
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        groups = [[*rule.any, *rule.listed], *([phrase] for phrase in rule.all)]
+        self.needs = groups if rule.any or rule.any_file else groups[1:]
+        self.patterns = {translated(one, rule.version).pattern: one for one in rule.regex}
+
+    def groups(self, index: int) -> Iterator[PhraseGroup]:
+        rule = self.rule
+        for part, phrases in (*enumerate(self.needs), (_UNLESS, rule.unless), (_EXCEPT, rule.but)):
+            # An exception is an innocent word that sounds like the phrase, so it is read as spelt.
+            style = Style(rule.simplified, rule.homophones and part != _EXCEPT, rule.gaps)
+            yield PhraseGroup(Term(index, part, rule.whole_words), style, phrases)
+
+
+class Match:
+    """What a text holds of one rule. A `RuleSet` returns only those that hold."""
+
+    def __init__(self, condition: _Condition, texts: FoldedTexts, row: int) -> None:
+        self.rule, self._condition, self._texts, self._row = condition.rule, condition, texts, row
+        self.parts: dict[int, list[Sighting]] = defaultdict(list)
+        self.patterns: list[str] = []
+        self._clear: list[Span] = []
+        """If the text holds an exception, the stretches that none covers."""
+
+    def spans(self) -> Iterator[Span]:
+        """Where the rule's phrases and patterns stand in the text as sent."""
+        return (span for _, span in self.findings())
+
+    def findings(self) -> Iterator[tuple[str, Span]]:
+        """Each phrase with its first span as sent, and each pattern with its first few."""
+        for part in range(len(self._condition.needs)):
+            for phrase, span in self._places(part):
+                yield phrase, self._texts.sent_span(self._row, span)
+        for pattern in sorted(self.patterns):
+            for span in self._pattern_spans(pattern):
+                yield self._condition.patterns[pattern], self._texts.sent_span(self._row, span)
+
+    def holds(self) -> bool:
+        parts, needs = self.parts, range(len(self._condition.needs))
+        if not all(part in parts for part in needs) or (self.rule.regex and not self.patterns):
+            return False
+        if _UNLESS in parts and any(self._places(_UNLESS)):
+            return False
+        if _EXCEPT in parts:
+            self._clear = list(self._stretches())
+            self.patterns = [one for one in self.patterns if any(self._pattern_spans(one))]
+            if self.rule.regex and not self.patterns:
+                return False
+        return all(any(self._places(part)) for part in needs)
+
+    def _stretches(self) -> Iterator[Span]:
+        start, end = self._texts.span_of(self._row)
+        covered = (span for one in self.parts[_EXCEPT] for _, span in one.places(once=False))
+        for first, last in sorted(covered):
+            if first >= start:
+                yield start, first
+            start = max(start, last)
+        yield start, end
+
+    def _places(self, part: int) -> Iterator[tuple[str, Span]]:
+        return chain.from_iterable(one.places(self._clear) for one in self.parts[part])
+
+    def _pattern_spans(self, pattern: str) -> Iterator[Span]:
+        text, offset = _lines(self._texts, self._row, self.rule.simplified)
+        clear = [(max(a - offset, 0), b - offset) for a, b in self._clear] or [(0, len(text))]
+        return ((a + offset, b + offset) for a, b in pattern_spans(pattern, text, clear))
+
+
+def _lines(texts: FoldedTexts, row: int, simplified: bool) -> tuple[str, int]:
+    """What patterns see, and its offset. Without outer line breaks, `$` is the last word's end."""
+    start, end = texts.span_of(row)
+    text = texts.spelt(simplified)[start:end].lstrip("\n")
+    return text.rstrip("\n"), end - len(text)
+
+
+class _Matcher:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._conditions = conditions = [_Condition(rule) for rule in rules]
+        self._phrases = PhraseIndex(
+            group for index, one in enumerate(conditions) for group in one.groups(index)
+        )
+        users: dict[bool, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for index, condition in enumerate(conditions):
+            for pattern in condition.patterns:
+                users[condition.rule.simplified][pattern].append(index)
+        self._patterns = [(form, PatternSet(sorted(own)), own) for form, own in users.items()]
+
+    def find(self, sent: Sequence[str], most: int | None) -> dict[int, list[Match]]:
+        if not self._conditions:
+            return {}
+        texts = FoldedTexts(sent)
+        sightings = self._phrases.find(texts)
+        rows = range(len(sent)) if self._patterns else sorted(sightings)
+        found = ((row, self._holding(texts, row, sightings.get(row, ()))) for row in rows)
+        return {row: first for row, matches in found if (first := list(islice(matches, most)))}
+
+    def _holding(
+        self, texts: FoldedTexts, row: int, sightings: Sequence[Sighting]
+    ) -> Iterator[Match]:
+        phrases: dict[int, list[Sighting]] = defaultdict(list)
+        for sighting in sightings:
+            phrases[sighting.term.rule].append(sighting)
+        patterns: dict[int, list[str]] = defaultdict(list)
+        for simplified, compiled, users in self._patterns:
+            for pattern in compiled.find(_lines(texts, row, simplified)[0]):
+                for index in users[pattern]:
+                    patterns[index].append(pattern)
+        for index in sorted({*phrases, *patterns}):
+            match = Match(self._conditions[index], texts, row)
+            match.patterns = patterns[index]
+            for sighting in phrases[index]:
+                match.parts[sighting.term.part].append(sighting)
+            if match.holds():
+                yield match
+
+
+class RuleSet:
+    """Matches come highest priority first, and in the file's order where that is equal."""
+
+    def __init__(
+        self, rules: Sequence[Rule] = (), files: Sequence[Path] = (), is_bare: bool = False
+    ) -> None:
+        self.rules, self._is_bare = rules, is_bare
+        self.files = files
+        """The rule file and its word lists."""
+        spelt = "".join(rule.model_dump_json(exclude_defaults=True) for rule in rules).encode()
+        self.version = hashlib.sha256(spelt).hexdigest()[:12] if rules else ""
+        """Changes with the rules and their word lists, but not with comments or layout."""
+        ranked = sorted(rules, key=lambda rule: -rule.priority)
+        self._always = _Matcher([rule for rule in ranked if rule.always])
+        self._fallback = _Matcher([rule for rule in ranked if not rule.always])
+
+    @classmethod
+    def load(cls, path: Path, labels: Sequence[str]) -> "RuleSet":
+        found = read_rules(path, labels)
+        for warning in found.warnings:
+            log.warning(warning)
+        return cls(found.rules, found.files, found.is_bare)
+
+    def __reduce__(self) -> tuple[type["RuleSet"], tuple[object, ...]]:
+        return RuleSet, (self.rules, self.files, self._is_bare)
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def check_replaces(self, old: "RuleSet", is_new_model: bool) -> None:
+        """Refuses a reload that ends all rules without saying so. A new model may bring none."""
+        if old.rules and self._is_bare:
+            raise RuleError(f'{self.files[0]}: ends after "rules:", as if cut short; {NO_RULES}')
+        if old.rules and old.files and not self.files and not is_new_model:
+            raise RuleError(f"{old.files[0]}: the file is gone; {NO_RULES}")
+
+    def always(self, texts: Sequence[str], most: int | None = 1) -> dict[int, list[Match]]:
+        """By row, the first few of the rules marked `always` that match a text."""
+        return self._always.find(texts, most)
+
+    def fallback(self, texts: Sequence[str], most: int | None = 1) -> dict[int, list[Match]]:
+        """The same of the other rules."""
+        return self._fallback.find(texts, most)
+
+    def matches(self, text: str) -> list[Match]:
+        """Every rule that matches."""
+        matchers = self._always, self._fallback
+        return [match for one in matchers for match in one.find([text], None).get(0, ())]

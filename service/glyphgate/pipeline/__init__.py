@@ -1,0 +1,1 @@
+"""The one driver from texts to decisions, and its steps."""

@@ -1,0 +1,124 @@
+"""A batch's answers as columns, and their public view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glyphgate.bundle.task import Ranked, Task
+from glyphgate.gate.gate import EXPERT, REASONS, SOURCES, Decisions
+from glyphgate.gate.reading import Readings
+from glyphgate.prediction import Evidence, Prediction, Window
+from glyphgate.review import receipt
+from glyphgate.text.ragged import Indexes
+
+Rows = Indexes | slice
+
+
+@dataclass(frozen=True, eq=False)
+class ModelIdentity:
+    """What every answer of one loaded model has in common."""
+
+    name: str
+    version: str
+    rules_version: str
+    task: Task
+    audit_share: float = 0.0
+
+    def names(self, ranked: Ranked) -> tuple[str, ...]:
+        return tuple(self.task.labels[label] for label in ranked)
+
+    def top(self, ranked: Ranked) -> str:
+        return self.task.labels[ranked[0]] if ranked else ""
+
+    def receipt_head(self, ranked: Ranked, audit: bool) -> str:
+        return receipt.head(self.name, self.version, self.names(ranked), audit)
+
+
+class Answers:
+    """A row that is in `readings.errors` holds filler."""
+
+    __slots__ = (
+        "_drawn",
+        "audit",
+        "cached",
+        "decisions",
+        "labels",
+        "model",
+        "model_labels",
+        "readings",
+        "serials",
+    )
+
+    def __init__(self, model: ModelIdentity, readings: Readings, decisions: Decisions) -> None:
+        self.model, self.readings, self.decisions = model, readings, decisions
+        self.cached: NDArray[np.bool_] | None = None
+        """For each row, whether it needed no run of the model; None if every row did."""
+        self.serials = receipt.serials(len(readings))
+        # Serials are random, so comparing them as text draws a share.
+        limit = f"{round(model.audit_share * 16**8):08x}" if model.audit_share < 1 else "g"
+        self._drawn = self.serials < limit.encode() if model.audit_share else None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Works out what follows from the decisions, as they now stand."""
+        task, decisions = self.model.task, self.decisions
+        self.labels = task.ranked(decisions.labels, decisions.probabilities)
+        self.model_labels = task.ranked(decisions.model_labels, decisions.probabilities)
+        self.audit = (
+            np.zeros(len(self.labels), np.bool_)
+            if self._drawn is None
+            else self._drawn & decisions.accepted
+        )
+
+    def rows(self, without: Sequence[int] = ()) -> Rows:
+        """Those that hold an answer."""
+        left_out = [*self.readings.errors, *without]
+        return np.delete(np.arange(len(self.readings)), left_out) if left_out else slice(None)
+
+    def receipt(self, row: int) -> str:
+        head = self.model.receipt_head(self.labels[row], bool(self.audit[row]))
+        return head + str(self.serials[row].decode())
+
+    def evidence(self, row: int) -> Sequence[Evidence]:
+        if rule := self.decisions.rules.get(row):
+            return rule[1]
+        passage = self.readings.passages.get(row, ())[:1]
+        text, labels = self.readings.texts.originals[row], self.model.task.labels
+        return [*passage, *self.decisions.phrases.of_row(row, text, labels)] or ()
+
+    def quotes(self, row: int) -> Sequence[str]:
+        """The texts of `evidence`, for a fraction of its cost."""
+        phrases = self.decisions.phrases
+        if row in phrases.rows and row not in self.readings.passages:
+            return phrases.quotes(row, self.readings.texts.originals[row])
+        return [span.text for span in self.evidence(row)]
+
+    def predictions(self) -> list[Prediction]:
+        return [self.prediction(row) for row in range(len(self.readings))]
+
+    def prediction(self, row: int) -> Prediction:
+        readings, decisions, model = self.readings, self.decisions, self.model
+        model_label, length = model.top(self.model_labels[row]), len(readings.texts.originals[row])
+        return Prediction(
+            label=model.top(self.labels[row]),
+            scores=dict(zip(model.task.labels, decisions.probabilities[row].tolist(), strict=True)),
+            reliability=float(decisions.reliability[row]),
+            attention_reliability=float(readings.attention[row]),
+            source=SOURCES[decisions.steps[row]],
+            needs_review=bool(decisions.reasons[row]),
+            model_label=model_label,
+            rule_id=decisions.rules.get(row, [""])[0],
+            evidence=self.evidence(row),
+            windows=readings.windows.get(row) or [Window(0, length, model_label)],
+            model=model.name,
+            model_version=model.version,
+            rules_version=model.rules_version,
+            confidence=float(decisions.confidence[row]),
+            labels=list(model.names(self.labels[row])),
+            review_reason=REASONS[decisions.reasons[row]],
+            escalated=bool(decisions.steps[row] == EXPERT),
+            receipt=self.receipt(row),
+            audit=bool(self.audit[row]),
+        )

@@ -1,0 +1,68 @@
+"""Which characters mattered: hide each token from the model in turn, and see the answer move."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from glyphgate.backends.backend import Output
+from glyphgate.engine.runner import Request, size_class
+from glyphgate.gate.reading import Readings
+from glyphgate.pipeline.reader import Cuts, Passages
+from glyphgate.prediction import Head, Influence
+from glyphgate.text.ragged import Ragged
+from glyphgate.text.tokenizer import SpecialTokens
+from glyphgate.text.windows import window_of
+
+MOST_SPANS = 64  # each costs a run, so a longer window is hidden several tokens at a time
+
+
+class Occlusion:
+    """Looks at the one window or passage of a single text that speaks most for its label."""
+
+    def __init__(
+        self, passages: Passages, output: Output, readings: Readings, specials: SpecialTokens
+    ) -> None:
+        self.readings, self._specials = readings, specials
+        self.label = int(readings.probabilities[0].argmax())
+        tokens = passages.tokens
+        cuts = passages.cuts.get(0) or Cuts([(0, len(tokens.ids.values))], [])
+        part = int(output.probabilities[: len(cuts.windows), self.label].argmax())
+        if readings.passages:
+            starts, ends = passages.characters(0, cuts.parts)
+            is_focus = (starts == readings.focus_starts) & (ends == readings.focus_ends)
+            part = int(is_focus.argmax()) if is_focus.any() else part
+        own = slice(*cuts.parts[part])
+        self.window = window_of(cuts.windows, cuts.parts[part])
+        self.block = int(output.blocks[part])
+        self.offsets: list[int] = tokens.begins[own].tolist()
+        self._ends: list[int] = tokens.ends[own].tolist()
+        ids = tokens.ids.values[own]
+        # Tokens that share a character are hidden together.
+        stops = (tokens.ends[own] > tokens.begins[own]).nonzero()[0] + 1
+        step = math.ceil(len(stops) / MOST_SPANS) or 1
+        self._hidden = list(pairwise(sorted({0, *stops[step - 1 :: step].tolist(), len(ids)})))
+        variants = [ids.copy() for _ in range(len(self._hidden) + 1)]
+        for variant, (start, end) in zip(variants[1:], self._hidden, strict=True):
+            variant[start:end] = specials.unknown
+        windows = specials.frame(Ragged.of(variants))
+        self.request = Request(windows, size_class(len(windows.values)), block=self.block)
+        """The window as it is, then with each span hidden."""
+
+    def influences(self, output: Output) -> list[Influence]:
+        shares = np.clip(output.probabilities[:, self.label].astype(float), 1e-6, 1 - 1e-6)
+        whole, *without = np.log(shares / (1 - shares)).tolist()
+        return [
+            Influence(self.offsets[start], self._ends[end - 1], whole - odds)
+            for (start, end), odds in zip(self._hidden, without, strict=True)
+        ]
+
+    def heads(self, output: Output) -> list[Head]:
+        if output.heads is None:
+            return []
+        rows, first = output.heads[0], len(self._specials.prefix)
+        entropy = -(rows * np.log(np.maximum(rows, 1e-12))).sum(axis=1) / math.log(rows.shape[1])
+        return [
+            Head(max(0.0, 1 - spread), row[first : first + len(self.offsets)])
+            for spread, row in zip(entropy.tolist(), rows.tolist(), strict=True)
+        ]

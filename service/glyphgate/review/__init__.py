@@ -1,0 +1,1 @@
+"""The review loop: receipts, the journal that a server writes, and the queues made from it."""

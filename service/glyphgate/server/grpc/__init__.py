@@ -1,0 +1,1 @@
+"""The gRPC services: our own API, and the Open Inference Protocol."""

@@ -1,0 +1,60 @@
+"""The `glyphgate.v1` messages that are not made a batch at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+
+import grpc
+
+from glyphgate.errors import GlyphgateError
+from glyphgate.prediction import Evidence, Explanation
+from glyphgate.server.grpc.rpc import retry_after_ms
+from glyphgate.server.models.registry import ServedModel
+from glyphgate_client.v1 import classifier_pb2 as pb
+
+
+def error_message(error: GlyphgateError) -> pb.Error:
+    code = grpc.StatusCode[error.status].value[0]
+    return pb.Error(code=code, message=str(error), retry_after_ms=retry_after_ms(error))
+
+
+def evidence_messages(spans: Sequence[Evidence]) -> list[pb.Evidence]:
+    return [pb.Evidence(**asdict(span)) for span in spans]
+
+
+def explain_response(explanation: Explanation) -> pb.ExplainResponse:
+    """The fields of the one are those of the other."""
+    fields = asdict(explanation)
+    fields["prediction"]["source"] = explanation.prediction.source.value
+    fields["prediction"]["review_reason"] = explanation.prediction.review_reason.value
+    fields["step"] = explanation.step.value
+    return pb.ExplainResponse(**fields)
+
+
+def describe_model(served: ServedModel, contradictions: Mapping[tuple[str, str], str]) -> pb.Model:
+    model, is_calibrated = served.model, served.model.gate.mode == "calibrated"
+    manifest, gate = model.bundle.manifest, model.bundle.gate
+    if contradiction := contradictions.get((model.name, model.bundle.version)):
+        gate = gate.without_promise(contradiction)
+    return pb.Model(
+        name=model.name,
+        version=model.bundle.version,
+        labels=model.labels,
+        device=model.runner.device,
+        aggregation=manifest.windows.aggregation,
+        gate=model.gate.mode,
+        threshold=model.gate.threshold,
+        promise=gate.promise if is_calibrated else "",
+        early_exit=model.runner.early_exit,
+        rule_count=len(model.rules),
+        multi_label=manifest.multi_label,
+        promised_error=gate.promised_error if is_calibrated else None,
+        label_promises=[
+            pb.LabelPromise(label=label, threshold=own.threshold, promised_error=own.promised_error)
+            for label, own in gate.by_label.items()
+            if is_calibrated
+        ],
+        expert=model.expert is not None,
+        canary_version=served.canary.model.bundle.version if served.canary else "",
+        canary_share=served.canary_share,
+        shadow_version=served.shadow.model.bundle.version if served.shadow else "",
+    )

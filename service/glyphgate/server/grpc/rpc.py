@@ -1,0 +1,114 @@
+"""Turns coroutines into gRPC methods. The one place where an error becomes a status."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.rpc import error_details_pb2, status_pb2
+
+from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
+from glyphgate.server.calls import Context, Handler, deadline_of, our_fault
+from glyphgate.server.telemetry import tracing
+from glyphgate.server.telemetry.counting import CallCounts
+
+M = TypeVar("M", bound=Message)
+
+
+def add_service(
+    server: grpc.aio.Server,
+    service: ServiceDescriptor,
+    handlers: Mapping[str, Handler],
+    counts: CallCounts,
+) -> str:
+    """Returns the service's full name. A stream's handler gets the context as its request."""
+    methods = {
+        name: _method(service.methods_by_name[name], handler, counts)
+        for name, handler in handlers.items()
+    }
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(service.full_name, methods)]
+    )
+    return str(service.full_name)
+
+
+def parse(kind: type[M], raw: bytes) -> M:
+    """Left to gRPC, a request that does not parse would end as UNKNOWN."""
+    try:
+        return kind.FromString(raw)
+    except DecodeError:
+        raise InvalidInput(
+            f"the request is not a valid {kind.DESCRIPTOR.name}; its texts must be UTF-8"
+        ) from None
+
+
+def retry_after_ms(error: GlyphgateError) -> int:
+    return math.ceil(error.retry_after * 1000) if isinstance(error, Overloaded) else 0
+
+
+def _method(method: MethodDescriptor, handler: Handler, counts: CallCounts) -> Any:
+    service, name, is_stream = (
+        method.containing_service.full_name,
+        method.name,
+        method.client_streaming,
+    )
+    request_type = message_factory.GetMessageClass(method.input_type)
+    counts.expect_method(name)
+
+    async def run(raw: Any, context: Context) -> Any:
+        began, code = time.perf_counter(), "OK"
+        tracing.call_began(service, name, context.invocation_metadata)
+        try:
+            return await handler(
+                context if is_stream else parse(request_type, raw), deadline_of(context)
+            )
+        except asyncio.CancelledError:
+            code = _why_left(context)
+            raise
+        except GlyphgateError as error:
+            code = error.status
+            await _abort(context, error)
+        except Exception as error:
+            # A write to a stream that the caller left fails before the call counts as cancelled.
+            if isinstance(error, grpc.aio.InternalError) or context.cancelled() or context.done():
+                code = _why_left(context)
+                return None
+            code = GlyphgateError.status
+            await _abort(context, our_fault(name))
+        finally:
+            counts.call_ended(name, code, time.perf_counter() - began)
+            tracing.call_ended(code)
+
+    wrap = (
+        grpc.stream_stream_rpc_method_handler if is_stream else grpc.unary_unary_rpc_method_handler
+    )
+    return wrap(run, response_serializer=_serialize)
+
+
+def _serialize(response: Message | bytes) -> bytes:
+    return response if isinstance(response, bytes) else response.SerializeToString()
+
+
+def _why_left(context: Context) -> str:
+    """The caller's own timer ends the call a moment before the deadline is reached here."""
+    remaining = context.time_remaining()
+    return "DEADLINE_EXCEEDED" if remaining is not None and remaining < 0.01 else "CANCELLED"
+
+
+async def _abort(context: Context, error: GlyphgateError) -> None:
+    code, trailers = grpc.StatusCode[error.status], []
+    if wait := retry_after_ms(error):
+        hint = error_details_pb2.RetryInfo()
+        hint.retry_delay.FromMilliseconds(wait)
+        status = status_pb2.Status(code=code.value[0], message=str(error))
+        status.details.add().Pack(hint)
+        trailers = [
+            ("grpc-status-details-bin", status.SerializeToString()),
+            ("grpc-retry-pushback-ms", str(wait)),
+        ]
+    await context.abort(code, str(error), tuple(trailers))

@@ -1,0 +1,1 @@
+"""The served models: loading them, and their live, canary and shadow versions."""

@@ -1,0 +1,122 @@
+"""Loads the bundles and rules that the server was given, at the start and when they change."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE, EXPERT_FOLDER, RULES_FILE, Bundle
+from glyphgate.engine.engine import Engine
+from glyphgate.errors import SettingsError
+from glyphgate.pipeline.model import Model, load_expert, load_rules
+from glyphgate.server.models.registry import ModelUpdate, Role
+from glyphgate.server.reload import Watch
+from glyphgate.server.settings import ServerSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Place:
+    slot: int
+    role: Role
+    folder: Path
+    share: float = 1.0
+
+
+class ModelLoader:
+    def __init__(self, settings: ServerSettings, engine: Engine) -> None:
+        self._settings, self._engine = settings, engine
+        self.in_force: dict[tuple[int, Role], ModelUpdate] = {}
+
+    def watches(self) -> Iterator[Watch]:
+        """Each is to be started before the next is taken: a canary names a loaded model."""
+        for slot, folder in enumerate(self._settings.model or [EXAMPLE_BUNDLE]):
+            yield self._watch(_Place(slot, "live", folder))
+        for trial in self._settings.canaries:
+            yield self._watch(_Place(self._slot_of(trial.name, "canary"), "canary", *trial[1:]))
+        for trial in self._settings.shadows:
+            yield self._watch(_Place(self._slot_of(trial.name, "shadow"), "shadow", *trial[1:]))
+
+    @property
+    def live(self) -> list[Model]:
+        return [update.model for update in self.in_force.values() if update.role == "live"]
+
+    def put_in_force(self, update: ModelUpdate) -> None:
+        key, new = (update.slot, update.role), update.model
+        # A canary or a shadow is first held against the model that it stands beside.
+        old = self.in_force.get(key) or self.in_force.get((update.slot, "live"))
+        self.in_force[key] = update
+        if old and old.model.bundle is new.bundle:
+            return
+        fields = {"model": new.name, "role": update.role, "version": new.bundle.version}
+        if old:
+            _log_change(old.model, new, fields)
+        if new.bundle.gate.promised_error is None and new.gate.mode == "calibrated":
+            log.warning(
+                "the model makes no promise", extra=fields | {"cause": new.bundle.gate.promise}
+            )
+
+    def _slot_of(self, name: str, role: Role) -> int:
+        for update in self.in_force.values():
+            if name in update.names:
+                return update.slot
+        names = ", ".join(model.name for model in self.live)
+        raise SettingsError(f'--{role}: no model is called "{name}"; the loaded ones are: {names}')
+
+    def _watch(self, place: _Place) -> Watch:
+        return Watch(partial(self._files, place), partial(self._load, place))
+
+    def _files(self, place: _Place) -> dict[str, list[Path]]:
+        folder, files = place.folder, []
+        rules = [self._settings.rules or folder / RULES_FILE]
+        if old := self.in_force.get((place.slot, place.role)):
+            rules += old.model.rules.files
+        with suppress(OSError):
+            files = [p for p in folder.iterdir() if p.name != RULES_FILE and p.name[0] != "."]
+        return {"model": [*files, *folder.glob(f"{EXPERT_FOLDER}/*")], "rules": rules}
+
+    def _load(self, place: _Place, changed: set[str]) -> ModelUpdate:
+        update = self.in_force.get((place.slot, place.role))
+        old = update.model if update else None
+        bundle = old.bundle if old and "model" not in changed else Bundle.open(place.folder)
+        if old and bundle.version == old.bundle.version:  # such as after an edit of a word list
+            bundle = old.bundle
+        elif old and bundle.manifest == old.bundle.manifest:
+            bundle = replace(bundle, fitted_with=old.bundle.fitted_with)
+        name, rules = self._name(place, bundle), load_rules(bundle, self._settings)
+        if old:
+            rules.check_replaces(old.rules, is_new_model=bundle.manifest != old.bundle.manifest)
+        if old and "model" not in changed:
+            runner, expert = old.runner, old.expert
+        else:
+            runner, expert = (
+                self._engine.load(bundle),
+                load_expert(bundle, self._settings, self._engine.load),
+            )
+        names = tuple(dict.fromkeys([name, *(update.names if update else ())]))
+        model = Model(bundle, rules, runner, self._settings, name, expert)
+        return ModelUpdate(place.slot, names, model, place.role, place.share)
+
+    def _name(self, place: _Place, bundle: Bundle) -> str:
+        """The bundle's own, or its folder's where two bundles have the same."""
+        if place.role != "live":
+            return self.in_force[place.slot, "live"].model.name
+        others = [update for update in self.in_force.values() if update.slot != place.slot]
+        for name in (bundle.manifest.name, bundle.folder.absolute().name):
+            if not any(name in update.names for update in others):
+                return name
+        raise SettingsError(
+            f'{bundle.folder}: another model is called "{name}" too; rename this folder'
+        )
+
+
+def _log_change(old: Model, new: Model, fields: dict[str, str]) -> None:
+    lost = [label for label in old.labels if label not in new.labels]
+    gained = [label for label in new.labels if label not in old.labels]
+    change = {"previous_version": old.bundle.version, "labels_gained": gained, "labels_lost": lost}
+    log.log(
+        logging.WARNING if lost else logging.INFO, "a new version is loaded", extra=fields | change
+    )

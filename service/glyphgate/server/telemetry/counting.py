@@ -1,0 +1,104 @@
+"""What front ends and the engine count. No label value comes from a caller."""
+
+from collections import Counter
+
+from glyphgate.engine import scheduler
+from glyphgate.gate.gate import REASONS, SOURCES
+from glyphgate.gate.parameters import RELIABILITIES
+from glyphgate.pipeline import pipeline
+from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.pipeline.escalation import RESULTS
+from glyphgate.pipeline.model import Model
+from glyphgate.server.telemetry.tally import Family, Tally
+
+_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5)
+SECONDS = (*_SECONDS, 1, 2.5, 5, 10, 30)
+BATCH_SIZES = (1, 2, 4, 8, 16, 32, 48, 64, 128, 256, 512)
+
+CALL_FAMILIES = (
+    REQUESTS := Family("requests_total", "Calls ended.", ("method", "code")),
+    DURATIONS := Family("request_duration_seconds", "Of a call.", ("method",), SECONDS),
+    PREDICTIONS := Family("predictions_total", "Texts answered.", ("model", "source", "label")),
+    RELIABILITY := Family("reliability", "Of each answer.", ("model",), RELIABILITIES),
+    DOUBTFUL := Family("doubtful_total", "Answers that the gate did not accept.", ("model",)),
+    CACHE_HITS := Family("cache_hits_total", "Texts answered without running the model."),
+    ANSWERS := Family(
+        "answers_total",
+        "Texts by version, and by why they need review.",
+        ("model", "version", "review"),
+    ),
+    ESCALATIONS := Family("escalations_total", "Texts meant for the expert.", ("model", "result")),
+    EXPERT_WAITS := Family(
+        "expert_duration_seconds", "That a call waited for the expert.", ("model",), SECONDS
+    ),
+    SHADOWED := Family(
+        "shadow_texts_total", "Texts sampled for the shadow.", ("model", "version", "result")
+    ),
+    JOURNAL := Family("journal_records_total", "Records meant for the journal.", ("result",)),
+)
+ENGINE_FAMILIES = (
+    EXITS := Family("exits_total", "Windows by their last block.", ("block",)),
+    WAITS := Family("queue_duration_seconds", "Until a call's first window ran.", (), SECONDS),
+    RUNS := Family("inference_duration_seconds", "Of a batch.", (), SECONDS),
+    SIZES := Family("batch_size", "Windows in a batch.", (), BATCH_SIZES),
+    TOKENS := Family("tokens_total", "Tokens that ran, padding included."),
+    PADDING := Family("padding_tokens_total", "Padding that ran."),
+    OUT_OF_MEMORY := Family("oom_total", "Batches that ran out of memory."),
+    SHED := Family("shed_total", "Calls and stream messages that met a full queue."),
+)
+_SOURCE_NAMES = [source.name.lower() for source in SOURCES]
+_REASON_NAMES = [reason.name.lower() for reason in REASONS]
+
+
+class CallCounts(Tally, pipeline.Observer):
+    # A series that starts at its first event would hide that event from `rate`.
+    def expect_method(self, method: str) -> None:
+        for code in ("OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE"):
+            self.add(REQUESTS, 0, method, code)
+
+    def expect_model(self, model: Model) -> None:
+        self.add(DOUBTFUL, 0, model.name)
+        for result in RESULTS if model.expert else ():
+            self.add(ESCALATIONS, 0, model.name, result)
+
+    def escalated(self, model: str, results: Counter[str], seconds: float) -> None:
+        for result, count in results.items():
+            self.add(ESCALATIONS, count, model, result)
+        if results["answered"]:
+            self.observe(EXPERT_WAITS, seconds, model)
+
+    def call_ended(self, method: str, code: str, seconds: float) -> None:
+        self.add(REQUESTS, 1, method, code)
+        self.observe(DURATIONS, seconds, method)
+
+    def answered(self, answers: Answers, rows: Rows) -> None:
+        model, decisions = answers.model, answers.decisions
+        tops = model.task.top(decisions.labels, decisions.probabilities)
+        columns = (column[rows].tolist() for column in (decisions.steps, tops, decisions.reasons))
+        for (step, top, reason), count in Counter(zip(*columns, strict=True)).items():
+            label = model.task.labels[top] if top >= 0 else ""
+            self.add(PREDICTIONS, count, model.name, _SOURCE_NAMES[step], label)
+            self.add(ANSWERS, count, model.name, model.version, _REASON_NAMES[reason])
+        self.observe_all(RELIABILITY, decisions.reliability[rows].tolist(), model.name)
+        self.add(DOUBTFUL, sum(decisions.doubtful[rows].tolist()), model.name)
+        if answers.cached is not None:
+            self.add(CACHE_HITS, sum(answers.cached[rows].tolist()))
+
+
+class EngineCounts(Tally, scheduler.Observer):
+    def calls_started(self, calls: int, waited: float) -> None:
+        self.observe(WAITS, waited, times=calls)
+
+    def batch_ran(self, tokens: int, padding: int, seconds: float, blocks: list[int]) -> None:
+        self.observe(SIZES, len(blocks))
+        self.observe(RUNS, seconds)
+        self.add(TOKENS, tokens)
+        self.add(PADDING, padding)
+        for block in set(blocks):
+            self.add(EXITS, blocks.count(block), str(block))
+
+    def out_of_memory(self) -> None:
+        self.add(OUT_OF_MEMORY, 1)
+
+    def shed(self, calls: int) -> None:
+        self.add(SHED, calls)

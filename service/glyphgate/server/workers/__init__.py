@@ -1,0 +1,1 @@
+"""Several front ends, each in its own process, around one engine."""

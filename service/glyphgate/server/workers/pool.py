@@ -1,0 +1,231 @@
+"""Several front ends on one port, kept running from the engine's process as if they were one."""
+
+import asyncio
+import io
+import logging
+import os
+import pickle
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from glyphgate.engine.engine import LocalRunner
+from glyphgate.engine.runner import Drop, Outcome
+from glyphgate.errors import GlyphgateError, SettingsError
+from glyphgate.server.audit import Desk, Report
+from glyphgate.server.frontend import Update
+from glyphgate.server.listen import hold_shared
+from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.metrics import Metrics
+from glyphgate.server.workers.link import Link, LinkClosed
+from glyphgate.server.workers.packing import Packed, pack_outcome, unpack_request
+from glyphgate.text.ragged import Indexes
+
+log = logging.getLogger(__name__)
+
+COUNT_SECONDS = 0.25  # a worker that dies takes at most this much of its counts along
+SCRAPE_PATIENCE = 1.0
+STOP_PATIENCE = 4.0  # past the drain, for the last spans and journal lines
+LONGEST_PAUSE = 5.0
+# A signal to the whole process group is for the engine's process, which drains the workers.
+_PROGRAM = """\
+import signal
+for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP: signal.signal(number, signal.SIG_IGN)
+from glyphgate.server.workers.worker import main; main()  # a glyphgate worker"""
+_runner_numbers = count()
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    """An update as it crosses to a worker, and the runners that stay behind."""
+
+    content: bytes
+    runners: dict[int, LocalRunner]
+
+
+class _Packer(pickle.Pickler):
+    def __init__(self) -> None:
+        self._content, self._runners = io.BytesIO(), dict[int, LocalRunner]()
+        super().__init__(self._content, pickle.HIGHEST_PROTOCOL)
+
+    def pack(self, update: Update) -> _Parcel:
+        self.dump(update)
+        return _Parcel(self._content.getvalue(), self._runners)
+
+    def persistent_id(self, part: object) -> object:
+        if not isinstance(part, LocalRunner):
+            return None
+        self._runners[number := next(_runner_numbers)] = part
+        return number, part.device, part.early_exit
+
+
+class _Child:
+    """One worker's process, and what it can ask of the engine."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._end, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONSAFEPATH": "1"},
+            )
+        self.link, self._loop = Link(self), asyncio.get_running_loop()
+        self._runners: dict[int, LocalRunner] = {}
+        self._drops: dict[int, Drop] = {}
+
+    async def configure(self, settings: ServerSettings) -> None:
+        await self.link.open(self._end)
+        self.link.tell("configure", settings)
+
+    async def apply(self, packed: _Parcel) -> None:
+        self._runners |= packed.runners
+        await self.link.ask("apply", packed.content)
+
+    def kill(self) -> int:
+        self.process.kill()
+        for ticket in list(self._drops):
+            self.drop(ticket, None)
+        self._runners.clear()
+        return self.process.wait()
+
+    def submit(self, ticket: int, runner: int, request: Packed) -> None:
+        def finish(outcome: Outcome) -> None:
+            self._loop.call_soon_threadsafe(self._finish, ticket, outcome)
+
+        self._drops[ticket] = self._runners[runner].submit(unpack_request(request), finish)
+
+    def drop(self, ticket: int, windows: Indexes | None) -> None:
+        if drop := self._drops.pop(ticket, None) if windows is None else self._drops.get(ticket):
+            drop(windows)
+
+    async def take_feedback(self, report: Report) -> bool:
+        return await self._desk.take(report)
+
+    async def contradictions(self) -> dict[tuple[str, str], str]:
+        return await self._desk.contradictions()
+
+    def release(self, runner: int) -> None:
+        self._runners.pop(runner, None)
+
+    def _finish(self, ticket: int, outcome: Outcome) -> None:
+        if self._drops.pop(ticket, None):
+            self.link.tell("finish", ticket, pack_outcome(outcome))
+
+
+class Workers:
+    """Stands in for one `FrontEnd`."""
+
+    def __init__(self, settings: ServerSettings, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
+        self._in_force: dict[object, _Parcel] = {}
+        self._health = False, True
+        self._serving: set[_Child] = set()
+        self._keepers: list[asyncio.Task[None]] = []
+        self._updating = asyncio.Lock()
+        metrics.gather = partial(self._gather_counts, asyncio.get_running_loop())
+
+    @property
+    def serving(self) -> int:
+        return len(self._serving)
+
+    async def apply(self, update: Update) -> None:
+        """Returns once every worker has taken it. One that starts later gets it then."""
+        packed = await asyncio.to_thread(_Packer().pack, update)
+        async with self._updating:
+            self._in_force[
+                type(update), getattr(update, "slot", None), getattr(update, "role", None)
+            ] = packed
+            taking = [child.apply(packed) for child in self._serving]
+            await asyncio.gather(*taking, return_exceptions=True)
+
+    async def start(self, port: int, http_port: int | None) -> tuple[int, int | None]:
+        self._held = [hold_shared(self._settings.host, port, "--port")]
+        if http_port is not None:
+            self._held.append(hold_shared(self._settings.host, http_port, "--http-port"))
+            http_port = self._held[1].getsockname()[1]
+        self._ports = int(self._held[0].getsockname()[1]), http_port
+        try:
+            children = await asyncio.gather(*(self._spawn() for _ in range(self._settings.workers)))
+        except LinkClosed:
+            raise SettingsError(
+                "a worker ended as it started; if memory is short, lower --workers"
+            ) from None
+        self._keepers = [asyncio.create_task(self._keep(child)) for child in children]
+        return self._ports
+
+    async def set_health(self, ready: bool, live: bool) -> None:
+        self._health = ready, live
+        await self._ask_all(SCRAPE_PATIENCE, "set_health", ready, live)
+
+    async def stop(self, grace: float) -> None:
+        for keeper in self._keepers:
+            keeper.cancel()
+        await self._ask_all(grace + STOP_PATIENCE, "stop", grace)
+        while self._serving:
+            self._serving.pop().kill()
+
+    async def _spawn(self) -> _Child:
+        child, sent = _Child(self._metrics.desk), dict[object, _Parcel]()
+        try:
+            await child.configure(self._settings)
+            for key, packed in list(self._in_force.items()):
+                await child.apply(sent.setdefault(key, packed))
+            async with self._updating:  # no reload may pass between catching up and serving
+                for key, packed in self._in_force.items():
+                    if sent.get(key) is not packed:
+                        await child.apply(packed)
+                await child.link.ask("start", *self._ports)
+                self._serving.add(child)
+            await child.link.ask("set_health", *self._health)
+        except BaseException:
+            self._serving.discard(child)
+            child.kill()
+            raise
+        return child
+
+    async def _keep(self, child: _Child) -> None:
+        patience = self._settings.hang_timeout
+        while True:
+            with suppress(LinkClosed, asyncio.TimeoutError):
+                while True:
+                    await asyncio.wait_for(self._count(child), patience)
+                    await asyncio.sleep(COUNT_SECONDS)
+            self._serving.discard(child)
+            cause = "ended" if child.link.closed.is_set() else "hangs"
+            fields = {"pid": child.process.pid, "status": child.kill()}
+            log.error(f"a worker {cause}, and is replaced", extra=fields)
+            self._metrics.worker_restarts.inc()
+            child = await self._replacement()
+
+    async def _replacement(self) -> _Child:
+        pause = COUNT_SECONDS
+        while True:
+            try:
+                return await asyncio.wait_for(self._spawn(), max(self._settings.hang_timeout, 60))
+            except (LinkClosed, asyncio.TimeoutError, GlyphgateError, OSError) as error:
+                log.error("a worker failed to start", extra={"cause": repr(error)})
+            await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
+
+    async def _count(self, child: _Child) -> None:
+        self._metrics.calls.merge(await child.link.ask("take_counts"))
+
+    def _gather_counts(self, loop: asyncio.AbstractEventLoop) -> None:
+        """From the thread that answers a scrape. Counts that come too late are in the next."""
+
+        async def gather() -> None:
+            await asyncio.gather(*map(self._count, self._serving), return_exceptions=True)
+
+        with suppress(Exception):
+            asyncio.run_coroutine_threadsafe(gather(), loop).result(SCRAPE_PATIENCE)
+
+    async def _ask_all(self, patience: float, method: str, *arguments: object) -> None:
+        asking = [child.link.ask(method, *arguments) for child in self._serving]
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*asking, return_exceptions=True), patience)

@@ -1,0 +1,117 @@
+"""A worker: a front end in a process of its own, whose models run in the engine's process."""
+
+import asyncio
+import ctypes
+import io
+import os
+import pickle
+import signal
+import socket
+import sys
+import weakref
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import Any
+
+from glyphgate.engine.runner import Drop, Outcome, Request
+from glyphgate.server.audit import Report
+from glyphgate.server.frontend import FrontEnd
+from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.counting import CallCounts
+from glyphgate.server.telemetry.logs import configure_logs
+from glyphgate.server.telemetry.tally import Counts
+from glyphgate.server.workers.link import Link
+from glyphgate.server.workers.packing import Packed, pack_request, unpack_outcome
+from glyphgate.text.ragged import Indexes
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+class RemoteRunner:
+    def __init__(self, worker: "Worker", number: int, device: str, early_exit: bool) -> None:
+        self._worker, self._number = worker, number
+        self.device, self.early_exit = device, early_exit
+
+    def submit(self, request: Request, finish: Callable[[Outcome], object]) -> Drop:
+        return self._worker.submit(self._number, request, finish)
+
+
+class RemoteDesk:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def take(self, report: Report) -> bool:
+        return bool(await self._link.ask("take_feedback", report))
+
+    async def contradictions(self) -> dict[tuple[str, str], str]:
+        return dict(await self._link.ask("contradictions"))
+
+
+class Worker:
+    """What the engine's process can ask of this one."""
+
+    def __init__(self) -> None:
+        self.link, self._counts = Link(self), CallCounts()
+        self._waiting: dict[int, Callable[[Outcome], object]] = {}
+        self._numbers = count()
+
+    def configure(self, settings: ServerSettings) -> None:
+        configure_logs(settings.log_format, settings.log_level)
+        self._front = FrontEnd(settings, self._counts, RemoteDesk(self.link))
+
+    async def apply(self, packed: bytes) -> None:
+        loop, worker = asyncio.get_running_loop(), self
+
+        class Unpacker(pickle.Unpickler):
+            def persistent_load(self, description: Any) -> RemoteRunner:
+                runner = RemoteRunner(worker, *description)
+                # The engine keeps a model until the last call that could use it has ended.
+                release = partial(worker.link.tell, "release", description[0])
+                weakref.finalize(runner, lambda: loop.call_soon_threadsafe(release))
+                return runner
+
+        await self._front.apply(await asyncio.to_thread(Unpacker(io.BytesIO(packed)).load))
+
+    async def start(self, port: int, http_port: int | None) -> None:
+        await self._front.start(port, http_port)
+
+    async def set_health(self, ready: bool, live: bool) -> None:
+        await self._front.set_health(ready, live)
+
+    async def take_counts(self) -> Counts:
+        return self._counts.take()
+
+    async def stop(self, grace: float) -> None:
+        await self._front.stop(grace)
+
+    def finish(self, ticket: int, outcome: Packed) -> None:
+        if finish := self._waiting.pop(ticket, None):
+            finish(unpack_outcome(outcome))
+
+    def submit(self, runner: int, request: Request, finish: Callable[[Outcome], object]) -> Drop:
+        ticket = next(self._numbers)
+        self._waiting[ticket] = finish
+        self.link.tell("submit", ticket, runner, pack_request(request))
+
+        def drop(windows: Indexes | None) -> None:
+            if windows is None:
+                self._waiting.pop(ticket, None)
+            self.link.tell("drop", ticket, windows)
+
+        return drop
+
+
+async def _work(end: socket.socket) -> None:
+    worker = Worker()
+    await worker.link.open(end)
+    await worker.link.closed.wait()
+    os._exit(0)
+
+
+def main() -> None:
+    import uvloop
+
+    # Closing the socket ends a worker too, but not one whose loop is stuck.
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    uvloop.run(_work(socket.socket(fileno=int(sys.argv[1]))))
