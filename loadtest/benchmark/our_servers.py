@@ -24,7 +24,7 @@ from loadtest.processes import (
     start,
 )
 
-RELEASE, RELEASE_COMMIT = "glyphgate 0.1.0", "f0fddac"
+RELEASE, RELEASE_COMMIT = "glyphgate 0.2.0", "098b477"
 _EMPTY_SERVER = Path("loadtest/benchmark/empty_server.py")
 
 

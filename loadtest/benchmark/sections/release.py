@@ -1,6 +1,6 @@
 """glyphgate against its release, each with its own example model."""
 
-from glyphgate.bundle import EXAMPLE_BUNDLE
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from loadtest.benchmark.bench import Bench
 from loadtest.benchmark.our_servers import release
 from loadtest.benchmark.report import ratio
@@ -13,7 +13,7 @@ def measure(bench: Bench) -> None:
     for load in BATCHES, UNARY:
         results = bench.compare(load, new, old)
         cpu = ratio(results[old].cpu_microseconds, results[new].cpu_microseconds)
-        findings[f"CPU for a text, 0.1.0 over now: {load}"] = cpu
+        findings[f"CPU for a text, 0.2.0 over now: {load}"] = cpu
     alone = bench.compare(ALONE, new, old, accuracy=False)
-    findings[f"p50, now over 0.1.0: {ALONE}"] = ratio(alone[new].medians, alone[old].medians)
+    findings[f"p50, now over 0.2.0: {ALONE}"] = ratio(alone[new].medians, alone[old].medians)
     bench.report.findings(findings)
