@@ -40,13 +40,14 @@ class PhraseEvidence:
     def of(
         cls, lexicon: Lexicon, found: Phrases, readings: Readings, rows: Indexes
     ) -> "PhraseEvidence":
-        top, texts = lexicon.weightiest(found, rows, MAX_PHRASES), readings.texts
-        places = readings.focus_starts[top.rows] + top.starts
-        starts, ends = texts.sent_spans(top.rows, places, places + top.lengths)
-        bounds = [*top.rows.searchsorted(rows).tolist(), len(places)]
+        owners, phrases, offsets = found.first(rows, MAX_PHRASES)
+        places = readings.focus_starts[owners] + offsets
+        starts, ends = readings.texts.sent_spans(owners, places, places + lexicon.lengths[phrases])
+        bounds = [*owners.searchsorted(rows).tolist(), len(places)]
         own = dict(zip(rows.tolist(), map(slice, bounds, bounds[1:]), strict=True))
         quote_ends = np.minimum(ends, starts + MAX_PHRASE)
-        return cls(own, top.rows, starts, ends, quote_ends, top.labels, top.weights)
+        weights = lexicon.highest[phrases] * found.units[owners]
+        return cls(own, owners, starts, ends, quote_ends, lexicon.favoured[phrases], weights)
 
     def quotes(self, row: int, text: str) -> list[str]:
         own = self.rows[row]

@@ -15,7 +15,6 @@ from glyphgate.gate.rules.rule_set import Match, RuleSet
 from glyphgate.gate.scripts import Readability
 from glyphgate.prediction import Evidence, GateStep, ReviewReason, Source
 from glyphgate.settings import GateMode
-from glyphgate.text.normalize import TextBatch
 from glyphgate.text.ragged import Indexes
 
 STEPS = tuple(GateStep)
@@ -24,10 +23,6 @@ SOURCES = (Source.RULE, Source.MODEL, Source.RULE, Source.LEXICON, Source.MODEL,
 """For each step, who chose the label."""
 REASONS = tuple(ReviewReason)
 NO_REVIEW, DOUBTFUL, UNFAMILIAR, UNREADABLE, BY_RULE = range(len(REASONS))
-
-Survey = tuple[Phrases, NDArray[np.bool_]]
-"""What can be known of whole texts before the model has read them: the lexicon's phrases in each,
-and whether it is readable."""
 
 
 @dataclass(slots=True)
@@ -96,16 +91,8 @@ class Gate:
         signs = signals(self.task, readings, found.scores)
         return reliability(signs, self._parameters.coefficients)
 
-    def survey(self, texts: TextBatch, unknown: NDArray[np.bool_]) -> Survey:
-        starts = texts.points.starts
-        readable = self.readability.in_spans(texts, unknown, starts[:-1], starts[1:])
-        return self._lexicon.find(texts.points), readable
-
-    def decide(self, readings: Readings, survey: Survey | None = None) -> Decisions:
-        found, readable = survey or (
-            self._lexicon.find(readings.focused),
-            self.readability.readable(readings),
-        )
+    def decide(self, readings: Readings) -> Decisions:
+        found, readable = self._lexicon.find(readings.focused), self.readability.readable(readings)
         trust = self.reliability(readings, found) * readable
         reasons = self._reasons(readings, found, trust, readable)
         doubtful = reasons != NO_REVIEW

@@ -1,6 +1,6 @@
 """The probability that the model's label is right, and the answer to give when it is low."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,17 @@ from glyphgate.gate.reading import Readings
 # Dev data seldom holds a text over a window, so the fit must not be carried further than that.
 _LONGEST = 512
 
-Column = NDArray[np.floating[Any]]
-
 
 class Signals(NamedTuple):
     """Each has an entry for each text."""
 
-    margin: Column
+    margin: Scores
     """The log-odds that the model gives its own answer."""
-    agreement: Column
+    agreement: Scores
     """The lexicon's score for the model's label, less its best score for another."""
-    attention: Column
-    length: Column
-    disagreement: Column
+    attention: Scores
+    length: Scores
+    disagreement: Scores
 
 
 def signals(task: Task, readings: Readings, scores: Scores) -> Signals:
@@ -40,15 +38,8 @@ def signals(task: Task, readings: Readings, scores: Scores) -> Signals:
 
 def reliability(found: Signals, weights: Coefficients) -> NDArray[np.float64]:
     # Term by term: a matrix product would round a text differently in another batch.
-    odds = (
-        weights.bias
-        + weights.margin * found.margin
-        + weights.agreement * found.agreement
-        + weights.attention * found.attention
-        + weights.length * found.length
-        + weights.disagreement * found.disagreement
-    )
-    return logistic(odds)
+    terms = (getattr(weights, name) * signal for name, signal in found._asdict().items())
+    return logistic(sum(terms, np.asarray(weights.bias)))
 
 
 def blended(

@@ -61,13 +61,8 @@ class Readability:
         self._votes = np.array(votes, dtype=np.int8)
 
     def readable(self, readings: Readings) -> NDArray[np.bool_]:
-        focus = readings.focus_starts, readings.focus_ends
-        return self.in_spans(readings.texts, readings.unknown, *focus)
-
-    def in_spans(
-        self, texts: TextBatch, unknown: NDArray[np.bool_], starts: Indexes, ends: Indexes
-    ) -> NDArray[np.bool_]:
-        return span_sums(self._votes_in(texts, unknown), starts, ends) > 0
+        votes = self._votes_in(readings.texts, readings.unknown)
+        return span_sums(votes, readings.focus_starts, readings.focus_ends) > 0
 
     def say_enough(
         self, texts: TextBatch, unknown: NDArray[np.bool_], starts: Indexes, ends: Indexes

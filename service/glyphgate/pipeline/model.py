@@ -9,7 +9,7 @@ from glyphgate.backends.backend import Output
 from glyphgate.bundle.loading import Bundle
 from glyphgate.engine.runner import Outcome, Runner
 from glyphgate.errors import Expired, GlyphgateError, Overloaded, SettingsError, Unavailable
-from glyphgate.gate.gate import STEPS, Gate, Survey
+from glyphgate.gate.gate import STEPS, Gate
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers, ModelIdentity
@@ -60,9 +60,9 @@ class Model:
         parameters, threshold = self.bundle.manifest.gate, self.settings.attention_threshold
         return Gate(self.task, parameters, self.bundle.lexicon, rules, mode, threshold)
 
-    def judge(self, readings: Readings, survey: Survey | None = None) -> Answers:
+    def judge(self, readings: Readings) -> Answers:
         """The answers as they stand before any expert."""
-        return Answers(self._identity, readings, self.gate.decide(readings, survey))
+        return Answers(self._identity, readings, self.gate.decide(readings))
 
     def escalating(self, answers: Answers) -> Indexes:
         if not self.expert:

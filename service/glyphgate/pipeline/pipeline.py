@@ -16,7 +16,6 @@ from glyphgate.batching.offload import INLINE_SIZE, compute, helper_for
 from glyphgate.engine.planner import RESERVE
 from glyphgate.engine.runner import SHORT, Outcome, Request, Timing, size_class
 from glyphgate.errors import Expired, GlyphgateError, Overloaded
-from glyphgate.gate.gate import Gate, Survey
 from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.escalation import Escalator
 from glyphgate.pipeline.model import Model, Render, T, parts_of, raise_refusal, rendered, size_of
@@ -79,7 +78,6 @@ class _Group:
     task: "asyncio.Task[None] | None" = None
     passages: Passages | None = None
     flight: Flight | None = None
-    survey: Survey | None = None
 
     def add(self, texts: Sequence[str], size: int, options: Options) -> _Call:
         first, results = len(self.texts), asyncio.get_running_loop().create_future()
@@ -108,10 +106,6 @@ class _Group:
             if call.results.cancelled():
                 self.flight.drop(firsts[call.first], firsts[call.end])
         return self.flight
-
-    def survey_with(self, gate: Gate) -> None:
-        if self.flight and self.passages:
-            self.survey = gate.survey(self.passages.texts, self.passages.tokens.unknown)
 
 
 class Pipeline:
@@ -206,9 +200,6 @@ class Pipeline:
         model, helper = self.model, helper_for(group.texts, group.size)
         passages = await compute(helper, model.reader.preprocess, group.texts, group.any_label)
         flight = group.take_off(passages)
-        if not (helper or passages.cuts or self._crowd.is_present):
-            # The loop would only wait for the model, so the gate reads the texts meanwhile.
-            asyncio.get_running_loop().call_soon(group.survey_with, model.gate)
         outcome = await self._dispatcher.run(flight, helper)
         group.flight = None
         if outcome.errors:
@@ -253,7 +244,7 @@ class Pipeline:
         readings = self.model.reader.postprocess(passages, outcome)
         if len(readings.errors) == len(readings):
             return None, [readings.errors[row] for row in range(len(readings))]
-        answers = self.model.judge(readings, group.survey)
+        answers = self.model.judge(readings)
         return answers, rendered(answers, group.render)
 
     def _pending(self, group: _Group, answers: Answers) -> dict[int, Indexes]:

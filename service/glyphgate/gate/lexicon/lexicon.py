@@ -20,11 +20,12 @@ POINTS = 100
 # A match is one integer, so that one sort orders them by text, by phrase and by offset.
 _OFFSET_BITS, _PHRASE_BITS = 17, 24
 _ROW_SHIFT = _OFFSET_BITS + _PHRASE_BITS
+_OFFSET_MASK, _PHRASE_MASK = (1 << _OFFSET_BITS) - 1, (1 << _PHRASE_BITS) - 1
 _SKETCH_BITS = 6
 
 
 def prior_log_odds(task: Task) -> float:
-    """A label's score before any phrase. No weight is negative, so one on its own starts low."""
+    """A label's score before any phrase. With several labels it is low, as weights only add."""
     return -5.0 if task.multi_label else 0.0
 
 
@@ -42,19 +43,11 @@ class Phrases:
     familiarity: NDArray[np.float64]
     """The share of a text's character pairs that begin a phrase; 1 for a single character."""
 
-
-@dataclass(slots=True)
-class WeightiestPhrases:
-    """Columns, with an entry for each phrase."""
-
-    rows: Indexes
-    starts: Indexes
-    """Within the row's text."""
-    lengths: Indexes
-    labels: Indexes
-    """The label that the phrase favours most."""
-    weights: NDArray[np.float64]
-    """What it adds to that label's score."""
+    def first(self, rows: Indexes, most: int) -> tuple[Indexes, Indexes, Indexes]:
+        """The row, phrase and offset of these texts' first matches."""
+        counts = np.minimum(self.counts[rows], most)
+        keys = Ragged.cut(self.matches.values, self.matches.starts[rows], counts).values
+        return keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK, keys & _OFFSET_MASK
 
 
 class Lexicon:
@@ -63,7 +56,7 @@ class Lexicon:
         for phrase, label, weight in entries:
             own = by_phrase.setdefault(phrase, {})
             own[label] = own.get(label, 0) + weight
-        # Numbered from 1, the weightiest first; row 0 is no phrase's.
+        # Phrases are numbered from 1, the weightiest first, because 0 means no match.
         ranked = sorted(by_phrase.items(), key=_rank, reverse=True)
         phrases, rows = [phrase for phrase, _ in ranked], [{0: 0}, *(own for _, own in ranked)]
         # Sparse, as a phrase speaks for few of 500 labels.
@@ -71,9 +64,9 @@ class Lexicon:
         self._counts = np.diff(self._starts)
         self._labels = np.array([label for own in rows for label in own], np.intp)
         self._weights = np.array([weight for own in rows for weight in own.values()], np.float64)
-        self._favoured = np.array([max(sorted(own), key=own.__getitem__) for own in rows])
-        self._highest = np.maximum.reduceat(self._weights, self._starts[:-1])
-        self._lengths = np.array([0, *map(len, phrases)])
+        self.favoured = np.array([max(sorted(own), key=own.__getitem__) for own in rows])
+        self.highest = np.maximum.reduceat(self._weights, self._starts[:-1])
+        self.lengths = np.array([0, *map(len, phrases)])
         self._trie, self._label_count = Trie(phrases), len(task.labels)
         self._prior = prior_log_odds(task)
         hashes = np.array([0, *(zlib.crc32(phrase.encode()) for phrase in phrases)], np.int64)
@@ -86,7 +79,7 @@ class Lexicon:
         return cls(read_entries(path, task.labels, normalization), task)
 
     def __len__(self) -> int:
-        return len(self._lengths) - 1
+        return len(self.lengths) - 1
 
     def find(self, texts: Ragged) -> Phrases:
         """`texts` are normalized code points."""
@@ -101,7 +94,7 @@ class Lexicon:
         keys = keys.compress(is_first)
         matches = Ragged(keys, keys.searchsorted(row_keys))
         counts = matches.lengths
-        # Phrases overlap and repeat each other's news, so many count for less than their sum.
+        # Overlapping phrases carry the same information, so many count for less than their sum.
         units = 1 / (POINTS * np.sqrt(np.maximum(counts, 1)))
         scores = self._totals(keys, len(texts)) * units[:, None] + self._prior
         bounds, gaps = known.searchsorted(texts.starts), texts.lengths - 1
@@ -109,34 +102,15 @@ class Lexicon:
         return Phrases(matches, counts, units, scores, familiarity)
 
     def _totals(self, keys: NDArray[np.int64], texts: int) -> NDArray[np.float64]:
-        phrases, rows = _phrase_of(keys), keys >> _ROW_SHIFT
-        entries = phrases
+        rows, entries = keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK
         if len(self._weights) > len(self._counts):  # some phrase has several labels
-            counts = self._counts.take(phrases)
-            firsts = starts_of(counts)
-            entries = np.arange(firsts[-1]) + (self._starts.take(phrases) - firsts[:-1]).repeat(
-                counts
-            )
+            counts = self._counts.take(entries)
+            shifts = self._starts.take(entries) - starts_of(counts)[:-1]
             rows = rows.repeat(counts)
+            entries = np.arange(len(rows)) + shifts.repeat(counts)
         cells = rows * self._label_count + self._labels.take(entries)
         totals = np.bincount(cells, self._weights.take(entries), texts * self._label_count)
         return totals.reshape(texts, self._label_count).astype(np.float64, copy=False)
-
-    def weightiest(self, found: Phrases, rows: Indexes, most: int) -> WeightiestPhrases:
-        counts = np.minimum(found.counts[rows], most)
-        keys = Ragged.cut(found.matches.values, found.matches.starts[rows], counts).values
-        rows, phrases = keys >> _ROW_SHIFT, _phrase_of(keys)
-        return WeightiestPhrases(
-            rows,
-            keys & (1 << _OFFSET_BITS) - 1,
-            self._lengths[phrases],
-            self._favoured[phrases],
-            self._highest[phrases] * found.units[rows],
-        )
-
-
-def _phrase_of(keys: NDArray[np.int64]) -> NDArray[np.int64]:
-    return keys >> _OFFSET_BITS & (1 << _PHRASE_BITS) - 1
 
 
 def _rank(phrase: tuple[str, dict[int, int]]) -> tuple[object, ...]:
