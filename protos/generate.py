@@ -10,16 +10,18 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+MESSAGES = ("python", "pyi")
+# The server makes its methods from the descriptors, so only the client needs gRPC's stub.
 PACKAGES = {
-    "glyphgate/v1": ("client", "glyphgate_client.v1"),
-    "inference": ("service", "glyphgate.server.grpc.inference"),
+    "glyphgate/v1": ("client", "glyphgate_client.v1", (*MESSAGES, "grpc_python")),
+    "inference": ("service", "glyphgate.server.grpc.inference", MESSAGES),
 }
 
 
-def generate(source: str, top: str, package: str) -> None:
+def generate(source: str, top: str, package: str, kinds: tuple[str, ...]) -> None:
     target, protos = ROOT / top / package.replace(".", "/"), ROOT / "protos"
     with tempfile.TemporaryDirectory() as scratch:
-        outputs = [f"--{kind}_out={scratch}" for kind in ("python", "pyi", "grpc_python")]
+        outputs = [f"--{kind}_out={scratch}" for kind in kinds]
         files = sorted((protos / source).glob("*.proto"))
         protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{protos}"]
         subprocess.run([*protoc, *outputs, *map(str, files)], check=True)
@@ -33,5 +35,5 @@ def generate(source: str, top: str, package: str) -> None:
 
 
 if __name__ == "__main__":
-    for source, (top, package) in PACKAGES.items():
-        generate(source, top, package)
+    for source, target in PACKAGES.items():
+        generate(source, *target)

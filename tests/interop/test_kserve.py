@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from glyphgate.errors import InvalidInput
 from glyphgate.server.grpc.inference import open_inference_pb2 as pb
-from glyphgate.server.grpc.inference.open_inference_pb2_grpc import GRPCInferenceServiceStub
-from glyphgate.server.grpc.tensors import read_texts
+from glyphgate.server.kserve import read_texts, unpack
 from glyphgate_client.v1 import classifier_pb2 as api
 
 TEXTS = ["送餐很快，味道也好", "𠮷😀太难吃了，我要退款", "一般"]
@@ -20,7 +19,7 @@ GOOD = "好".encode()
 
 @pytest.fixture
 def stub(server):
-    return GRPCInferenceServiceStub(server.channel)
+    return server.kserve
 
 
 def packed(elements):
@@ -125,9 +124,9 @@ def test_bad_request_is_refused_with_its_cause(stub, message, cause):
 @given(st.lists(st.text(), max_size=5), st.integers(1, 6))
 def test_raw_texts_are_read_whole_or_refused(texts, cut):
     raw = packed(text.encode() for text in texts)
-    assert read_texts(request(shape=[len(texts)], raw=[raw])) == texts
+    assert read_texts([len(texts)], unpack(raw)) == texts
     with pytest.raises(InvalidInput):
-        read_texts(request(shape=[len(texts)], raw=[raw[:-cut] if raw else bytes(cut)]))
+        read_texts([len(texts)], unpack(raw[:-cut] if raw else bytes(cut)))
 
 
 @pytest.mark.parametrize(("name", "version"), [("absent", ""), ("reviews", "absent")])
@@ -145,7 +144,7 @@ def test_unknown_model_or_version_is_not_ready_and_not_found(stub, name, version
 def test_only_the_probes_need_no_key_and_they_follow_the_drain(serve, tmp_path):
     (tmp_path / "keys").write_text("sesame\n")
     server = serve("--api-keys-file", tmp_path / "keys", "--drain-delay", 60)
-    stub, key = GRPCInferenceServiceStub(server.channel), [("authorization", "Bearer sesame")]
+    stub, key = server.kserve, [("authorization", "Bearer sesame")]
     assert stub.ServerReady(pb.ServerReadyRequest()).ready
     assert stub.ModelReady(pb.ModelReadyRequest(name="reviews"), metadata=key).ready
     assert failure(stub.ModelInfer, request([GOOD]))[0] == "UNAUTHENTICATED"

@@ -103,7 +103,6 @@ def test_it_is_served_beside_our_encoder_with_kserve_rules_and_reloads(
     serve, model, small_bundle, tmp_path
 ):
     from glyphgate.server.grpc.inference import open_inference_pb2 as kserve
-    from glyphgate.server.grpc.inference.open_inference_pb2_grpc import GRPCInferenceServiceStub
 
     folder, text = shutil.copytree(BUNDLE, tmp_path / "bundle"), "hello，今天吃饺子"
     server = serve("--model", folder, "--model", small_bundle, "--device", "cpu")
@@ -115,7 +114,7 @@ def test_it_is_served_beside_our_encoder_with_kserve_rules_and_reloads(
     tensor = {"name": "text", "datatype": "BYTES", "shape": [1]}
     tensor["contents"] = {"bytes_contents": [text.encode()]}
     request = kserve.ModelInferRequest(model_name="subwords", inputs=[tensor])
-    outputs = GRPCInferenceServiceStub(server.channel).ModelInfer(request).outputs
+    outputs = server.kserve.ModelInfer(request).outputs
     [label] = (one.contents.bytes_contents[0] for one in outputs if one.name == "label")
     assert label.decode() == expected.label
 

@@ -8,15 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from glyphgate.server.grpc.inference import open_inference_pb2
 from glyphgate_client.v1 import classifier_pb2 as pb
 from glyphgate_client.v1.classifier_pb2_grpc import ClassifierServiceStub
 from loadtest.processes import HOST, SERVE, Server, glyphgate_server
 
+KSERVE = open_inference_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
 QUICK = ("--drain-delay", "0", "--reload-interval", "0.05")
 
 
@@ -27,6 +30,19 @@ class RunningServer(Server):
     @property
     def stub(self):
         return ClassifierServiceStub(self.channel)
+
+    @property
+    def kserve(self):
+        """A stub of KServe's service."""
+
+        def method(name):
+            return self.channel.unary_unary(
+                f"/{KSERVE.full_name}/{name}",
+                lambda request: request.SerializeToString(),
+                getattr(open_inference_pb2, f"{name}Response").FromString,
+            )
+
+        return SimpleNamespace(**{name: method(name) for name in KSERVE.methods_by_name})
 
     def classify(self, text, **fields):
         return self.stub.Classify(pb.ClassifyRequest(text=text, **fields), timeout=60).prediction

@@ -13,12 +13,8 @@ import grpc
 from glyphgate.errors import SettingsError, Unauthenticated
 from glyphgate.server.telemetry.counting import CallCounts
 
-# Probes carry no key.
-_HEALTH = (
-    "/grpc.health.v1.Health/",
-    "/inference.GRPCInferenceService/ServerLive",
-    "/inference.GRPCInferenceService/ServerReady",
-)
+PROBES = {"Check", "Watch", "List", "ServerLive", "ServerReady"}
+"""The methods that need no key: those of `grpc.health.v1`, and KServe's two for health."""
 
 
 @dataclass(frozen=True)
@@ -66,17 +62,14 @@ class KeyCheck(grpc.aio.ServerInterceptor):
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
     ) -> Any:
-        method, handler = handler_call_details.method, await continuation(handler_call_details)
+        handler = await continuation(handler_call_details)
+        method = handler_call_details.method.rpartition("/")[2]
         header = dict(handler_call_details.invocation_metadata).get("authorization", "")
-        if (
-            handler is None
-            or method.startswith(_HEALTH)
-            or not (error := self.keys.refusal(header))
-        ):
+        if handler is None or method in PROBES or not (error := self.keys.refusal(header)):
             return handler
 
         async def refuse(_: object, context: Any) -> None:
-            self._counts.call_ended(method.rpartition("/")[2], Unauthenticated.status, 0.0)
+            self._counts.call_ended(method, Unauthenticated.status, 0.0)
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
 
         # As a stream it fits every kind of method, and reads no request.

@@ -9,6 +9,7 @@ import trustme
 from google.protobuf.json_format import MessageToDict
 
 from glyphgate.server.calls import MAX_MESSAGE_BYTES
+from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.server.test_access import write_pair
 from tests.support.serving import eventually, stall
 
@@ -61,6 +62,17 @@ def test_our_routes_give_what_grpc_gives(server):
     assert told == {"right": False, "counted": True}
     best = call(server, "/v1/classify", {"text": TEXT, "top_scores": 1})[1]["prediction"]
     assert list(best["scores"]) == ["positive"]
+
+
+def test_json_answers_are_what_protobuf_would_write(server):
+    texts = [TEXT, "一般般，菜凉了", "hello there", "房间很小，隔音也差。" * 60]
+    for options in ({}, {"top_scores": 1, "aggregation": "any:negative"}):
+        response = server.stub.BatchClassify(pb.BatchClassifyRequest(texts=[*texts, ""], **options))
+        expected = MessageToDict(response, True, preserving_proto_field_name=True)["results"]
+        found = call(server, "/v1/batch-classify", {"texts": [*texts, ""]} | options)[1]["results"]
+        for result in [*expected[:-1], *found[:-1]]:
+            assert result["prediction"].pop("receipt")
+        assert found == expected and any(one["prediction"]["evidence"] for one in found[:-1])
 
 
 def test_predict_has_the_shapes_of_text_embeddings_inference(server):

@@ -8,6 +8,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
 
 from glyphgate import __version__
+from glyphgate.server.access import PROBES
 from glyphgate.server.http.route import Route
 
 Schema = dict[str, Any]
@@ -40,9 +41,9 @@ def describe(routes: Sequence[Route], needs_key: bool) -> Schema:
                 },
             },
         }
-        if request:
+        if route.verb == "POST":
             operation["requestBody"] = {"required": True, **request}
-        if needs_key and not route.is_probe:
+        if needs_key and route.method not in PROBES:
             operation["security"] = [{"key": []}]
         paths.setdefault(route.path, {})[route.verb.lower()] = operation
     return {
@@ -57,8 +58,6 @@ def describe(routes: Sequence[Route], needs_key: bool) -> Schema:
 
 
 def _content(schema: Any, schemas: dict[str, Schema]) -> Schema:
-    if schema is None:
-        return {}
     own = schema if isinstance(schema, dict) else _message(schema, schemas)
     return {"content": {"application/json": {"schema": own}}}
 

@@ -8,8 +8,17 @@ from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import answered
 from glyphgate.pipeline.pipeline import Options
 from glyphgate.server.calls import Calls
-from glyphgate.server.http.route import Call, Refused, Reply, Route, as_json, json_object, status_of
+from glyphgate.server.http.route import (
+    Refused,
+    Reply,
+    Request,
+    Route,
+    as_json,
+    json_object,
+    status_of,
+)
 
+_SERVICE = "tei.v1.Predict"
 _TEXT = {"type": "string"}
 _ONE = {"type": "array", "items": _TEXT, "minItems": 1, "maxItems": 1}
 _REQUEST = {
@@ -32,23 +41,12 @@ Scored = list[dict[str, Any]]
 
 def routes(calls: Calls) -> list[Route]:
     summary = "The scores of each label, the highest first, as text-embeddings-inference gives them"
-    handle = partial(_predict, calls)
-    return [
-        Route(
-            "POST",
-            "/predict",
-            "tei.v1.Predict",
-            "Predict",
-            handle,
-            summary,
-            (_REQUEST, _RESPONSE),
-            _refuse,
-        )
-    ]
+    handle, schemas = partial(_predict, calls), (_REQUEST, _RESPONSE)
+    return [Route("POST", "/predict", _SERVICE, "Predict", handle, summary, schemas, _refuse)]
 
 
-async def _predict(calls: Calls, call: Call) -> Reply:
-    fields = json_object(call.body)
+async def _predict(calls: Calls, request: Request) -> Reply:
+    fields = json_object(request.body)
     texts, is_batch = _texts(fields.get("inputs"))
     if not isinstance(raw := fields.get("raw_scores", False), bool):
         raise Refused("raw_scores must be true or false", 422)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import grpc
@@ -28,7 +27,7 @@ class Refused(InvalidInput):
         self.http_status = http_status
 
 
-class Call(NamedTuple):
+class Request(NamedTuple):
     body: bytes
     path: Mapping[str, str]
     headers: Mapping[str, str]
@@ -72,17 +71,14 @@ def error_reply(error: GlyphgateError) -> Reply:
     return Reply(as_json(fields), status_of(error))
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     verb: str
     path: str
     service: str
     method: str
-    """These two name it in metrics and traces."""
-    handle: Callable[[Call], Awaitable[Reply]]
+    """The service and the method name the route in metrics, traces and the check of keys."""
+    handle: Callable[[Request], Awaitable[Reply]]
     summary: str
     schemas: tuple[object, object] = (None, None)
     """Of the request and the response: a message's descriptor, or a JSON schema."""
-    refuse: Callable[[GlyphgateError], Reply] = field(default=error_reply)
-    is_probe: bool = False
-    """It needs no key."""
+    refuse: Callable[[GlyphgateError], Reply] = error_reply

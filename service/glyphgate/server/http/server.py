@@ -14,11 +14,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from glyphgate.errors import GlyphgateError, Overloaded
-from glyphgate.server.access import Certificate, KeyCheck
+from glyphgate.server.access import PROBES, Certificate, KeyCheck
 from glyphgate.server.calls import MAX_MESSAGE_BYTES, Calls, our_fault
-from glyphgate.server.http import inference, native, predict
+from glyphgate.server.http import kserve, native, predict
 from glyphgate.server.http.openapi import describe
-from glyphgate.server.http.route import Call, Refused, Reply, Route, as_json, error_reply
+from glyphgate.server.http.route import Refused, Reply, Request, Route, as_json, error_reply
 from glyphgate.server.listen import listen
 from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry import tracing
@@ -34,10 +34,10 @@ class WebServer:
         self._tls: ssl.SSLContext | None = None
         self._unheard: dict[object, asyncio.TimerHandle] = {}
         """Connections that have yet to send a whole first request line and headers."""
-        routes = [*native.routes(calls), *predict.routes(calls), *inference.routes(calls)]
+        routes = [*native.routes(calls), *predict.routes(calls), *kserve.routes(calls)]
         description = Reply(as_json(describe(routes, bool(settings.api_keys_file))))
 
-        async def send_description(_: Call) -> Reply:
+        async def send_description(_: Request) -> Reply:
             return description
 
         self._app = web.Application(client_max_size=MAX_MESSAGE_BYTES + 1)
@@ -131,8 +131,8 @@ class WebServer:
 
         return handle
 
-    async def _admit(self, route: Route, request: web.Request) -> Call:
-        is_guarded = self._settings.api_keys_file and not route.is_probe
+    async def _admit(self, route: Route, request: web.Request) -> Request:
+        is_guarded = self._settings.api_keys_file and route.method not in PROBES
         if is_guarded and (
             error := self._key_check.keys.refusal(request.headers.get("Authorization", ""))
         ):
@@ -153,7 +153,7 @@ class WebServer:
             raise Refused(f"the body did not arrive within {patience:g} seconds", 408) from None
         except (web.RequestPayloadError, HttpProcessingError):
             raise Refused("the body is not encoded as its headers say", 400) from None
-        return Call(body, dict(request.match_info), request.headers)
+        return Request(body, dict(request.match_info), request.headers)
 
     def _response(self, reply: Reply) -> web.Response:
         response = web.Response(
@@ -181,8 +181,8 @@ class WebServer:
 def _no_such_route(routes: list[Route]) -> Route:
     verbs = {route.path: route.verb for route in routes}
 
-    async def refuse(call: Call) -> Reply:
-        if verb := verbs.get(f"/{call.path['rest']}"):
+    async def refuse(request: Request) -> Reply:
+        if verb := verbs.get(f"/{request.path['rest']}"):
             return error_reply(Refused(f"this route takes {verb}", 405))._replace(
                 headers={"Allow": verb}
             )
