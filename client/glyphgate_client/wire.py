@@ -78,9 +78,8 @@ def prediction(found: pb.Prediction) -> Prediction:
         model=found.model,
         model_version=found.model_version,
         rules_version=found.rules_version,
-        # A server of release 0.1.0 sends no receipt, and none of the other fields below.
-        confidence=found.confidence if found.receipt else found.reliability,
-        labels=list(found.labels) if found.receipt else [found.label],
+        confidence=found.confidence,
+        labels=list(found.labels),
         review_reason=_REASONS.get(found.review_reason, ReviewReason.DOUBTFUL),
         escalated=found.escalated,
         receipt=found.receipt,
@@ -100,7 +99,7 @@ def explanation(found: pb.ExplainResponse) -> Explanation:
         influences=[Influence(span.start, span.end, span.weight) for span in found.influences],
         offsets=list(found.offsets),
         heads=[Head(head.reliability, list(head.attention)) for head in found.heads],
-        explained_label=found.explained_label or found.prediction.model_label,
+        explained_label=found.explained_label,
     )
 
 

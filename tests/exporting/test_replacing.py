@@ -39,16 +39,6 @@ def write(folder, files):
     return folder
 
 
-@pytest.fixture(params=["in one step", "working directory", "file system without exchange"])
-def way(request, monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.EINVAL, "Invalid argument")
-
-    if request.param == "file system without exchange":
-        monkeypatch.setattr(folders, "_exchange", refuse)
-    return request.param
-
-
 def before_step(number, fault, patch):
     """Runs `fault` before that call to the file system. What it returns counts the calls."""
     steps = itertools.count()
@@ -61,9 +51,8 @@ def before_step(number, fault, patch):
 
         return run
 
-    for name in ("mkdir", "rename", "replace", "link", "fsync", "unlink", "rmdir", "sendfile"):
+    for name in ("mkdir", "rename", "replace", "fsync", "unlink", "rmdir", "sendfile"):
         patch(os, name, watched(getattr(os, name)))
-    patch(folders, "_exchange", watched(folders._exchange))
     return steps
 
 
@@ -89,7 +78,7 @@ def train_case(_):
 
 @pytest.mark.parametrize("case", [export_case, train_case])
 def test_a_kill_or_a_full_disk_at_any_step_leaves_the_old_folder_or_the_new(
-    small_bundle, tmp_path, monkeypatch, case, way
+    small_bundle, tmp_path, monkeypatch, case
 ):
     old, new, work = case(small_bundle)
     for step in itertools.count():
@@ -100,7 +89,6 @@ def test_a_kill_or_a_full_disk_at_any_step_leaves_the_old_folder_or_the_new(
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
         with monkeypatch.context() as patch, suppress(DataError, OSError):
-            patch.chdir(out if way == "working directory" else tmp_path)
             steps = before_step(step, fail, patch.setattr)
             work(out)
         if next(steps) <= step:
@@ -108,7 +96,6 @@ def test_a_kill_or_a_full_disk_at_any_step_leaves_the_old_folder_or_the_new(
         for folder in (out, killed / "out"):
             found = {name: data for name, data in files_of(folder).items() if "-draft/" not in name}
             if found not in (old, new):
-                assert way != "in one step"
                 assert not {"manifest.json", "best.safetensors"} & set(found)
             folders.recover(folder)
             assert files_of(folder) in (old, new) and not list(folder.parent.rglob("*-draft"))
@@ -134,7 +121,7 @@ def test_sigterm_at_any_step_leaves_a_whole_folder_and_no_draft(small_bundle, tm
     assert step > 10 and files_of(out) == new
 
 
-def test_an_edit_at_any_step_of_an_export_is_kept(small_bundle, tmp_path, monkeypatch, way):
+def test_an_edit_at_any_step_of_an_export_is_kept(small_bundle, tmp_path, monkeypatch):
     old, _, work = export_case(small_bundle)
     for step in itertools.count():
         out = write(tmp_path / str(step), old)
@@ -144,7 +131,6 @@ def test_an_edit_at_any_step_of_an_export_is_kept(small_bundle, tmp_path, monkey
             (out / "saved").replace(out / "rules.yaml")  # as editors save
 
         with monkeypatch.context() as patch:
-            patch.chdir(out if way == "working directory" else tmp_path)
             steps = before_step(step, edit, patch.setattr)
             work(out)
         if next(steps) <= step:

@@ -44,7 +44,7 @@ def test_a_healthy_run_learns_logs_every_100_steps_and_warns_of_nothing(tmp_path
 
 
 def test_a_killed_layer_is_named_once(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(loop, "STRETCH_STEPS", 6)
+    monkeypatch.setattr(loop, "LOG_EVERY_STEPS", 6)
     trainer = make_trainer(tmp_path)
     trainer.network.blocks[1].register_forward_hook(
         lambda _, inputs, output: (inputs[0][:, :1] + 0 * output[0], output[1])
@@ -67,7 +67,7 @@ def test_collapsed_attention_is_named(tmp_path, capsys):
 def test_a_stalled_embedding_raises_the_rate_a_bounded_number_of_times(
     tmp_path, monkeypatch, allowed, factors
 ):
-    monkeypatch.setattr(loop, "STRETCH_STEPS", 6)
+    monkeypatch.setattr(loop, "LOG_EVERY_STEPS", 6)
     trainer = make_trainer(tmp_path, epochs=2, stall_boosts=allowed)
     trainer.network.embedding.requires_grad_(False)
     trainer.run()

@@ -27,19 +27,17 @@ def plan_exits(answers: Mapping[int, Answers], task: Task) -> ExitPlan:
     """The thresholds that run the fewest blocks and still agree with full depth."""
     *early, last = sorted(answers)
     windows = len(answers[last].attention)
-    sureness = {block: task.top_probability(answers[block].probabilities) for block in early}
+    top = {block: task.top_probability(answers[block].probabilities) for block in early}
     differs = {block: ~answers[block].agree(answers[last], task) for block in early}
     # One more disagreement than was seen is counted, so that a few rows open no exit.
     allowed = (1 - AGREEMENT) * (windows + 1) - 1
     steps = np.linspace(0, 1, CANDIDATES, endpoint=False)
-    candidates = [
-        [CLOSED, *np.quantile(sureness[block], steps).round(4).tolist()] for block in early
-    ]
+    candidates = [[CLOSED, *np.quantile(top[block], steps).round(4).tolist()] for block in early]
     best: tuple[float, ExitPlan] | None = None
     for thresholds in product(*candidates):
         staying, changed, shares = np.ones(windows, dtype=bool), 0, {}
         for block, threshold in zip(early, thresholds, strict=True):
-            leaving = staying & (sureness[block] >= threshold)
+            leaving = staying & (top[block] >= threshold)
             changed += int(np.count_nonzero(leaving & differs[block]))
             shares[block] = int(np.count_nonzero(leaving)) / windows
             staying &= ~leaving

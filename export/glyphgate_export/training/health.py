@@ -1,4 +1,4 @@
-"""Tells a sick run from a healthy one, by the numbers of each stretch of steps."""
+"""What training logs at intervals, and the warnings that those numbers raise."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from statistics import fmean
 
 from glyphgate_export.training.learner import Update
 
-STRETCH_STEPS = 100
+LOG_EVERY_STEPS = 100
 DEAD_GRADIENT = 0.001
 # Fewer readings than this do not show that a gradient *stays* small.
 FEWEST_READINGS = 5
@@ -15,7 +15,7 @@ COLLAPSED_ENTROPY = 0.02
 
 
 @dataclass
-class Stretch:
+class RecentUpdates:
     """The updates since the last entry in the log."""
 
     updates: list[Update] = field(default_factory=list)

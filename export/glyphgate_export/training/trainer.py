@@ -20,7 +20,7 @@ from glyphgate_export.training.encoder_trainee import EncoderTrainee
 from glyphgate_export.training.evaluation import lexicon_accuracy, mean_entropies, score_dev
 from glyphgate_export.training.folder import HELD_OUT_FILE, RunFolder
 from glyphgate_export.training.hardware import pick_device
-from glyphgate_export.training.health import STRETCH_STEPS, Stretch
+from glyphgate_export.training.health import LOG_EVERY_STEPS, RecentUpdates
 from glyphgate_export.training.learner import Learner, Update
 from glyphgate_export.training.objective import Objective, label_weights
 from glyphgate_export.training.optimizer import Schedule
@@ -86,7 +86,7 @@ class Trainer:
         assert options.learning_rate
         self.schedule = Schedule(options.learning_rate, len(self.batches))
         self._resume = ResumeFile(folder.resume_file, self.identity)
-        self._at, self._stretch, self._skipped = Position(), Stretch(), 0
+        self._at, self._recent, self._skipped = Position(), RecentUpdates(), 0
         self._warned: set[str] = set()
 
     @property
@@ -160,9 +160,9 @@ class Trainer:
                 at.step += 1
                 if update:
                     self._observe(update)
-                if recent := self._stretch.updates:
+                if recent := self._recent.updates:
                     advance(at.step, f"loss {np.mean([each.loss for each in recent]):.3f}")
-                if at.step % STRETCH_STEPS == 0 or at.step == steps:
+                if at.step % LOG_EVERY_STEPS == 0 or at.step == steps:
                     self._check_health(log)
                 if checks_dev := at.step % self._check_every == 0 or at.step == steps:
                     self._keep_if_best(log)
@@ -183,7 +183,7 @@ class Trainer:
     def _observe(self, update: Update) -> None:
         if update.is_finite:
             self._skipped = 0
-            self._stretch.updates.append(update)
+            self._recent.updates.append(update)
             return
         self._skipped += 1
         self._warn("the loss or its gradient is not finite; each such batch is skipped")
@@ -191,17 +191,17 @@ class Trainer:
             raise Diverged(f"the loss was not finite for {self._skipped} steps in a row")
 
     def _check_health(self, log: SummaryWriter) -> None:
-        stretch, self._stretch = self._stretch, Stretch()
-        if not stretch.updates:
+        recent, self._recent = self._recent, RecentUpdates()
+        if not recent.updates:
             return
         rows = self.learner.governor.limit
         entropies = mean_entropies(self.learner.read, self.dev.sample(ENTROPY_ROWS))
-        for tag, value in {**stretch.scalars(entropies), "train/micro_batch": rows}.items():
+        for tag, value in {**recent.scalars(entropies), "train/micro_batch": rows}.items():
             log.add_scalar(tag, value, self._at.step)
         log.flush()
-        for symptom in stretch.symptoms(entropies):
+        for symptom in recent.symptoms(entropies):
             self._warn(symptom)
-        if "embedding" in stretch.dead_layers() and self._at.boosts < self.options.stall_boosts:
+        if "embedding" in recent.dead_layers() and self._at.boosts < self.options.stall_boosts:
             self._at.boosts += 1
             self.display.say(
                 f"step {self._at.step:,}: the embedding has stalled, so the learning rate rises by "

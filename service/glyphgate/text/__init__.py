@@ -1,1 +1,1 @@
-"""From a caller's text to windows of token ids, and from users' files to texts."""
+"""From a caller's text to windows of token ids, and back to offsets in that text."""

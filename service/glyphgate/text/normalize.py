@@ -7,7 +7,7 @@ same tokens under every Python version.
 
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cache
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -42,7 +42,6 @@ _PUNCTUATION = {"。": ".", "｡": ".", "“": '"', "”": '"', "‘": "'", "’
 
 
 def _first_table() -> NDArray[np.uint32]:
-    """Code point to normalized code point; 0 drops it."""
     table = np.arange(0x110000, dtype="<u4")
     for point in range(0x0250):  # the Latin blocks
         lower = chr(point).lower()
@@ -66,27 +65,23 @@ class Normalization(IntEnum):
     FOLD_FORMS = 2
     """Also reads traditional characters as simplified, and drops all spaces and invisibles."""
 
-    @property
+    @cached_property
     def table(self) -> NDArray[np.uint32]:
-        return _table(self)
+        """Code point to normalized code point; 0 drops it."""
+        if self is Normalization.KEEP_FORMS:
+            return _first_table()
+        table = simplified_table().take(_first_table())
+        table[table == ord(" ")] = 0
+        for first, last in INVISIBLE:
+            table[first : last + 1] = 0
+        return table
 
     def apply(self, text: str) -> str:
-        """The text alone. On a phrase this is far quicker than NumPy, and a lexicon has many."""
-        return text.translate(_table(self).data).replace("\0", "")
+        """The normalized text, without offsets. On short texts this is quicker than a batch."""
+        return text.translate(self.table.data).replace("\0", "")
 
 
 LATEST = max(Normalization)
-
-
-@cache
-def _table(normalization: Normalization) -> NDArray[np.uint32]:
-    if normalization is Normalization.KEEP_FORMS:
-        return _first_table()
-    table = simplified_table().take(_first_table())
-    table[table == ord(" ")] = 0
-    for first, last in INVISIBLE:
-        table[first : last + 1] = 0
-    return table
 
 
 def code_points(text: str) -> NDArray[np.uint32]:

@@ -56,7 +56,6 @@ class Ragged:
         return Ragged.cut(self.values, self.starts[rows], self.lengths[rows])
 
     def as_bytes(self) -> list[bytes]:
-        """Rows are regrouped in this form. With NumPy that takes many small calls, each of which
-        costs more than a row's copy and may hand the interpreter's lock to another thread."""
+        """For joining or hashing rows, where a NumPy call for each would cost more than a copy."""
         whole, size = self.values.tobytes(), self.values.itemsize
         return [whole[start * size : end * size] for start, end in pairwise(self.starts.tolist())]

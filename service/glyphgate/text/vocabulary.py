@@ -30,7 +30,7 @@ class Vocabulary:
             raise ValueError(f"a vocabulary starts with {PUNCTUATION} and repeats no character")
         self.characters, self.normalization = characters, Normalization(normalization)
         points = code_points(characters)
-        # The spare last entry is where `take` clips every higher code point to.
+        # `encode` clips every higher code point to the last entry, which stays `UNKNOWN`.
         self._ids = np.full(int(points.max()) + 2, UNKNOWN, dtype=np.int32)
         self._ids[points] = np.arange(FIRST_CHARACTER, len(self))
 
@@ -42,9 +42,7 @@ class Vocabulary:
 
         Rare characters are left out, so that training also teaches the model `[UNK]`.
         """
-        counts = Counter(
-            character for text in texts for character in self.normalization.apply(text)
-        )
+        counts = Counter(self.normalization.apply("".join(texts)))
         frequent = {character for character, count in counts.items() if count >= min_count}
         added = sorted(frequent - set(self.characters), key=lambda c: (-counts[c], c))
         return Vocabulary(self.characters + "".join(added), self.normalization)

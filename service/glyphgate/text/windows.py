@@ -42,5 +42,4 @@ def window_of(spans: Sequence[Span], passage: Span) -> int:
 
 def added_lengths(spans: Sequence[Span]) -> list[int]:
     """How many tokens each window adds to those before it."""
-    ends = [0, *(end for _, end in spans)]
-    return [end - before for before, (_, end) in zip(ends, spans, strict=False)]
+    return [end - before for (_, before), (_, end) in pairwise([(0, 0), *spans])]
