@@ -1,20 +1,27 @@
 """One run of `classify`: rows in, answers out in the same order, a chunk at a time."""
 
+import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
-from glyphgate.cli.answering import Ask, answer_rows
-from glyphgate.errors import DataError
+import grpc
+
+from glyphgate.errors import DataError, GlyphgateError, InvalidInput
 from glyphgate.files import STANDARD_INPUT, FileOptions, Row, Table, open_table
-from glyphgate.files.chunks import MOST_ROWS, chunks
 from glyphgate.files.faults import Faults, text_problem
-from glyphgate.report.answers import Answer, Failure, answer_fields, answer_line
+from glyphgate.files.table import MOST_ROWS, chunks
+from glyphgate.report.answers import Answer, Failure, Prediction, answer_fields, answer_line
 from glyphgate.report.spreadsheet import check_spreadsheet, open_spreadsheet
 from glyphgate.report.terminal import console, print_json, progress_bar
 from glyphgate.text.display import visible
+from glyphgate_client import ClientError
+
+Ask = Callable[[list[str]], Sequence[Prediction | GlyphgateError | ClientError]]
+"""The `classify_many` of a classifier or of a client."""
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Job:
@@ -46,21 +53,21 @@ class Job:
         with self._open() as table, ExitStack() as stack:
             for warning in table.warnings:
                 self._say(f"warning: {warning}")
-            columns, sheet = self._columns or table.columns, None
+            columns, write = self._columns or table.columns, None
             if self._out:
-                sheet = stack.enter_context(open_spreadsheet(self._out, columns, table.delimiter))
-            bar = stack.enter_context(progress_bar(self._messages, shows_bar))
-            task = bar.add_task("Classifying", total=self._total)
+                write = stack.enter_context(open_spreadsheet(self._out, columns, table.delimiter))
+            bar = progress_bar("Classifying", self._total, self._messages, shows_bar)
+            advance = stack.enter_context(bar)
             for rows in chunks(self._kept(table, skipped), 1 if typed else MOST_ROWS):
-                for row, answer in zip(rows, answer_rows(rows, ask), strict=True):
+                for row, answer in zip(rows, _answers(rows, ask), strict=True):
                     self._note(row, answer, tally)
-                    if sheet:
-                        sheet.add(row, answer)
+                    if write:
+                        write(row, answer)
                     if as_json:
                         print_json({"place": row.place, **answer_fields(answer)})
                     elif prints and not isinstance(answer, Failure):
                         self._screen.print(answer_line(answer, row.text), soft_wrap=True)
-                bar.advance(task, len(rows))
+                advance(len(rows))
             if skipped.total and not tally:
                 raise DataError(f"{self._name}{skipped.refusal()}")
             if self._out and not tally["answered"]:
@@ -96,3 +103,15 @@ class Job:
 
     def _say(self, message: str) -> None:
         self._messages.print(visible(message), soft_wrap=True)
+
+
+def _answers(rows: Sequence[Row], ask: Ask) -> Iterator[Answer]:
+    # The model reads half a surrogate pair as U+FFFD, and gRPC cannot carry it.
+    outcomes = iter(ask([_SURROGATE.sub("\ufffd", row.text) for row in rows if not row.problem]))
+    for row in rows:
+        found = InvalidInput(row.problem) if row.problem else next(outcomes)
+        if isinstance(found, GlyphgateError | ClientError):
+            code = found.code if isinstance(found, ClientError) else grpc.StatusCode[found.status]
+            yield Failure(code.value[0], str(found))
+        else:
+            yield found

@@ -2,21 +2,22 @@
 
 import sys
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from glyphgate.cli import model_options as options
 from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.model_options import Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import FileOptions, read_any
+from glyphgate.settings import Settings
 
 NEW_IS_WORSE = 4
 
 
 @reads_files
+@runs_model("rules", "device", "threads", "expert")
 def compare(
     data: Annotated[
         Path, typer.Argument(help="Rows that neither model has seen, best with labels.")
@@ -25,23 +26,20 @@ def compare(
         list[Path],
         typer.Option(help="The old bundle, and again for the new one.", rich_help_panel="Model"),
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
-    html: Annotated[Path | None, typer.Option(help="Also write a page.")] = None,
-    aggregation: options.Aggregation = "",
-    rules: options.Rules = None,
-    device: options.Device = None,
-    threads: options.Threads = None,
-    expert: options.Expert = None,
+    as_json: AsJson = False,
+    html: Html = None,
+    aggregation: Aggregation = "",
     *,
+    settings: Settings,
     reading: FileOptions,
 ) -> None:
     """Set two bundles side by side. Exits with 4 if the new one is worse, or lost a label."""
     from glyphgate.bundle.fingerprints import warn_of_seen
     from glyphgate.bundle.loading import read_manifest
+    from glyphgate.classifier import Classifier
     from glyphgate.files.output import check_target
     from glyphgate.report.comparison import compare_runs, run_model
-    from glyphgate.report.comparison_view import conclusion, grids, print_comparison
-    from glyphgate.report.page import write_page
+    from glyphgate.report.comparison_view import print_comparison, write_comparison
     from glyphgate.report.terminal import console, print_json, progress_bar
 
     if len(model) != 2:
@@ -56,23 +54,14 @@ def compare(
             f"{data}: neither model has any of its labels; check --label-column and --label-names"
         )
     runs = []
-    with progress_bar(console(stderr=True)) as bar:
-        advance = partial(bar.advance, bar.add_task("Comparing", total=2 * len(rows)))
+    with progress_bar("Comparing", 2 * len(rows)) as advance:
         for folder in model:
             warn_of_seen(folder, [row.text for row in rows if row.labels is not None])
-            with options.open_classifier(
-                folder, rules=rules, device=device, threads=threads, expert=expert
-            ) as classifier:
+            with Classifier.open(folder, settings) as classifier:
                 runs.append(run_model(classifier, rows, aggregation, advance))
     report = compare_runs(data.name, rows, *runs)
     if html:  # first, since a reader such as `head` may cut the printing short
-        write_page(
-            html,
-            "comparison.html",
-            report=report,
-            conclusion=conclusion(report),
-            grids=grids(report),
-        )
+        write_comparison(report, html)
     if as_json:
         print_json(asdict(report) | {"passes": report.passes}, indent=2)
     else:

@@ -1,24 +1,20 @@
 """`glyphgate doctor`"""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
+from glyphgate.cli.model_options import Model, runs_model
+from glyphgate.settings import Settings
 
-def doctor(
-    model: Annotated[Path | None, typer.Option(help="A bundle; by default the example.")] = None,
-    device: Annotated[
-        str, typer.Option(metavar="auto|cpu|cuda", help="With cuda, a missing GPU is a failure.")
-    ] = "auto",
-    device_id: Annotated[int, typer.Option(help="Which of the visible GPUs to try.")] = 0,
-) -> None:
-    """Check the runtime, the driver and the libraries, and run the self-test on each device."""
+
+@runs_model("device", "device_id")
+def doctor(model: Model = None, *, settings: Settings) -> None:
+    """Check the runtime, the driver and the libraries, and run the self-test on each device.
+
+    With --device cuda, a missing GPU is a failure.
+    """
     from glyphgate.bundle.loading import EXAMPLE_BUNDLE
     from glyphgate.engine.diagnosis import diagnose
-    from glyphgate.settings import Settings
 
-    settings = Settings.model_validate({"device": device, "device_id": device_id})
     failed = False
     for finding in diagnose(model or EXAMPLE_BUNDLE, settings):
         print(f"{finding.verdict:8}{finding.subject:16}{finding.detail}")

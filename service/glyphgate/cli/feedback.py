@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli import server_options as remote
 from glyphgate.cli.classify import SOME_ROWS_FAILED
 from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.server_options import Access, calls_server, server_option
 from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, open_table
 from glyphgate.files.review_queue import RECEIPTS_COLUMN
@@ -18,18 +18,14 @@ from glyphgate.text.display import visible
 
 
 @reads_files
+@calls_server
 def feedback(
     file: Annotated[
         Path, typer.Argument(help="A file of `glyphgate review`, with labels filled in.")
     ],
-    server: Annotated[str, remote.option("HOST:PORT of the server.")] = "127.0.0.1:50051",
-    api_key: remote.ApiKey = None,
-    tls: remote.UseTls = False,
-    tls_ca: remote.TlsCa = None,
-    tls_cert: remote.TlsCert = None,
-    tls_key: remote.TlsKey = None,
-    tls_server_name: remote.TlsServerName = None,
+    server: Annotated[str, server_option("HOST:PORT of the server.")] = "127.0.0.1:50051",
     *,
+    access: Access,
     reading: FileOptions,
 ) -> None:
     """Send reviewed rows to a server, which holds its promise to the audited ones."""
@@ -44,8 +40,7 @@ def feedback(
     if not rows:
         raise DataError(f"{file}: no row has a label yet")
     tally: Counter[str] = Counter()
-    files = remote.tls_files(tls, tls_ca, tls_cert, tls_key, tls_server_name)
-    with remote.connected(server, api_key, files, timeout=30) as client:
+    with access.connect(server, timeout=30) as client:
         known = {label for model in client.list_models() for label in model.labels}
         spelt = respellings(Counter(label for row in rows for label in row.labels or ()), known)
         for row in rows:

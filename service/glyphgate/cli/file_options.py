@@ -1,13 +1,10 @@
 """The flags that every command which reads a data file shares."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import fields
-from typing import Annotated, Any
 
 import typer
 
+from glyphgate.cli.flags import flag, spelt, takes
 from glyphgate.files import FileOptions
 
 _HELP = {
@@ -19,27 +16,11 @@ _HELP = {
     "label_separator": "What stands between the labels in a cell that lists them.",
     "skip_bad_rows": "Go on without the rows that cannot be used, and report them.",
 }
+_OPTIONS = {
+    name: typer.Option(spelt(name), help=meaning, rich_help_panel="Data files")
+    for name, meaning in _HELP.items()
+}
+_FLAGS = [flag(one.name, one.type, one.default, _OPTIONS[one.name]) for one in fields(FileOptions)]
 
-
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows a command's last parameter, `*, reading: FileOptions`, as a flag for each field."""
-    own = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"]
-    flags = [_flag(field.name, field.type, field.default) for field in fields(FileOptions)]
-
-    @functools.wraps(command)
-    def run(*arguments: Any, **given: Any) -> None:
-        reading = FileOptions(**{flag.name: given.pop(flag.name, flag.default) for flag in flags})
-        command(*arguments, **given, reading=reading)
-
-    run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-    run.__annotations__ = {one.name: one.annotation for one in [*own, *flags]}
-    return run
-
-
-def _flag(name: str, kind: Any, default: object) -> inspect.Parameter:
-    option = typer.Option(
-        f"--{name.replace('_', '-')}", help=_HELP[name], rich_help_panel="Data files"
-    )
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
-    )
+reads_files = takes("reading", FileOptions, _FLAGS)
+"""Shows a command's parameter `reading: FileOptions` as a flag for each field."""

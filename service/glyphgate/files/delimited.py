@@ -44,8 +44,8 @@ def read_delimited(lines: Iterator[str], wanted: Wanted, usual: str) -> Table:
     grid = find_grid(head, wanted)
     data = head[grid.start :]
     shortest = min((len(row.cells) for row in data if width(row.cells)), default=0)
-    reader = _Reader(grid, delimiter, longest=max(len(grid.columns), shortest))
-    return Table(grid.columns, reader.read(chain(data, rows)), delimiter)
+    longest = max(len(grid.columns), shortest)  # more where every row ends in a delimiter
+    return Table(grid.columns, _fill(chain(data, rows), grid, delimiter, longest), delimiter)
 
 
 def _merit(lines: list[str], delimiter: str, wanted: Wanted) -> tuple[bool, bool, int]:
@@ -116,40 +116,30 @@ def _are_whole_rows(lines: list[str], cells: int) -> bool:
     return len(lines) > 1 and lines[0].count("\t") == lines[-1].count("\t") >= max(cells - 1, 1)
 
 
-class _Reader:
-    def __init__(self, grid: Grid, delimiter: str, longest: int) -> None:
-        """`longest` is more than the header's length where every row ends in a delimiter."""
-        self._grid, self._delimiter, self._longest = grid, delimiter, longest
-        self._labels: set[str] = set()
+def _fill(rows: Iterator[Row], grid: Grid, delimiter: str, longest: int) -> Iterator[Row]:
+    layout, labels = grid.layout, set()
+    for row in rows:
+        cells = row.cells
+        if not width(cells) or cells == grid.header:
+            continue
+        too_many = len(cells) > longest or width(cells) > len(grid.columns)
+        if not row.problem and (too_many or len(cells) <= layout.last):
+            row.problem = (
+                f"{'the header has' if grid.start else 'most rows have'} {len(grid.columns)} cells "
+                f"and this row has {len(cells)}; put quotes around a text that holds "
+                f"{repr(delimiter) if too_many else 'a line break'}"
+            )
+        if not row.problem:
+            layout.fill(row, cells)
+            if layout.label is not None:
+                labels.add(cells[layout.label].strip())
+                if "\n" in row.text and _holds_rows(cells, delimiter, layout.label, labels):
+                    row.problem = f"its text holds other rows, so {_BAD_QUOTE}"
+        yield row
 
-    def read(self, rows: Iterator[Row]) -> Iterator[Row]:
-        layout = self._grid.layout
-        for row in rows:
-            cells = row.cells
-            if not width(cells) or cells == self._grid.header:
-                continue
-            row.problem = row.problem or self._misfit(cells)
-            if not row.problem:
-                layout.fill(row, cells)
-                if layout.label is not None:
-                    self._labels.add(cells[layout.label].strip())
-                    if "\n" in row.text and self._holds_rows(cells, layout.label):
-                        row.problem = f"its text holds other rows, so {_BAD_QUOTE}"
-            yield row
 
-    def _misfit(self, cells: list[str]) -> str:
-        columns = len(self._grid.columns)
-        too_many = len(cells) > self._longest or width(cells) > columns
-        if not too_many and len(cells) > self._grid.layout.last:
-            return ""
-        cause = repr(self._delimiter) if too_many else "a line break"
-        return (
-            f"{'the header has' if self._grid.start else 'most rows have'} {columns} cells and "
-            f"this row has {len(cells)}; put quotes around a text that holds {cause}"
-        )
-
-    def _holds_rows(self, cells: list[str], label: int) -> bool:
-        """Texts often hold commas, so in CSV only labels in their places show stray quotes."""
-        lines = self._delimiter.join(cells).split("\n")
-        ends = [line.split(self._delimiter) for line in (lines[0], lines[-1])]
-        return all(len(end) == len(cells) and end[label].strip() in self._labels for end in ends)
+def _holds_rows(cells: list[str], delimiter: str, label: int, labels: set[str]) -> bool:
+    """Texts often hold commas, so in CSV only labels in their places show stray quotes."""
+    lines = delimiter.join(cells).split("\n")
+    ends = [line.split(delimiter) for line in (lines[0], lines[-1])]
+    return all(len(end) == len(cells) and end[label].strip() in labels for end in ends)

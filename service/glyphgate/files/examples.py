@@ -14,6 +14,12 @@ from glyphgate.text.display import excerpt
 
 _BLANK = "the label is empty; fill or delete the row"
 _BLANK_LIST = "the label is empty; write [] where no label holds, or delete the row"
+# A row to skip, since doccano writes an empty list for a text that is not yet labelled.
+_NO_LABEL = "the row has no label; label or delete it, or train with --multi-label"
+_SEVERAL = (
+    "the row has several labels, {}, and this model gives each text exactly one; keep one label "
+    "for each row"
+)
 _MOST_SHOWN = 10
 
 
@@ -105,7 +111,9 @@ def _usable(
             if labelled and not problem and row.labels is None:
                 problem = _BLANK_LIST if multi_label and not table.partly_labelled else _BLANK
             elif labelled and not problem and not multi_label:
-                problem = _require_one_label(row, name)
+                if row.labels and len(row.labels) > 1:
+                    raise DataError(f"{name}: {row.place}: {_SEVERAL.format(listed(row.labels))}")
+                problem = "" if row.labels else _NO_LABEL
             if not problem:
                 good += 1
                 yield row
@@ -119,18 +127,6 @@ def _usable(
         raise DataError(f"{name}: {bad.refusal()}. --skip-bad-rows goes on without such rows")
     if skipped.total:
         warn(f"{name}: {skipped.report(good)}")
-
-
-def _require_one_label(row: Row, name: str) -> str:
-    """An empty list is a row to skip: doccano writes that for a text not yet labelled."""
-    if not row.labels:
-        return "the row has no label; label or delete it, or train with --multi-label"
-    if len(row.labels) > 1:
-        raise DataError(
-            f"{name}: {row.place}: the row has several labels, {listed(row.labels)}, and this "
-            "model gives each text exactly one; keep one label for each row"
-        )
-    return ""
 
 
 def _settle_labels(rows: Sequence[Row], known: Collection[str], name: str) -> None:

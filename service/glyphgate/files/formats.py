@@ -6,7 +6,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
+from itertools import islice, tee
 from pathlib import Path
 from typing import IO, cast
 
@@ -84,16 +84,11 @@ def _open(path: Path, wanted: Wanted, stack: ExitStack) -> Table:
 def _open_text(stream: IO[bytes], ending: str, wanted: Wanted) -> Table:
     options = wanted.options
     enough = 1 if stream.isatty() else HEAD_ROWS  # whoever types expects an answer to each line
-    lines, start, head = decode(stream, options.encoding), [], []
-    for line in lines:
-        start.append(line)
-        if line.strip():
-            head.append(line)
-            if len(head) == enough:
-                break
+    lines, ahead = tee(decode(stream, options.encoding))
+    head = list(islice(filter(str.strip, ahead), enough))
+    del ahead  # or `tee` would keep every line for it
     if not head:
         return Table([], iter(()))
-    lines = chain(start, lines)
     if ending in _JSON:
         return read_json(lines, wanted)
     # Excel's "Unicode Text" is a TSV file called .txt.

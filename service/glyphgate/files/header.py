@@ -18,13 +18,9 @@ class Grid(NamedTuple):
 
 
 class Header(NamedTuple):
-    has_label: bool
-    width: int
+    merit: tuple[bool, int]
+    """Whether it names a label column, and its width."""
     position: int
-
-    @property
-    def merit(self) -> tuple[bool, int]:
-        return self.has_label, self.width
 
 
 def width(cells: Sequence[str]) -> int:
@@ -48,22 +44,18 @@ def find_header(head: Sequence[Row], wanted: Wanted) -> Header | None:
         own = width(row.cells)
         if wanted.text.candidates(row.cells):
             has_label = bool(wanted.label.candidates(row.cells))
-            if has_label or own > widest or (not previous and _is_title(head[:position])):
-                found.append(Header(has_label, own, position))
+            under_title = not previous and sum(width(one.cells) > 0 for one in head[:position]) <= 3
+            if has_label or own > widest or under_title:
+                found.append(Header((has_label, own), position))
         widest, previous = max(widest, own), own
     return max(found, key=lambda header: header.merit, default=None)
 
 
 def header_position(head: Sequence[Row], wanted: Wanted) -> int:
     """Without a header, the first of the widest rows: the one that an error should quote."""
-    header = find_header(head, wanted)
-    if header:
+    if header := find_header(head, wanted):
         return header.position
     return max(range(len(head)), key=lambda position: min(width(head[position].cells), 2))
-
-
-def _is_title(rows: Sequence[Row]) -> bool:
-    return sum(1 for row in rows if width(row.cells)) <= 3
 
 
 def find_grid(head: Sequence[Row], wanted: Wanted) -> Grid:

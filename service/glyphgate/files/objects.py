@@ -40,18 +40,13 @@ def _merit(names: tuple[str, ...], wanted: Wanted) -> int:
 
 
 def _items(lines: Iterator[str]) -> Iterator[tuple[str, object]]:
+    is_first = True
     for number, line in enumerate(lines, 1):
-        if line.strip() == "{" or line.lstrip().startswith("["):
+        if is_first and (line.strip() == "{" or line.lstrip().startswith("[")):
             yield from _document("\n" * (number - 1) + line + "".join(lines))
-            return
-        if line.strip():
+        elif line.strip():
+            is_first = False
             yield f"line {number}", _parse(line)
-            break
-    else:
-        return
-    for later, line in enumerate(lines, number + 1):
-        if line.strip():
-            yield f"line {later}", _parse(line)
 
 
 def _document(source: str) -> Iterator[tuple[str, object]]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from itertools import product
 
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
@@ -35,18 +36,11 @@ def doubts(labels: Collection[str], known: Collection[str]) -> Iterator[str]:
     if strange and all(map(str.isdecimal, strange)) and not all(map(str.isdecimal, known)):
         yield "the labels are numbers; --label-names takes a file with their names, from 0"
     everything = {*labels, *known}
-    for label in strange:
-        if separator := _separator(label, everything):
+    for label, separator in product(strange, _SEPARATORS + _SEPARATORS_OR_NAMES):
+        parts = [part.strip() for part in label.split(separator) if part.strip()]
+        if len(parts) > 1 and (separator in _SEPARATORS or everything.issuperset(parts)):
             yield (
                 f'the label "{excerpt(label)}" looks like a list, and is read as one label; '
                 f'if it is several, give --label-separator "{separator}"'
             )
             return
-
-
-def _separator(label: str, labels: Collection[str]) -> str | None:
-    for separator in _SEPARATORS + _SEPARATORS_OR_NAMES:
-        parts = [part.strip() for part in label.split(separator) if part.strip()]
-        if len(parts) > 1 and (separator in _SEPARATORS or all(part in labels for part in parts)):
-            return separator
-    return None

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from glyphgate.errors import SettingsError
 from glyphgate.text.display import excerpt, visible
 
 HEAD_ROWS = 50  # a file's layout is judged by its first so many
+MOST_ROWS, MOST_CHARACTERS = 256, 50_000  # in one chunk
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,20 @@ class Unreadable:
 
     source: str
     cause: str
+
+
+def chunks(rows: Iterable[Row], most_rows: int = MOST_ROWS) -> Iterator[list[Row]]:
+    """Cuts a stream of rows into calls that keep the model busy and memory flat."""
+    chunk: list[Row] = []
+    characters = 0
+    for row in rows:
+        chunk.append(row)
+        characters += len(row.text)
+        if len(chunk) >= most_rows or characters >= MOST_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
 
 
 def cell_text(value: object) -> str:

@@ -10,8 +10,7 @@ import numpy as np
 from glyphgate.bundle.task import MultiLabelTask
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError, GlyphgateError
-from glyphgate.files import Row
-from glyphgate.files.chunks import chunks
+from glyphgate.files.table import Row, chunks
 from glyphgate.prediction import Prediction, Source
 from glyphgate.report import statistics
 from glyphgate.report.evaluation import quote
@@ -132,17 +131,12 @@ def compare_runs(data: str, rows: Sequence[Row], old: Run, new: Run) -> Comparis
         differing=share(differs),
         mended=int((is_right & ~was_right).sum()) if is_labelled else None,
         broken=int(broken.sum()) if is_labelled else None,
-        flips=[
-            Flip(
-                rows[at].place,
-                quote(rows[at].text),
-                rows[at].labels,
-                old.answers[at].labels,
-                new.answers[at].labels,
-            )
-            for at in flipped
-        ],
+        flips=[_flip(rows[at], old.answers[at], new.answers[at]) for at in flipped],
     )
+
+
+def _flip(row: Row, old: Prediction, new: Prediction) -> Flip:
+    return Flip(row.place, quote(row.text), row.labels, old.labels, new.labels)
 
 
 def _verdict(saved: Estimate | None) -> Verdict:

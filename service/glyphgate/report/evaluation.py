@@ -6,20 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from glyphgate.bundle.loading import Bundle
 from glyphgate.bundle.task import Choices
 from glyphgate.gate.gate import EXPERT, STEPS
-from glyphgate.gate.parameters import GateParameters
 from glyphgate.prediction import GateStep
 from glyphgate.report import statistics
-from glyphgate.report.statistics import (
-    Calibration,
-    CoveragePoint,
-    Estimate,
-    Flags,
-    Floats,
-    Share,
-    share,
-)
+from glyphgate.report.statistics import Estimate, Floats, Share, share
 from glyphgate.report.trial import Rulings, Trial
 
 FORMAT_VERSION = 1
@@ -49,7 +41,7 @@ class Answers:
     confusion: list[list[int]]
     """A row for each true label, a column for each answer. Empty with several labels to a text."""
     auroc: Estimate | None
-    curve: list[CoveragePoint]
+    curve: list[statistics.CoveragePoint]
 
 
 @dataclass(frozen=True)
@@ -101,15 +93,11 @@ class Mistake:
 
 
 @dataclass(frozen=True)
-class Subject:
+class Evaluation:
     data: str
     model: str
     model_version: str
     aggregation: str
-
-
-@dataclass(frozen=True)
-class Evaluation(Subject):
     rows: int
     multi_label: bool
     promise: Promise
@@ -117,7 +105,7 @@ class Evaluation(Subject):
     calibrated: GateResult
     attention: GateResult | None
     """None for a pretrained model, which has no attention score."""
-    calibration: Calibration
+    calibration: statistics.Calibration
     worst_errors: list[Mistake]
     format_version: int = FORMAT_VERSION
 
@@ -126,9 +114,10 @@ class Evaluation(Subject):
         return [gate for gate in (self.calibrated, self.attention) if gate]
 
 
-def evaluate_trial(trial: Trial, subject: Subject, parameters: GateParameters) -> Evaluation:
+def evaluate_trial(trial: Trial, data: str, bundle: Bundle, aggregation: str) -> Evaluation:
+    parameters = bundle.gate
     rulings, calibrated = trial.rulings["calibrated"], _gate_result(trial, "calibrated")
-    promised, is_right = parameters.promised_error, _is_right(trial, rulings.model_labels)
+    promised, is_right = parameters.promised_error, trial.is_right(rulings.model_labels)
     by_label = []
     for label, own in parameters.by_label.items():
         seen = share(~is_right[rulings.accepted & (rulings.tops == trial.task.labels.index(label))])
@@ -136,13 +125,16 @@ def evaluate_trial(trial: Trial, subject: Subject, parameters: GateParameters) -
             LabelPromise(label, own.promised_error, seen, verdict(own.promised_error, seen))
         )
     return Evaluation(
-        **vars(subject),
+        data=data,
+        model=bundle.manifest.name,
+        model_version=bundle.version,
+        aggregation=aggregation or bundle.manifest.windows.aggregation,
         rows=len(trial.rows),
         multi_label=trial.task.multi_label,
         promise=Promise(
             parameters.promise, promised, verdict(promised, calibrated.accepted_error), by_label
         ),
-        model_alone=_answers(trial, trial.model.labels, trial.model.sureness, trial.model.labels),
+        model_alone=_answers(trial, trial.own_labels, trial.own_confidence, trial.own_labels),
         calibrated=calibrated,
         attention=_gate_result(trial, "attention") if "attention" in trial.rulings else None,
         calibration=statistics.calibration(rulings.scores, is_right),
@@ -161,13 +153,9 @@ def verdict(promised: float | None, observed: Estimate | None) -> Verdict:
     return "unclear" if observed.low <= promised else "broken"
 
 
-def _is_right(trial: Trial, said: Choices) -> Flags:
-    return trial.task.right(said, trial.truth)
-
-
 def _answers(trial: Trial, said: Choices, scores: Floats, scored: Choices) -> Answers:
     """`scores` say how likely the answers `scored` are right."""
-    task, right = trial.task, _is_right(trial, said)
+    task, right = trial.task, trial.is_right(said)
     holds, given = task.members(trial.truth), task.members(said)
     *f1, macro_f1, micro_f1 = statistics.f1_scores(holds, given)
     return Answers(
@@ -186,20 +174,20 @@ def _answers(trial: Trial, said: Choices, scores: Floats, scored: Choices) -> An
             for at, label in enumerate(task.labels)
         ],
         confusion=[] if task.multi_label else [given[own].sum(axis=0).tolist() for own in holds.T],
-        auroc=statistics.auroc(scores, _is_right(trial, scored)),
-        curve=statistics.coverage_curve(scores, _is_right(trial, scored)),
+        auroc=statistics.auroc(scores, trial.is_right(scored)),
+        curve=statistics.coverage_curve(scores, trial.is_right(scored)),
     )
 
 
 def _gate_result(trial: Trial, mode: str) -> GateResult:
     found = trial.rulings[mode]
     taken = {step: found.steps == at for at, step in enumerate(STEPS)}
-    before, after = _is_right(trial, trial.model.labels), _is_right(trial, found.labels)
+    before, after = trial.is_right(trial.own_labels), trial.is_right(found.labels)
     return GateResult(
         **vars(_answers(trial, found.labels, found.scores, found.model_labels)),
         threshold=trial.thresholds[mode],
         accepted=share(found.accepted),
-        accepted_error=share(~_is_right(trial, found.model_labels)[found.accepted]),
+        accepted_error=share(~trial.is_right(found.model_labels)[found.accepted]),
         needs_review=share(found.needs_review),
         escalated=share(found.steps == EXPERT),
         mended=int((after & ~before).sum()),
@@ -215,7 +203,7 @@ def _gate_result(trial: Trial, mode: str) -> GateResult:
 
 def _worst_errors(trial: Trial, found: Rulings) -> list[Mistake]:
     """The wrong answers that were given with the most confidence."""
-    wrong = np.flatnonzero(~_is_right(trial, found.labels))
+    wrong = np.flatnonzero(~trial.is_right(found.labels))
     worst = wrong[np.argsort(-found.scores[wrong], kind="stable")][:WORST_ERRORS]
     return [
         Mistake(

@@ -4,9 +4,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rich.color import Color, blend_rgb
+from rich.color_triplet import ColorTriplet
+from rich.console import Console, Group, RenderableType
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+
 from glyphgate.prediction import Explanation, GateStep, ReviewReason
+from glyphgate.report.grid import Grid
+from glyphgate.report.terminal import heading, table
 from glyphgate.text.display import excerpt, label_list, visible
 
+STEP_NAMES = {
+    GateStep.ALWAYS_RULE: "A rule marked always",
+    GateStep.ACCEPTED: "The model, accepted",
+    GateStep.RULE: "A rule",
+    GateStep.LEXICON: "The lexicon and the model",
+    GateStep.UNDECIDED: "The model, in doubt",
+    GateStep.EXPERT: "The expert and the model",
+}
+_WHITE = ColorTriplet(255, 255, 255)
+_FOR, _AGAINST = ColorTriplet(90, 160, 255), ColorTriplet(255, 140, 50)
 _MOST_TELLING = 6
 _FAINTEST_SCALE = 0.5  # log-odds; where nothing matters more, noise must not look strong
 
@@ -60,6 +79,26 @@ class Story:
         return label_list(self.found.prediction.labels)
 
     @property
+    def matches(self) -> Grid:
+        rows = []
+        for one in self.found.matches:
+            origin = f"rule {one.rule_id}" if one.rule_id else "lexicon"
+            weight = "" if one.rule_id else f"{one.weight:.2f}"
+            rows.append([excerpt(one.text), one.label, origin, f"{one.start}–{one.end}", weight])
+        return Grid("Matches", ["Text", "Label", "From", "Span", "Weight"], rows, left=3)
+
+    @property
+    def windows(self) -> Grid:
+        """Empty for a text of one window."""
+        rows = []
+        for at, one in enumerate(self.found.prediction.windows):
+            mark = f"{at + 1}{'*' if at == self.found.window else ''}"
+            opening = excerpt(self.text[one.start : one.end], 20)
+            rows.append([mark, f"{one.start}–{one.end}", one.label, opening])
+        header = ["", "Span", "Label", "Starts with"]
+        return Grid("Windows; * is the one shown", header, rows if len(rows) > 1 else [], left=4)
+
+    @property
     def reason(self) -> str:
         """Which step of the gate decided, and why."""
         step, answer = self.found.step, self.found.prediction
@@ -104,3 +143,60 @@ class Story:
         pieces.append(Piece("…" if window.end < len(self.text) else "", 0.0))
         largest = max(least, *(abs(piece.weight) for piece in pieces))
         return Strip([piece for piece in pieces if piece.text], largest)
+
+
+def print_explanation(story: Story, screen: Console) -> None:
+    """It reads without colour too."""
+    found, answer = story.found, story.found.prediction
+    model_label = visible(found.explained_label)
+    parts: list[RenderableType] = [
+        Text.assemble(
+            (story.answer, "bold"),
+            f"  confidence {answer.confidence:.3f}",
+            ("  needs review" if answer.needs_review else "", "yellow"),
+        ),
+        Text(story.reason),
+        Text("Model: " + ", ".join(f"{label} {score:.3f}" for label, score in story.scores), "dim"),
+        heading("What mattered to the model"),
+        Text.assemble((f" for {model_label} ", _shade(1)), " ", (" against ", _shade(-1))),
+        _coloured(story.influence),
+        Text("  ".join(f"{piece.text} {piece.weight:+.2f}" for piece in story.telling), "dim"),
+        story.matches,
+        story.windows,
+    ]
+    if found.heads:
+        score = f"{answer.attention_reliability:.3f}"
+        parts += [heading(f"Attention in block {found.block}, score {score}"), _heads(story)]
+    screen.print(Group(*parts))
+
+
+def _shade(strength: float) -> Style:
+    """Black on a tint of white, which reads on light and dark terminals alike."""
+    tint = blend_rgb(_WHITE, _FOR if strength >= 0 else _AGAINST, abs(strength))
+    return Style(color="#000000", bgcolor=Color.from_triplet(tint))
+
+
+def _coloured(strip: Strip) -> Text:
+    scale = strip.largest or 1
+    return Text.assemble(*((piece.text, _shade(piece.weight / scale)) for piece in strip.pieces))
+
+
+def _heads(story: Story) -> Table:
+    grid = table("Head", "Reliability", "Most on", "Attention", left=4)
+    for column in grid.columns[:3]:
+        column.no_wrap = True
+    for number, (reliability, strip) in enumerate(story.heads, 1):
+        peak = max(strip.pieces, key=lambda piece: piece.weight)
+        most = f"{peak.text} {peak.weight:.0%}"
+        grid.add_row(str(number), f"{reliability:.3f}", most, _coloured(_near_peak(strip)))
+    return grid
+
+
+def _near_peak(strip: Strip, length: int = 48) -> Strip:
+    """Two lines at most; the page has room for the whole window."""
+    peak = max(range(len(strip.pieces)), key=lambda at: strip.pieces[at].weight)
+    start = max(min(peak - length // 2, len(strip.pieces) - length), 0)
+    end = start + length
+    cut = [Piece("…", 0.0)]
+    pieces = cut * (start > 0) + strip.pieces[start:end] + cut * (end < len(strip.pieces))
+    return Strip(pieces, strip.largest)

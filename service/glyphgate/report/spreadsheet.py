@@ -2,11 +2,10 @@
 
 import csv
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import TextIO
 
 from glyphgate.errors import DataError
 from glyphgate.files import Row
@@ -15,6 +14,7 @@ from glyphgate.files.output import check_target, replacing
 from glyphgate.report.answers import Answer, Failure, source_name
 from glyphgate.text.normalize import normalize
 
+AddRow = Callable[[Row, Answer], None]
 _ADDED = (
     "predicted_label",
     "reliability",
@@ -29,35 +29,6 @@ _ADDED = (
 )
 
 
-class Spreadsheet:
-    def __init__(self, stream: TextIO, columns: Sequence[str], delimiter: str) -> None:
-        self._writer = csv.writer(stream, delimiter=delimiter)
-        self._width = len(columns)
-        # Where cells are split at semicolons, a decimal point would make a date or a thousand.
-        self._point = "," if delimiter == ";" else "."
-        self._writer.writerow(map(inert, [*columns, *_free_names(columns)]))
-
-    def add(self, row: Row, answer: Answer) -> None:
-        if isinstance(answer, Failure):
-            added = ["", "", "TRUE", "", "", "", answer.message, "", "", ""]
-        else:
-            added = [
-                answer.label,
-                f"{answer.reliability:.4f}".replace(".", self._point),
-                str(answer.needs_review).upper(),
-                source_name(answer),
-                answer.rule_id,
-                answer.model_label,
-                "",
-                f"{answer.confidence:.4f}".replace(".", self._point),
-                json.dumps(list(answer.labels), ensure_ascii=False),
-                answer.review_reason.name.lower() * answer.needs_review,
-            ]
-        own = row.cells[: self._width] + [""] * (self._width - len(row.cells))
-        surplus = row.cells[self._width :]
-        self._writer.writerow(map(inert, own + added + (surplus if any(surplus) else [])))
-
-
 def check_spreadsheet(path: Path, inputs: Sequence[Path]) -> None:
     if path.suffix.lower() not in (".csv", ".tsv"):
         raise DataError(f"{path}: --out writes .csv or .tsv; for JSON, redirect --json to a file")
@@ -65,14 +36,37 @@ def check_spreadsheet(path: Path, inputs: Sequence[Path]) -> None:
 
 
 @contextmanager
-def open_spreadsheet(path: Path, columns: Sequence[str], delimiter: str) -> Iterator[Spreadsheet]:
+def open_spreadsheet(path: Path, columns: Sequence[str], delimiter: str) -> Iterator[AddRow]:
     """`delimiter` is the input's. Semicolons are kept, since the user's Excel expects them."""
-    if path.suffix.lower() == ".tsv":
-        delimiter = "\t"
-    elif delimiter != ";":
-        delimiter = ","
+    delimiter = "\t" if path.suffix.lower() == ".tsv" else ";" if delimiter == ";" else ","
+    # Where cells are split at semicolons, a decimal point would make a date or a thousand.
+    point, width = "," if delimiter == ";" else ".", len(columns)
+
+    def add(row: Row, answer: Answer) -> None:
+        own, surplus = row.cells[:width] + [""] * (width - len(row.cells)), row.cells[width:]
+        writer.writerow(map(inert, own + _cells(answer, point) + (surplus if any(surplus) else [])))
+
     with replacing(path, "utf-8-sig") as stream:  # Excel reads UTF-8 only after a byte order mark
-        yield Spreadsheet(stream, columns, delimiter)
+        writer = csv.writer(stream, delimiter=delimiter)
+        writer.writerow(map(inert, [*columns, *_free_names(columns)]))
+        yield add
+
+
+def _cells(answer: Answer, point: str) -> list[str]:
+    if isinstance(answer, Failure):
+        return ["", "", "TRUE", "", "", "", answer.message, "", "", ""]
+    return [
+        answer.label,
+        f"{answer.reliability:.4f}".replace(".", point),
+        str(answer.needs_review).upper(),
+        source_name(answer),
+        answer.rule_id,
+        answer.model_label,
+        "",
+        f"{answer.confidence:.4f}".replace(".", point),
+        json.dumps(list(answer.labels), ensure_ascii=False),
+        answer.review_reason.name.lower() if answer.needs_review else "",
+    ]
 
 
 def _free_names(columns: Sequence[str]) -> list[str]:

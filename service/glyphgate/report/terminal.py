@@ -2,6 +2,9 @@
 
 import io
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -24,15 +27,18 @@ def print_json(value: object, indent: int | None = None) -> None:
     sys.stdout.buffer.flush()
 
 
-def progress_bar(messages: Console, wanted: bool = True) -> Progress:
-    return Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=messages,
-        transient=True,
-        redirect_stdout=False,
-        disable=not (wanted and messages.is_terminal),
-    )
+@contextmanager
+def progress_bar(
+    title: str, total: int | None, messages: Console | None = None, wanted: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """Gives a function that advances it. What `messages` prints stands above the bar."""
+    messages = messages or console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    hidden = not (wanted and messages.is_terminal)
+    with Progress(
+        *columns, console=messages, transient=True, redirect_stdout=False, disable=hidden
+    ) as bar:
+        yield partial(bar.advance, bar.add_task(title, total=total))
 
 
 def table(*headers: str, left: int = 1) -> Table:

@@ -1,16 +1,16 @@
 """Runs the model once over labelled rows, and puts each reading before both gates."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from glyphgate.bundle.task import Choices, Scores, Task
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
-from glyphgate.files import Row
-from glyphgate.files.chunks import chunks
+from glyphgate.files.table import Row, chunks
 from glyphgate.gate.gate import Decisions
 from glyphgate.report.statistics import Flags, Floats, Indices
 
@@ -28,24 +28,19 @@ class Rulings(NamedTuple):
     steps: Indices
 
 
-class Opinions(NamedTuple):
-    """The model's own."""
-
-    labels: Choices
-    sureness: Scores
-
-
-Columns = TypeVar("Columns", Rulings, Opinions)
-
-
 @dataclass
 class Trial:
     task: Task
     rows: Sequence[Row]
     truth: Choices
-    model: Opinions
+    own_labels: Choices
+    """The model's answers before any gate, and below, their probabilities."""
+    own_confidence: Scores
     rulings: dict[str, Rulings]
     thresholds: dict[str, float]
+
+    def is_right(self, said: Choices) -> Flags:
+        return self.task.right(said, self.truth)
 
 
 def run_trial(
@@ -53,39 +48,30 @@ def run_trial(
 ) -> Trial:
     task, by_attention = classifier.task, classifier.gate_with(classifier.rules, "attention")
     truth = task.truth([row.labels or () for row in rows], lambda row: rows[row].place)
-    opinions, calibrated, attention = [], [], []
+    labels, confidence, parts = [], [], defaultdict(list)
     for chunk in chunks(rows):
         readings = classifier.read([row.text for row in chunk], aggregation)
         if readings.errors:
             first = min(readings.errors)
             raise DataError(f"{chunk[first].place}: {readings.errors[first]}")
-        opinions.append(Opinions(readings.labels, task.top_probability(readings.probabilities)))
+        labels.append(readings.labels)
+        confidence.append(task.top_probability(readings.probabilities))
         decisions = classifier.answer(readings).decisions
-        calibrated.append(_rulings(task, decisions, decisions.reliability))
+        parts["calibrated"].append(_rulings(task, decisions, decisions.reliability))
         if classifier.has_attention:
-            attention.append(_rulings(task, by_attention.decide(readings), readings.attention))
+            decisions = by_attention.decide(readings)
+            parts["attention"].append(_rulings(task, decisions, readings.attention))
         advance(len(chunk))
     rulings = {
-        mode: _joined(parts)
-        for mode, parts in [("calibrated", calibrated), ("attention", attention)]
-        if parts
+        mode: Rulings(*map(np.concatenate, zip(*own, strict=True))) for mode, own in parts.items()
     }
     thresholds = {"calibrated": classifier.gate.threshold, "attention": by_attention.threshold}
-    return Trial(task, rows, truth, _joined(opinions), rulings, thresholds)
+    own = np.concatenate(labels), np.concatenate(confidence)
+    return Trial(task, rows, truth, *own, rulings, thresholds)
 
 
 def _rulings(task: Task, found: Decisions, scores: Floats) -> Rulings:
-    tops = task.top(found.model_labels, found.probabilities)
+    tops, accepted = task.top(found.model_labels, found.probabilities), ~found.doubtful
     return Rulings(
-        found.labels,
-        found.model_labels,
-        tops,
-        scores,
-        ~found.doubtful,
-        found.needs_review,
-        found.steps,
+        found.labels, found.model_labels, tops, scores, accepted, found.needs_review, found.steps
     )
-
-
-def _joined(parts: list[Columns]) -> Columns:
-    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
