@@ -91,13 +91,8 @@ def test_a_cut_line_costs_only_itself_and_a_later_format_is_refused(journal, tmp
 def test_writers_that_share_a_folder_keep_it_under_its_limit(tmp_path):
     writers, line = [Segments(tmp_path, 100_000, 3) for _ in range(3)], b"x" * 499 + b"\n"
     for turn in range(900):
-        writer = writers[turn % 3]
-        if not writer.has_room(len(line)):
-            writer.start(len(line))
-            assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 100_000
-        writer.write(line)
-    for writer in writers:
-        writer.close()
+        writers[turn % 3].append(line)
+        assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 100_000
     assert 80_000 < sum(file.stat().st_size for file in tmp_path.iterdir()) <= 100_000
 
 

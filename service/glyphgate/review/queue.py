@@ -2,8 +2,11 @@
 
 import gzip
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,13 +18,14 @@ from glyphgate.review.records import FILES, FORMAT_VERSION
 from glyphgate.text.normalize import LATEST
 
 _MOST_RECEIPTS = 100  # for one text; a cell must hold them
+_TIME = attrgetter("time")
 
 
-class _Line(BaseModel):
+class _Versioned(BaseModel):
     format_version: int
 
 
-class _Model(_Line):
+class _Model(BaseModel):
     kind: Literal["model"]
     time: str
     model: str
@@ -29,7 +33,7 @@ class _Model(_Line):
     multi_label: bool
 
 
-class _Answer(_Line):
+class _Answer(BaseModel):
     kind: Literal["answer"]
     time: str
     model: str
@@ -42,7 +46,7 @@ class _Answer(_Line):
     evidence: list[str]
 
 
-class _Feedback(_Line):
+class _Feedback(BaseModel):
     kind: Literal["feedback"]
     time: str
     receipt: str
@@ -90,24 +94,20 @@ class Queue:
 
 
 def read_queue(paths: Sequence[Path], model: str | None) -> Queue:
-    items: dict[str, dict[str, Item]] = {}
+    items: defaultdict[str, dict[str, Item]] = defaultdict(dict)
     models: dict[str, _Model] = {}
     feedback: list[_Feedback] = []
-    for record in (record for path in _files(paths) for record in _records(path)):
+    for record in chain.from_iterable(map(_records, _files(paths))):
         if isinstance(record, _Feedback):
             feedback.append(record)
         elif isinstance(record, _Model):
-            models[record.model] = max(
-                models.get(record.model, record), record, key=lambda one: one.time
-            )
+            models[record.model] = max(models.get(record.model, record), record, key=_TIME)
         else:
-            item = items.setdefault(record.model, {}).setdefault(
-                LATEST.apply(record.text), Item(record)
-            )
-            item.latest = max(item.latest, record, key=lambda one: one.time)
+            item = items[record.model].setdefault(LATEST.apply(record.text), Item(record))
+            item.latest = max(item.latest, record, key=_TIME)
             item.receipts[record.receipt] = record.reason == "audit"
     name = _chosen(model, list(items))
-    told = {one.receipt: one.labels for one in sorted(feedback, key=lambda one: one.time)}
+    told = {one.receipt: one.labels for one in sorted(feedback, key=_TIME)}
     own = list(items[name].values())
     for item in own:
         item.labels = next(
@@ -145,7 +145,7 @@ def _records(path: Path) -> Iterator[_Record]:
                 if not (line := raw.removeprefix(b"\xef\xbb\xbf").strip()):
                     continue
                 try:
-                    if _Line.model_validate_json(line).format_version > FORMAT_VERSION:
+                    if _Versioned.model_validate_json(line).format_version > FORMAT_VERSION:
                         raise DataError(f"{path}: written by a later release; upgrade glyphgate")
                     yield _RECORD.validate_json(line)
                     good += 1

@@ -4,6 +4,8 @@ import os
 import secrets
 import time
 from contextlib import suppress
+from functools import partial
+from io import FileIO
 from pathlib import Path
 
 from glyphgate.errors import SettingsError
@@ -28,43 +30,34 @@ class Segments:
         self._folder = folder
         self.size = min(limit // (_SEGMENTS * writers), _LARGEST_SEGMENT)
         self._kept = limit - writers * self.size
-        self._file: int | None = None
-        self._written = 0
+        self._file: FileIO | None = None
+        self._headings: set[bytes] = set()
 
-    def has_room(self, size: int) -> bool:
-        """In the open file, which another writer or a person may have deleted."""
-        if self._file is None or self._written + size > self.size:
-            return False
-        return os.fstat(self._file).st_nlink > 0
+    def append(self, content: bytes, heading: bytes = b"") -> None:
+        """Writes all of it or, as on a full disk, none. Each file gets a `heading` once."""
+        file = self._file_with_room(len(heading) + len(content))
+        left, start = content if heading in self._headings else heading + content, file.tell()
+        try:
+            while left:
+                left = left[file.write(left) :]
+        except OSError:
+            file.truncate(file.seek(start))
+            raise
+        self._headings.add(heading)
 
-    def start(self, size: int) -> None:
-        """Opens a new file, for at least `size` bytes."""
-        self.close()
+    def _file_with_room(self, size: int) -> FileIO:
+        if file := self._file:
+            # Another writer or a person may have deleted it.
+            if file.tell() + size <= self.size and os.fstat(file.fileno()).st_nlink:
+                return file
+            file.close()
+        self._file, self._headings = None, set()
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         self._prune(self._kept - max(size - self.size, 0))
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         path = self._folder / FILES.replace("*", f"{stamp}-{secrets.token_hex(4)}")
-        self._file, self._written = (
-            os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600),
-            0,
-        )
-
-    def write(self, content: bytes) -> None:
-        """All of it or, as on a full disk, none."""
-        assert self._file is not None
-        try:
-            left = memoryview(content)
-            while left:
-                left = left[os.write(self._file, left) :]
-        except OSError:
-            os.ftruncate(self._file, self._written)
-            raise
-        self._written += len(content)
-
-    def close(self) -> None:
-        file, self._file = self._file, None
-        if file is not None:
-            os.close(file)
+        self._file = FileIO(path, "x", opener=partial(os.open, mode=0o600))
+        return self._file
 
     def _prune(self, most: int) -> None:
         found = []

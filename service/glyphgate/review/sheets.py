@@ -15,18 +15,8 @@ from glyphgate.files.table import warn
 from glyphgate.review.queue import Item, Queue
 from glyphgate.text.display import json_text
 
-_COLUMNS = (
-    "text",
-    "label",
-    "answer",
-    "best",
-    "evidence",
-    "reason",
-    "confidence",
-    "times",
-    RECEIPTS_COLUMN,
-)
-_WIDTHS = (70, 16, 16, 34, 30, 11, 11, 7, 10)
+_WIDTHS = {"text": 70, "label": 16, "answer": 16, "best": 34, "evidence": 30, "reason": 11}
+_COLUMNS = (*_WIDTHS, "confidence", "times", RECEIPTS_COLUMN)
 _LONGEST_CELL = 32_767
 # XML has no controls, so Excel spells them _x001B_, and such a spelling in a text needs the same.
 _UNSAFE_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -87,8 +77,9 @@ def _workbook(queue: Queue, path: Path) -> None:
         warn(f"texts too long for Excel are left out: {len(rows) - len(fitting):,}; use .json")
     _fill(sheet, [_COLUMNS, *fitting])
     _fill(choices, [[_escaped(label)] for label in queue.labels])
-    for head, width in zip(sheet[1], _WIDTHS, strict=True):
-        head.font, sheet.column_dimensions[head.column_letter].width = Font(bold=True), width
+    for head in sheet[1]:
+        head.font = Font(bold=True)
+        sheet.column_dimensions[head.column_letter].width = _WIDTHS.get(head.value, 11)
     for cell in sheet["A"]:
         cell.alignment = Alignment(wrap_text=True, vertical="top")
     # A reviewer may still type a new label, or several.
