@@ -11,7 +11,7 @@ import tomllib
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
 extras = project["optional-dependencies"]
-requirements = project["dependencies"] + extras["otel"]
+requirements = project["dependencies"] + extras["otel"] + extras["postgres"]
 if sys.argv[1] == "gpu":
     requirements += extras["gpu"]
 else:
