@@ -7,7 +7,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 
-from glyphgate.backends.cuda_runtime import CUDA_MAJOR, GPUS, installed_kernels
+from glyphgate.backends.cuda_runtime import CUDA_MAJOR, GPUS, has_kernels
 from tests.cuda.programs import GLYPHGATE, run_on, server_on
 
 pytestmark = pytest.mark.tools
@@ -60,7 +60,7 @@ def test_weights_over_the_arena_limit_stop_the_server_with_the_way_out(new_card)
 def test_the_manual_lists_the_gpus_that_this_runtime_has_kernels_for(new_card):
     manual = (ROOT / "docs/gpu.md").read_text(encoding="utf-8")
     [row] = re.findall(rf"(?m)^\| {CUDA_MAJOR} \| {onnxruntime.__version__} .*", manual)
-    working = [name for each, name in GPUS.items() if installed_kernels().run_on(each)]
+    working = [name for each, name in GPUS.items() if has_kernels(each)]
     assert row.endswith(f"| {', '.join(working)} |")
 
 

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import onnxruntime
+from onnxruntime import OrtArenaCfg
 
 from glyphgate.backends import cuda
 from glyphgate.backends.cuda_runtime import CUDA, load_cuda_libraries, require_support
@@ -22,7 +23,7 @@ class Arena:
     turn: AbstractContextManager[object]
     """Held during a run. On a GPU runs take turns, as each at once would need its own memory."""
     holds_weights: bool = False
-    """Otherwise they lie beside it, and it can shrink to nothing."""
+    """Otherwise the weights are allocated outside the arena, which can then shrink to nothing."""
 
 
 _arenas: dict[str, Arena] = {}
@@ -32,18 +33,9 @@ _registering = threading.Lock()
 def shared_arena(device: str, settings: Settings) -> Arena:
     """An arena can only be registered for the whole process, so the first caller's limit stands."""
     name = f"gpu:{settings.device_id}" if device == "cuda" else "cpu:0"
-    limit = int(settings.arena_limit) if settings.arena_limit else None
     with _registering:
-        if name in _arenas:
-            return _arenas[name]
-        if device == "cuda":
-            _register_on_gpu(settings.device_id, limit)
-            # Weights beside the arena count against its limit, but are never refused. Once they
-            # take the total past it, ONNX Runtime's sum of what is left wraps round to no limit.
-            _arenas[name] = Arena(name, threading.Lock(), holds_weights=bool(limit))
-        else:
-            _register_on_cpu(limit)
-            _arenas[name] = Arena(name, nullcontext())
+        if name not in _arenas:
+            _arenas[name] = _register(name, settings.device_id, int(settings.arena_limit or 0))
         return _arenas[name]
 
 
@@ -53,19 +45,19 @@ def return_freed_memory() -> None:
         trim(0)
 
 
-def _register_on_cpu(limit: int | None) -> None:
-    options = {"max_mem": limit, "arena_extend_strategy": _SAME_AS_REQUESTED} if limit else {}
-    onnxruntime.create_and_register_allocator(_memory("Cpu", 0), onnxruntime.OrtArenaCfg(options))
-
-
-def _register_on_gpu(device_id: int, limit: int | None) -> None:
+def _register(name: str, device_id: int, limit: int) -> Arena:
+    if name.startswith("cpu"):
+        options = {"max_mem": limit, "arena_extend_strategy": _SAME_AS_REQUESTED} if limit else {}
+        onnxruntime.create_and_register_allocator(_memory("Cpu", 0), OrtArenaCfg(options))
+        return Arena(name, nullcontext())
     require_support(cuda.find_gpu(device_id))
     load_cuda_libraries()
     # Regions of just the size requested are too small for the next larger batch, and pile up.
-    options = {"max_mem": limit or _NO_LIMIT, "arena_extend_strategy": _POWERS_OF_TWO}
-    onnxruntime.create_and_register_allocator_v2(
-        CUDA, _memory("Cuda", device_id), {}, onnxruntime.OrtArenaCfg(options)
-    )
+    config = OrtArenaCfg({"max_mem": limit or _NO_LIMIT, "arena_extend_strategy": _POWERS_OF_TWO})
+    onnxruntime.create_and_register_allocator_v2(CUDA, _memory("Cuda", device_id), {}, config)
+    # Weights beside the arena count against its limit, but are never refused. Once they take the
+    # total past it, ONNX Runtime's sum of what is left wraps round to no limit.
+    return Arena(name, threading.Lock(), holds_weights=bool(limit))
 
 
 def _memory(kind: str, device_id: int) -> object:

@@ -4,6 +4,7 @@ import ctypes
 import sys
 import uuid
 from dataclasses import dataclass
+from functools import cache
 
 import pynvml
 
@@ -55,15 +56,17 @@ def find_gpu(device_id: int) -> Gpu:
     )
 
 
-def nvml_handle(gpu: Gpu) -> object:
+def memory_share(device_id: int) -> float:
+    """The share of the whole GPU's memory that is in use, by other processes too."""
+    memory = pynvml.nvmlDeviceGetMemoryInfo(_nvml_handle(device_id))
+    return float(memory.used / memory.total)
+
+
+@cache
+def _nvml_handle(device_id: int) -> object:
+    gpu = find_gpu(device_id)
     pynvml.nvmlInit()
     try:
         return pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{gpu.uuid}")
     except pynvml.NVMLError:
         return pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{gpu.uuid}")
-
-
-def memory_share(handle: object) -> float:
-    """Of the whole device, other processes' memory included."""
-    memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-    return float(memory.used / memory.total)

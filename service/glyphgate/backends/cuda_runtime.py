@@ -6,7 +6,6 @@ import io
 import mmap
 import struct
 import sys
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -42,26 +41,13 @@ _FATBIN, _ENTRY = struct.Struct("<8xQ"), struct.Struct("<H2xIQ12xI")
 _PTX = 1
 
 
-@dataclass(frozen=True)
-class Kernels:
-    """The compute capabilities that a build has code for."""
-
-    compiled: frozenset[int]
-    """Each runs on the later minor versions too."""
-    portable: frozenset[int]
-    """As PTX, which the driver compiles for any later GPU."""
-
-    def run_on(self, capability: int) -> bool:
-        first = capability // 10 * 10
-        return any(first <= built <= capability for built in self.compiled) or any(
-            built <= capability for built in self.portable
-        )
-
-
 @cache
-def installed_kernels() -> Kernels | None:
-    """Read from the provider's fat binaries, since each release and each platform has its own."""
-    compiled, portable = set[int](), set[int]()
+def _kernel_targets() -> set[tuple[int, bool]]:
+    """Each compute capability that the CUDA provider has code for, and whether that code is PTX.
+
+    They are read from its fat binaries, since each release and each platform has its own.
+    """
+    targets = set()
     for path in Path(onnxruntime.__file__).parent.glob("capi/*onnxruntime_providers_cuda.*"):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             end = 0
@@ -70,17 +56,25 @@ def installed_kernels() -> Kernels | None:
                 end = entry + _FATBIN.unpack_from(data, start)[0]
                 while entry + _ENTRY.size <= end <= len(data):
                     kind, header, size, capability = _ENTRY.unpack_from(data, entry)
-                    (portable if kind == _PTX else compiled).add(capability)
+                    targets.add((capability, kind == _PTX))
                     entry += max(header + size, _ENTRY.size)
-    return Kernels(frozenset(compiled), frozenset(portable)) if compiled or portable else None
+    return targets
+
+
+def has_kernels(capability: int) -> bool:
+    """Machine code also runs on later minor versions, and PTX on any later GPU."""
+    return any(
+        built <= capability and (is_ptx or built // 10 == capability // 10)
+        for built, is_ptx in _kernel_targets()
+    )
 
 
 def require_support(gpu: Gpu) -> None:
-    """Left to ONNX Runtime, either lack ends in a C++ error that names no way out."""
-    runtime, kernels = f"ONNX Runtime {onnxruntime.__version__}", installed_kernels()
+    """ONNX Runtime's own errors for an old driver or an unknown GPU do not say how to fix them."""
+    runtime = f"ONNX Runtime {onnxruntime.__version__}"
     other_build = f", or {_USE_CUDA_12}" if CUDA_MAJOR > 12 else ""
-    if kernels and not kernels.run_on(gpu.capability):
-        known = [f"{GPUS[each]} ({each / 10})" for each in GPUS if kernels.run_on(each)]
+    if _kernel_targets() and not has_kernels(gpu.capability):
+        known = [f"{GPUS[each]} ({each / 10})" for each in GPUS if has_kernels(each)]
         raise DeviceError(
             f"{gpu.name} has compute capability {gpu.capability / 10}, for which {runtime} has no "
             f"kernels; use a GPU such as {', '.join(known)}{other_build}"
@@ -101,13 +95,13 @@ def load_cuda_libraries() -> None:
             f"this ONNX Runtime has no CUDA provider; uninstall onnxruntime, then {_INSTALL}"
         )
     onnxruntime.set_default_logger_severity(FATAL_ONLY)
-    # It prints what it misses, which `require_cuda_libraries` says with the way out.
+    # It prints the missing ones, for which `require_cuda_libraries` has a better message.
     with contextlib.redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()
 
 
 def require_cuda_libraries() -> str:
-    """Gives their names."""
+    """Returns the libraries' names, or raises an error that lists the missing ones."""
     load_cuda_libraries()
     wanted = dict.fromkeys(["cudart", "cublas", "cublasLt"], CUDA_MAJOR) | {"cudnn": 9}
     pattern = "{}64_{}.dll" if sys.platform == "win32" else "lib{}.so.{}"

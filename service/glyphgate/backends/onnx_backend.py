@@ -1,6 +1,7 @@
 """Runs a bundle on ONNX Runtime, stage by stage."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _BASE_WEIGHTS = 85e6
 
 
 class OnnxBackend:
-    """A window leaves at the first stage that is sure enough. At full depth there is one stage."""
+    """A window leaves at the first stage that is confident enough. Full depth is one stage."""
 
     def __init__(
         self, task: Task, stages: list[Stage], sessions: list[Session], costs: Costs
@@ -51,14 +52,11 @@ class OnnxBackend:
         ids, lengths = padded(windows)
         skip = "attention" if block is None else ""
         found = self._sessions[0].run({"ids": ids, "lengths": lengths}, shrink, skip)
-        probabilities, attention = found["probabilities"], found.get("attention_reliability")
-        if attention is None:  # a pretrained model has no such score
-            attention = np.zeros(len(ids), np.float32)
-        blocks = np.array([self._stages[0].block] * len(ids))
-        rows = np.arange(len(ids))
-        for before, stage, session in zip(
-            self._stages, self._stages[1:], self._sessions[1:], strict=False
-        ):
+        probabilities = found["probabilities"]
+        # A pretrained model has no attention score.
+        attention = found.get("attention_reliability", np.zeros(len(ids), np.float32))
+        blocks, rows = np.full(len(ids), self._stages[0].block), np.arange(len(ids))
+        for number, (before, stage) in enumerate(pairwise(self._stages), 1):
             if block is None:
                 going = self._task.top_probability(found["probabilities"]) < before.threshold
             else:
@@ -67,7 +65,7 @@ class OnnxBackend:
                 break
             rows, lengths = rows[going], lengths[going]
             inputs: Arrays = {"state": found["hidden"][going, : lengths.max()], "lengths": lengths}
-            found = session.run(inputs, shrink, skip)
+            found = self._sessions[number].run(inputs, shrink, skip)
             probabilities[rows] = found["probabilities"]
             attention[rows] = found["attention_reliability"]
             blocks[rows] = stage.block

@@ -72,14 +72,14 @@ class Session:
 def open_sessions(
     bundle: Bundle, graphs: list[str], device: str, settings: Settings
 ) -> list[Session]:
-    weights: Arrays = {}
-    for name in sorted(bundle.manifest.weights_of(graphs)):
-        weights |= load(bundle.read(name))
-    contents = {name: bundle.read(name) for name in bundle.manifest.tensors}
+    manifest = bundle.manifest
+    files = {file for name in graphs for file in manifest.graph_weights.get(name, manifest.weights)}
+    weights = {key: array for file in files for key, array in load(bundle.read(file)).items()}
+    contents = {name: bundle.read(name) for name in manifest.tensors}
     sessions = []
     for name in graphs:
         try:
-            tensors = {key: weights[key] for key in bundle.manifest.tensors[name]}
+            tensors = {key: weights[key] for key in manifest.tensors[name]}
             sessions.append(Session(contents[name], tensors, device, settings))
         except DeviceError:
             raise

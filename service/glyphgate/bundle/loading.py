@@ -51,7 +51,7 @@ class Bundle:
         if not self.manifest.expert:
             return None
         folder = self.folder / EXPERT_FOLDER
-        _check(folder / MANIFEST_FILE, _read(folder / MANIFEST_FILE), self.manifest.expert)
+        _read_checked(folder / MANIFEST_FILE, self.manifest.expert)
         return Bundle.open(folder)
 
     @property
@@ -72,7 +72,7 @@ class Bundle:
 
     def read(self, name: str) -> bytes:
         """One of the model's files, checked against the manifest."""
-        return _read_checked(self.folder, self.manifest, name)
+        return _read_checked(self.folder / name, self.manifest.checksums.get(name))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -102,17 +102,16 @@ def _tokenizer(folder: Path, manifest: Manifest) -> Tokenizer:
             return Vocabulary(manifest.vocabulary, manifest.normalization)
         from glyphgate.text.subwords import Subwords  # its library takes memory
 
-        definition = _read_checked(folder, manifest, model.tokenizer)
+        definition = _read_checked(
+            folder / model.tokenizer, manifest.checksums.get(model.tokenizer)
+        )
         return Subwords(definition, model.specials, manifest.normalization)
     except ValueError as error:
         raise BundleError(f"{folder / MANIFEST_FILE}: {error}") from error
 
 
-def _read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
-    return _check(folder / name, _read(folder / name), manifest.checksums.get(name))
-
-
-def _check(path: Path, content: bytes, checksum: str | None) -> bytes:
+def _read_checked(path: Path, checksum: str | None) -> bytes:
+    content = _read(path)
     if hashlib.sha256(content).hexdigest() != checksum:
         raise BundleError(
             f"{path}: does not match the manifest's checksum, so it is cut "

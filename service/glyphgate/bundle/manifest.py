@@ -79,9 +79,6 @@ class ModelParts(_Part):
         tokenizer = [self.pretrained.tokenizer] if self.pretrained else []
         return [*self.weights, *self.tensors, *tokenizer]
 
-    def weights_of(self, graphs: list[str]) -> set[str]:
-        return {file for graph in graphs for file in self.graph_weights.get(graph, self.weights)}
-
 
 class Manifest(ModelParts):
     format_version: int = FORMAT_VERSION

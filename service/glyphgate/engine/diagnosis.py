@@ -1,4 +1,4 @@
-"""What this machine has for running a bundle, and the cure for what it lacks."""
+"""What this machine has for running a bundle, and how to get what it lacks."""
 
 import platform
 from collections.abc import Callable, Iterator
@@ -80,7 +80,7 @@ def _gpu(device_id: int) -> str:
 
 def _gpu_memory(device_id: int) -> str:
     try:
-        return f"{cuda.memory_share(cuda.nvml_handle(cuda.find_gpu(device_id))):.0%} in use"
+        return f"{cuda.memory_share(device_id):.0%} in use"
     except Exception as error:
         raise DeviceError(
             f"NVML cannot read it ({error}), so batches will not grow past the usual size; in a "

@@ -1,6 +1,6 @@
 """The ceiling on a batch's size, steered by how full memory is."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from glyphgate.settings import Settings
 
@@ -11,7 +11,6 @@ class Governor:
 
     settings: Settings
     highest: int
-    limit: int = field(init=False)
     utilization: float = 0.0
     under_pressure: bool = False
     floor: float = 0.0
@@ -19,15 +18,11 @@ class Governor:
     _calm: int = 0
 
     def __post_init__(self) -> None:
-        self.limit = self._usual
+        self.limit = self._usual = min(self.settings.batch_size, self.highest)
 
     @property
     def token_limit(self) -> int:
         return self.limit * self.settings.tokens_per_slot
-
-    @property
-    def _usual(self) -> int:
-        return min(self.settings.batch_size, self.highest)
 
     def is_pressure(self, utilization: float) -> bool:
         """Memory is over the mark, and batches hold enough of it that smaller ones would help."""

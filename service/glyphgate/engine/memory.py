@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 
 import psutil
 from cachetools.func import ttl_cache
@@ -56,26 +55,19 @@ class MemoryGauge:
 
     @classmethod
     def of_gpu(cls, device_id: int) -> "MemoryGauge":
-        handle = cache(lambda: cuda.nvml_handle(cuda.find_gpu(device_id)))
-        return cls(lambda: cuda.memory_share(handle()), FRESH_SECONDS, counts_others=True)
+        return cls(lambda: cuda.memory_share(device_id), FRESH_SECONDS, counts_others=True)
 
     def __call__(self) -> float | None:
         return self._share if time.monotonic() < self._stale_at else self.now()
 
     def now(self) -> float | None:
         """A new reading, however fresh the last is."""
-        self._share = share = self._measure()
-        factor = ROOMY_FACTOR if share is not None and share < ROOMY_SHARE else 1
-        self._stale_at = time.monotonic() + self._fresh_seconds * factor
-        return share
-
-    def _measure(self) -> float | None:
         try:
-            share = self._read()
+            share, self._failing = self._read(), False
         except Exception as error:
             if not self._failing:
                 log.warning("memory cannot be read", extra={"cause": str(error)})
-            self._failing = True
-            return None
-        self._failing = False
+            share, self._failing = None, True
+        factor = ROOMY_FACTOR if share is not None and share < ROOMY_SHARE else 1
+        self._share, self._stale_at = share, time.monotonic() + self._fresh_seconds * factor
         return share
