@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -15,9 +15,6 @@ from glyphgate.cli.file_options import reads_files
 from glyphgate.cli.help import Command, Group
 from glyphgate.files import FileOptions, Row, read_any
 from glyphgate.text.display import visible
-
-if TYPE_CHECKING:
-    from glyphgate.gate.rules.rule_tally import RuleTallies
 
 _TEXTS_A_CALL = 64
 _PHRASES_SHOWN = 40
@@ -41,59 +38,63 @@ def check(
 ) -> None:
     """Check a rule file. With --data, show what each rule fires on, mends and breaks."""
     from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
-    from glyphgate.gate.rules.firings import Firings
     from glyphgate.gate.rules.rule_file import read_rules
     from glyphgate.gate.rules.rule_set import RuleSet
+    from glyphgate.gate.rules.tally import Tally
 
     task = read_manifest(model or EXAMPLE_BUNDLE).task
     found = read_rules(file, task.labels)
     ruleset = RuleSet(found.rules)
-    listed = [{"id": rule.id, "label": rule.label} for rule in ruleset.rules]
+    listed: list[Report] = [{"id": rule.id, "label": rule.label} for rule in ruleset.rules]
     report: Report = {"rules_version": ruleset.version, "warnings": found.warnings, "rules": listed}
     if data:
-        examples, firings = read_any(data, reading, task.labels, task.multi_label), Firings(ruleset)
-        for example in examples:
-            firings.add(example.text, example.labels)
-        counted = [rule | {"fires": firings.by_rule[rule["id"]]} for rule in listed]
-        phrases = [asdict(tally) for tally in firings.phrases]
-        report |= {"rows": len(examples), "rules": counted, "phrases": phrases}
-        if examples[0].labels is not None:
-            report |= _as_fields(_tally(file, data, examples, model))
+        rows, tally = read_any(data, reading, task.labels, task.multi_label), Tally(ruleset)
+        for row in rows:
+            tally.add(row.text, row.labels)
+        phrases = [
+            {"rule": rule, "phrase": phrase, **asdict(count)}
+            for (rule, phrase), count in tally.by_phrase.items()
+        ]
+        report |= {"rows": len(rows), "phrases": sorted(phrases, key=lambda one: -one["fires"])}
+        for rule in listed:
+            rule["fires"] = tally.by_rule[rule["id"]].fires
+        if rows[0].labels is not None:
+            for rule in listed:
+                right = tally.by_rule[rule["id"]].right or 0
+                rule |= {"right": right, "decides": 0, "mends": 0, "breaks": 0}
+            _count_answers(report, file, data, rows, model)
     if as_json:
         print(json.dumps(report))
     else:
         _print_report(file, report)
 
 
-def _tally(file: Path, data: Path, examples: list[Row], model: Path | None) -> "RuleTallies":
+def _count_answers(
+    report: Report, file: Path, data: Path, rows: list[Row], model: Path | None
+) -> None:
+    """Adds the errors with and without the rules, and the answers that each rule changes."""
     from glyphgate.classifier import Classifier
     from glyphgate.gate.rules.rule_set import RuleSet
-    from glyphgate.gate.rules.rule_tally import RuleTallies
     from glyphgate.settings import Settings
 
-    console = Console(stderr=True)
-    starts = range(0, len(examples), _TEXTS_A_CALL)
+    console, by_id = Console(stderr=True), {rule["id"]: rule for rule in report["rules"]}
+    starts = range(0, len(rows), _TEXTS_A_CALL)
+    report["errors_without_rules"] = report["errors_with_rules"] = 0
     with Classifier.open(model, Settings(rules=file)) as classifier:
-        truth = classifier.task.truth([row.labels or () for row in examples], lambda row: data)
-        bare = classifier.gate_with(RuleSet(), "calibrated")
-        counted = RuleTallies(classifier.task, classifier.rules, classifier.gate, bare)
-        for start in track(
-            starts, console=console, transient=True, disable=not console.is_terminal
-        ):
-            rows = slice(start, start + _TEXTS_A_CALL)
-            counted.add(
-                classifier.read([row.text for row in examples[rows]]).checked(), truth[rows]
-            )
-    return counted
-
-
-def _as_fields(counted: "RuleTallies") -> dict[str, object]:
-    return {
-        "rows": counted.rows,
-        "errors_without_rules": counted.errors_without_rules,
-        "errors_with_rules": counted.errors_with_rules,
-        "rules": [asdict(tally) for tally in counted.tallies],
-    }
+        task, bare = classifier.task, classifier.gate_with(RuleSet(), "calibrated")
+        truth = task.truth([row.labels or () for row in rows], lambda row: data)
+        for at in track(starts, console=console, transient=True, disable=not console.is_terminal):
+            part = slice(at, at + _TEXTS_A_CALL)
+            readings = classifier.read([row.text for row in rows[part]]).checked()
+            decisions = classifier.gate.decide(readings)
+            was_right = task.right(bare.decide(readings).labels, truth[part]).tolist()
+            is_right = task.right(decisions.labels, truth[part]).tolist()
+            report["errors_without_rules"] += was_right.count(False)
+            report["errors_with_rules"] += is_right.count(False)
+            for row, (rule_id, _) in decisions.rules.items():
+                by_id[rule_id]["decides"] += 1
+                by_id[rule_id]["mends"] += is_right[row] > was_right[row]
+                by_id[rule_id]["breaks"] += is_right[row] < was_right[row]
 
 
 def _print_report(file: Path, report: Report) -> None:

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from glyphgate.gate.rules.rule_set import RuleSet
-from tests.gate.readings import rule
+from tests.gate.rules.written import rule
 
 SAME = {"貨": "货", "Ａ": "a", "\r": "\n", "\t": " "}
 SOUNDS = str.maketrans("推或貨", "退货货")
@@ -59,12 +59,12 @@ def naive(fields, sent):
     return {(kept[a], kept[b - 1] + 1) for group in groups for a, b in group}
 
 
-def random_fields(rng, name):
+def random_fields(rng, name, version):
     def phrases(*counts, shortest=1):
         sizes = [rng.randint(shortest, 3) for _ in range(rng.choice(counts))]
         return ["".join(rng.choices(IN_PHRASES, k=size)) for size in sizes]
 
-    fields = {"id": name, "version": rng.choice([1, 2, 2]), "homophones": rng.random() < 0.3}
+    fields = {"id": name, "version": version, "homophones": rng.random() < 0.3}
     fields |= {"any": phrases(0, 2, 4), "all": phrases(0, 0, 0, 1, 2), "unless": phrases(0, 0, 1)}
     fields["regex"] = rng.sample(PATTERNS, rng.random() < 0.3)
     if fields["version"] == 2:
@@ -77,7 +77,7 @@ def random_fields(rng, name):
 def test_the_matcher_agrees_with_a_naive_one(seed):
     rng, specs, rules = random.Random(seed), [], []
     while len(rules) < 25:
-        fields = random_fields(rng, str(len(rules)))
+        fields = random_fields(rng, str(len(rules)), 2 if seed % 3 else 1)
         try:
             rules.append(rule(**fields))
         except ValueError:  # it has nothing to match, or rules itself out

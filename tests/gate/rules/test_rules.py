@@ -1,13 +1,12 @@
 import pickle
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glyphgate.gate.rules.rule_set import RuleSet
-from glyphgate.gate.rules.rule_tally import RuleTallies, RuleTally
-from tests.gate.readings import SURE, TASK, UNSURE, gate, reading, readings, rule
+from tests.gate.readings import gate, reading
+from tests.gate.rules.written import rule
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
@@ -116,6 +115,7 @@ def test_version_2_matches_what_its_keys_say(fields, hit, shown, miss):
         ({"any": "退货"}, "退 货", []),
         ({"any": "退货\n"}, "退货", ["rule"]),
         ({"regex": r"微信\w{4,}"}, "微信支付很方便", []),
+        ({"regex": r"微信[\w-]{4}\W[^\W]\\w"}, r"微信a-_1好b\w", ["rule"]),
     ],
 )
 def test_version_1_gains_nothing_of_version_2(fields, text, expected):
@@ -162,15 +162,3 @@ def test_evidence_points_into_the_text_as_sent(fields, before, inside, after):
     found = judge.matches(reading(before + phrase + after))
     span = len(before), len(before) + len(phrase), phrase
     assert [(one.start, one.end, one.text) for one in found] == [span, span]
-
-
-def test_the_audit_counts_what_each_rule_mends_and_breaks():
-    rules = rule("refund", any="退货"), rule("idle", any="虫子")
-    audit = RuleTallies(TASK, RuleSet(rules), gate(*rules).whole, gate().whole)
-    texts = ["退货", "退货吧", "退货很快", "不必退货", "一般"]
-    audit.add(readings(texts, [UNSURE] * 3 + [SURE, UNSURE]), np.array([0, 0, 1, 1, 0]))
-    assert audit.tallies == [
-        RuleTally("refund", "negative", fires=4, right=2, decides=3, mends=2, breaks=1),
-        RuleTally("idle", "negative"),
-    ]
-    assert (audit.rows, audit.errors_without_rules, audit.errors_with_rules) == (5, 3, 2)

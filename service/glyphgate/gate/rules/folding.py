@@ -7,7 +7,6 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.gate.rules import sounds
 from glyphgate.text.han import simplified_table
 from glyphgate.text.normalize import INVISIBLE, Normalization, code_points, text_of
 from glyphgate.text.windows import Span
@@ -19,12 +18,12 @@ _FIRST_IDEOGRAPH_PLANE = 0x20000
 
 
 @cache
-def _table() -> NDArray[np.uint32]:
+def _table(simplified: bool) -> NDArray[np.uint32]:
     table = Normalization.KEEP_FORMS.table.copy()
     for first, last in INVISIBLE:
         table[first : last + 1] = 0
     table[list(_LINE_BREAKS)], table[ord("\t")] = ord("\n"), ord(" ")
-    return table
+    return simplified_table().take(table) if simplified else table
 
 
 @cache
@@ -37,37 +36,29 @@ def fillers() -> NDArray[np.bool_]:
 
 
 def fold(text: str, simplified: bool = False) -> str:
-    folded = text.replace("\r\n", "\n").translate(_table().data).replace("\0", "")
-    return folded.translate(simplified_table().data) if simplified else folded
+    return text.replace("\r\n", "\n").translate(_table(simplified).data).replace("\0", "")
 
 
 class FoldedTexts:
-    """Texts end to end, folded once for all rules. Every spelling has the same offsets."""
+    """Texts end to end, folded once for all rules."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], simplified: bool) -> None:
         joined = "\0".join([*texts, ""])
         self._sent_starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
         sent, starts = code_points(joined), np.array(self._sent_starts)
-        mapped = _table().take(sent)
+        mapped = _table(simplified).take(sent)
         if "\r\n" in joined:
             mapped[:-1][(sent[:-1] == ord("\r")) & (sent[1:] == ord("\n"))] = 0
         mapped[starts[1:] - 1] = _END
         origins = (mapped != 0).nonzero()[0]
-        self._origins, self._points = origins.data, mapped.take(origins)
+        self._origins, self.points = origins.data, mapped.take(origins)
         self.starts: list[int] = origins.searchsorted(starts).tolist()
-        self._spellings: dict[tuple[bool, bool], str] = {}
-
-    def spelt(self, simplified: bool, by_sound: bool = False) -> str:
-        if (key := (simplified, by_sound)) not in self._spellings:
-            points = simplified_table().take(self._points) if simplified else self._points
-            text = text_of(points)
-            self._spellings[key] = sounds.by_sound(text) if by_sound else text
-        return self._spellings[key]
+        self.text = text_of(self.points)
 
     @cached_property
     def letters(self) -> NDArray[np.intp]:
         """The offsets of all but the fillers."""
-        return np.flatnonzero(~fillers().take(self._points))
+        return np.flatnonzero(~fillers().take(self.points))
 
     def span_of(self, row: int) -> Span:
         return self.starts[row], self.starts[row + 1] - 1

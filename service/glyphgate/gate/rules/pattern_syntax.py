@@ -1,7 +1,7 @@
 """Rewrites a pattern as people write it into the RE2 that matches folded text."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from glyphgate.gate.rules.folding import fold
 
@@ -33,78 +33,65 @@ _OTHER_MEMBERS = "".join(
     rf"\x{{{before[1] + 1:x}}}-\x{{{after[0] - 1:x}}}"
     for before, after in zip(((0, -1), *_WORD), (*_WORD, (0x110000, 0)), strict=True)
 )
-_ASCII_WORD = (
-    r"\w and \W take no Chinese character for a letter; for one, write \p{Han} or [\w\p{Han}], "
-    r'or set "version: 2"; for ASCII alone, write [a-z0-9_]'
-)
+_WORD_CLASSES = {r"\w": _WORD_MEMBERS, r"\W": _OTHER_MEMBERS}
+_ASCII_WORDS = {r"\w": "[:word:]", r"\W": "[:^word:]"}
 _ASCII_BOUNDARY = r"\b stands only beside a Latin letter or a digit; delete it beside Chinese"
 _UNSEEN = "an invisible character never matches, since rules do not see those; delete it"
 
 
-class Translation(NamedTuple):
-    pattern: str
-    hints: list[str]
-    """What to write instead of the parts that will not do what they seem to."""
+def translated(pattern: str, simplified: bool) -> str:
+    def single(token: str) -> str:
+        character = _meant(token)
+        folded = fold(character, simplified) or (character if token.isascii() else "")
+        return _escaped(folded) if character else token
 
-
-def translated(pattern: str, version: int) -> Translation:
-    translator = _Translator(version)
-    if _BOUNDARY_AT_HAN.search(pattern):
-        translator.hints.add(_ASCII_BOUNDARY)
-    return Translation(_TOKEN.sub(translator.token, pattern), sorted(translator.hints))
-
-
-class _Translator:
-    def __init__(self, version: int) -> None:
-        self._is_first_version = version == 1
-        self.hints: set[str] = set()
-
-    def token(self, found: re.Match[str]) -> str:
-        if found["quoted"] is not None:
-            return _escaped(fold(found["quoted"], not self._is_first_version))
-        if found["opening"]:
-            members = _MEMBER.sub(self._member, found["members"])
-            return found["opening"] + members + found["closing"]
-        members = self._word_members(found[0])
-        return f"[{members}]" if members else self._single(found[0])
-
-    def _member(self, found: re.Match[str]) -> str:
+    def member(found: re.Match[str]) -> str:
         named, first, last = found.groups()
         if named:
-            return self._word_members(named) or named
-        return self._range(first, last) if last else self._single(first)
+            return _WORD_CLASSES.get(named, named)
+        return _range(first, last) if last else single(first)
 
-    def _word_members(self, token: str) -> str:
-        """Version 1 keeps RE2's meaning, on which a stored 微信\\w{6,} relies."""
-        if token not in (r"\w", r"\W"):
-            return ""
-        if self._is_first_version:
-            self.hints.add(_ASCII_WORD)
-            return ""
-        return _WORD_MEMBERS if token == r"\w" else _OTHER_MEMBERS
+    def token(found: re.Match[str]) -> str:
+        if found["quoted"] is not None:
+            return _escaped(fold(found["quoted"], simplified))
+        if found["opening"]:
+            return found["opening"] + _MEMBER.sub(member, found["members"]) + found["closing"]
+        return f"[{_WORD_CLASSES[found[0]]}]" if found[0] in _WORD_CLASSES else single(found[0])
 
-    def _single(self, token: str) -> str:
-        if not (character := _meant(token)):
-            return token
-        folded = fold(character, not self._is_first_version)
-        if not folded and token.isascii():
-            self.hints.add(_UNSEEN)
-            return _escaped(character)
-        return _escaped(folded)
+    return _TOKEN.sub(token, pattern)
 
-    def _range(self, *tokens: str) -> str:
-        """Ａ-Ｚ becomes a-z. A range whose ends do not move together, as 一-龥, stays."""
-        ends = [_meant(token) or token[-1] for token in tokens]
-        if any(token[0] == "\\" and token[-1].isalnum() and not _meant(token) for token in tokens):
-            first, last = (_escaped(_meant(token)) or token for token in tokens)
-            return f"{first}-{last}"
-        low, high = map(fold, ends)
-        are_typed = not "".join(tokens).isascii()
-        if low and high and low <= high:
-            moves_whole = ord(high) - ord(low) == ord(ends[1]) - ord(ends[0])
-            if not ends[1].isascii() and (moves_whole or (are_typed and high != ends[1])):
-                ends = [low, high]
-        return "-".join(map(_escaped, ends))
+
+def hints(pattern: str) -> Iterator[str]:
+    """What to write instead of the parts that will not do what they seem to."""
+    if _BOUNDARY_AT_HAN.search(pattern):
+        yield _ASCII_BOUNDARY
+    escapes = (one for _, one, last in _MEMBER.findall(pattern) if one.isascii() and not last)
+    if any(_meant(one) and not fold(_meant(one)) for one in escapes):
+        yield _UNSEEN
+
+
+def with_ascii_words(pattern: str) -> str:
+    """Spells \\w and \\W as the classes that hold no Chinese character."""
+
+    def token(found: re.Match[str]) -> str:
+        if found["opening"]:
+            return re.sub(r"\\.", lambda one: _ASCII_WORDS.get(one[0], one[0]), found[0])
+        return f"[{_ASCII_WORDS[found[0]]}]" if found[0] in _ASCII_WORDS else found[0]
+
+    return _TOKEN.sub(token, pattern)
+
+
+def _range(*tokens: str) -> str:
+    """Ａ-Ｚ becomes a-z. A range whose ends do not move together, as 一-龥, stays."""
+    if any(token[0] == "\\" and token[-1].isalnum() and not _meant(token) for token in tokens):
+        return "-".join(_escaped(_meant(token)) or token for token in tokens)
+    ends = [_meant(token) or token[-1] for token in tokens]
+    low, high = map(fold, ends)
+    if low and high and low <= high and not ends[1].isascii():
+        moves_whole = ord(high) - ord(low) == ord(ends[1]) - ord(ends[0])
+        if moves_whole or (not "".join(tokens).isascii() and high != ends[1]):
+            ends = [low, high]
+    return "-".join(map(_escaped, ends))
 
 
 def _meant(token: str) -> str:

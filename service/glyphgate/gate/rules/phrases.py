@@ -9,15 +9,14 @@ from typing import NamedTuple
 from ahocorasick_rs import AhoCorasick
 
 from glyphgate.gate.rules.folding import FoldedTexts, fillers
-from glyphgate.gate.rules.sounds import phrase_sounds
-from glyphgate.text.normalize import code_points, text_of
+from glyphgate.gate.rules.sounds import by_sound, phrase_sounds
+from glyphgate.text.normalize import text_of
 from glyphgate.text.windows import Span
 
 MAX_GAP = 4
 """Fillers between two characters of a phrase. The emoji of a family is four."""
 
-_PAST_LATIN = "\u0250"
-_LATIN = filter(str.isalpha, map(chr, range(ord(_PAST_LATIN))))
+_LATIN = filter(str.isalpha, map(chr, range(0x250)))
 _WORD_KINDS = {**dict.fromkeys(_LATIN, "letter"), **dict.fromkeys("0123456789", "digit")}
 
 _Hit = tuple[int, int, int]
@@ -25,27 +24,24 @@ _Hit = tuple[int, int, int]
 
 
 class Style(NamedTuple):
-    simplified: bool
     by_sound: bool
     gaps: bool
 
 
-class Term(NamedTuple):
-    """The part of a rule that seeks a key. The plain phrases of a list all share one."""
+class Term:
+    """Phrases of which one part of a rule needs any one, under the keys that find them."""
 
-    rule: int
-    part: int
-    whole_words: bool
-    phrase: str = ""
-    """Where it is not the key itself."""
-    with_symbols: str = ""
-    """The spelling of a phrase with gaps, where it has more than the key's letters."""
+    def __init__(self, rule: int, part: int, whole_words: bool) -> None:
+        self.rule, self.part, self.whole_words = rule, part, whole_words
+        self.keys: dict[Style, dict[str, list[tuple[str, str]]]] = defaultdict(dict)
+        """Each key's phrases, and the spelling of those that hold symbols which the key lacks."""
 
-
-class PhraseGroup(NamedTuple):
-    term: Term
-    style: Style
-    phrases: Iterable[str]
+    def add(self, phrase: str, style: Style) -> None:
+        for spelt in sorted(phrase_sounds(phrase)) if style.by_sound else (phrase,):
+            key = _letters(spelt) if style.gaps else spelt
+            tight = spelt.replace(" ", "") if style.gaps and key else key
+            keys = self.keys[style if key else style._replace(gaps=False)]
+            keys.setdefault(key or spelt, []).append((phrase, tight if tight != key else ""))
 
 
 class _Automaton:
@@ -58,98 +54,70 @@ class _Automaton:
         self.terms = list(numbers)
 
 
-class _Scan:
+class Scan:
     """One automaton's pass over a batch. With gaps, it reads the text less its fillers."""
 
     def __init__(self, automaton: _Automaton, texts: FoldedTexts) -> None:
-        self.automaton, style = automaton, automaton.style
-        self.text = self._searched = texts.spelt(style.simplified, style.by_sound)
-        self.offsets: Sequence[int] = range(len(self.text))
+        self._automaton, style = automaton, automaton.style
+        points = by_sound(texts.points) if style.by_sound else texts.points
+        self._text = self._searched = text_of(points)
+        self._offsets: Sequence[int] = range(len(points))
         self._starts = texts.starts
         if style.gaps:
             letters = texts.letters
-            self._searched = text_of(code_points(self.text).take(letters))
-            self.offsets, self._starts = letters.data, letters.searchsorted(texts.starts).tolist()
+            self._searched, self._offsets = text_of(points.take(letters)), letters.data
+            self._starts = letters.searchsorted(texts.starts).tolist()
 
-    def hits(self) -> dict[int, dict[int, list[_Hit]]]:
-        """By row, and then by the key's owners."""
-        rows: dict[int, dict[int, list[_Hit]]] = {}
-        owners, row_end = self.automaton.owners, 0
-        for hit in self.automaton.search(self._searched, overlapping=True):
+    def sightings(self) -> Iterator[tuple[int, "Sighting"]]:
+        """Each with its row."""
+        found: dict[tuple[int, int], list[_Hit]] = defaultdict(list)
+        owners, row_end = self._automaton.owners, 0
+        for hit in self._automaton.search(self._searched, overlapping=True):
             if hit[1] >= row_end:
                 row = bisect_right(self._starts, hit[1]) - 1
-                own = rows[row] = defaultdict(list)
                 row_end = self._starts[row + 1]
-            own[owners[hit[0]]].append(hit)
-        return rows
+            found[row, owners[hit[0]]].append(hit)
+        for (row, owner), hits in found.items():
+            for term in self._automaton.terms[owner]:
+                yield row, Sighting(term, self, hits)
+
+    def places(self, term: Term, hits: list[_Hit]) -> Iterator[tuple[str, Span]]:
+        """The phrases that really stand at these hits. Most rules need only the first."""
+        text, offsets, keys = self._text, self._offsets, self._automaton.keys
+        phrases = term.keys[self._automaton.style]
+        for key, first, last in hits:
+            for phrase, with_symbols in phrases[keys[key]]:
+                start, end = offsets[first], offsets[last - 1] + 1
+                if with_symbols:
+                    if not (span := _around(with_symbols, text, start)):
+                        continue
+                    start, end = span
+                elif end - start > last - first + MAX_GAP and _has_wide_gap(offsets[first:last]):
+                    continue
+                if not (term.whole_words and _cuts_word(text, start, end)):
+                    yield phrase, (start, end)
 
 
 class Sighting(NamedTuple):
-    """The places in one text where a term may stand. Most rules need to verify only the first."""
+    """The hits in one text at which a term may stand."""
 
     term: Term
-    scan: _Scan
+    scan: Scan
     hits: list[_Hit]
-
-    def places(self, within: Sequence[Span] = (), once: bool = True) -> Iterator[tuple[str, Span]]:
-        """Each phrase and its span, if that lies within one of these sorted stretches."""
-        (_, _, whole_words, phrase, with_symbols), scan, hits = self
-        text, offsets, keys, done = scan.text, scan.offsets, scan.automaton.keys, set[int]()
-        for key, first, last in hits:
-            if key in done:
-                continue
-            start, end = offsets[first], offsets[last - 1] + 1
-            if with_symbols:
-                if not (span := _around(with_symbols, text, start)):
-                    continue
-                start, end = span
-            elif end - start > last - first + MAX_GAP and _has_wide_gap(offsets[first:last]):
-                continue
-            is_latin = text[start] < _PAST_LATIN or text[end - 1] < _PAST_LATIN
-            if whole_words and is_latin and _cuts_word(text, start, end):
-                continue
-            if within and end > within[bisect_right(within, (start + 1,)) - 1][1]:
-                continue
-            if once:
-                done.add(key)
-            yield phrase or keys[key], (start, end)
 
 
 class PhraseIndex:
-    def __init__(self, groups: Iterable[PhraseGroup]) -> None:
+    def __init__(self, terms: Iterable[Term]) -> None:
         styles: dict[Style, dict[str, list[Term]]] = defaultdict(lambda: defaultdict(list))
-        for group in groups:
-            for style, key, term in _keys(group):
-                styles[style][key].append(term)
-        self._automata = [_Automaton(style, terms) for style, terms in styles.items()]
+        for term in terms:
+            for style, keys in term.keys.items():
+                for key in keys:
+                    styles[style][key].append(term)
+        self._automata = [_Automaton(style, own) for style, own in styles.items()]
 
-    def find(self, texts: FoldedTexts) -> dict[int, list[Sighting]]:
-        """By row, for the rows that have any."""
-        found: dict[int, list[Sighting]] = defaultdict(list)
+    def find(self, texts: FoldedTexts) -> Iterator[tuple[int, Sighting]]:
         for automaton in self._automata:
-            scan = _Scan(automaton, texts)
-            for row, own in scan.hits().items():
-                found[row] += [
-                    Sighting(term, scan, hits)
-                    for owners, hits in own.items()
-                    for term in automaton.terms[owners]
-                ]
-        return found
-
-
-def _keys(group: PhraseGroup) -> Iterator[tuple[Style, str, Term]]:
-    term, style, phrases = group
-    for phrase in dict.fromkeys(phrases):
-        for spelt in sorted(phrase_sounds(phrase)) if style.by_sound else (phrase,):
-            key = _letters(spelt) if style.gaps else spelt
-            if key == phrase:
-                yield style, key, term
-            elif not key:
-                yield style._replace(gaps=False), spelt, term
-            else:
-                tight = spelt.replace(" ", "") if style.gaps else key
-                symbols = tight if tight != key else ""
-                yield style, key, term._replace(phrase=phrase, with_symbols=symbols)
+            yield from Scan(automaton, texts).sightings()
 
 
 def _letters(phrase: str) -> str:

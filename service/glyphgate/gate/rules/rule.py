@@ -19,14 +19,14 @@ from glyphgate.gate.rules.patterns import check_pattern
 
 
 def _checked_phrase(phrase: str, info: ValidationInfo) -> str:
-    phrase = fold(phrase.strip("\t"), info.data["version"] > 1).strip("\n")
+    phrase = fold(phrase.strip("\t"), info.data["simplified"]).strip("\n")
     if not phrase.strip() or len(phrase) > MAX_PHRASE:
         raise ValueError(f"a phrase has 1 to {MAX_PHRASE} visible characters")
     return phrase
 
 
 def _checked_pattern(pattern: str, info: ValidationInfo) -> str:
-    check_pattern(translated(pattern, info.data["version"]).pattern, pattern)
+    check_pattern(translated(pattern, info.data["simplified"]), pattern)
     return pattern
 
 
@@ -41,8 +41,8 @@ class Rule(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    version: int = 1
-    """Of its file."""
+    simplified: bool = True
+    """Whether traditional characters are read as simplified ones. Only version 1 sets it."""
     id: str = Field(min_length=1, max_length=MAX_PHRASE)
     label: str
     any: _Phrases = []
@@ -55,20 +55,10 @@ class Rule(BaseModel):
     but: _Phrases = Field(default=[], alias="except")
     homophones: bool = False
     gaps: bool = False
-    whole_words: bool = False
+    whole_words: bool = True
     priority: int = 0
     always: bool = False
     review: bool = False
-
-    @property
-    def simplified(self) -> bool:
-        """Whether traditional characters are read as simplified ones."""
-        return self.version > 1
-
-    @model_validator(mode="before")
-    @classmethod
-    def _whole_words_by_default(cls, fields: dict[str, object]) -> dict[str, object]:
-        return {"whole_words": fields.get("version", 1) != 1, **fields}
 
     @model_validator(mode="after")
     def _can_match(self) -> "Rule":

@@ -1,6 +1,6 @@
 """`rules.yaml`: reads it, and refuses a bad one with the file, the rule and the cause."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from glyphgate.errors import RuleError, describe_invalid
 from glyphgate.gate.editable import label_problem, quoted
-from glyphgate.gate.rules.pattern_syntax import translated
+from glyphgate.gate.rules.pattern_syntax import hints, with_ascii_words
 from glyphgate.gate.rules.rule import Rule
 from glyphgate.gate.rules.rule_yaml import load_yaml
 from glyphgate.gate.rules.word_list import read_word_list
@@ -17,6 +17,8 @@ NO_RULES = 'for no rules, write "rules: []"'
 _FIRST_KEYS = ("id", "label", "any", "all", "regex", "unless", "homophones", "priority", "always")
 _KEYS = {1: _FIRST_KEYS, 2: (*_FIRST_KEYS, "any_file", "except", "gaps", "whole_words", "review")}
 FORMAT_VERSION = max(_KEYS)
+_FIRST_MEANING = {"simplified": False, "whole_words": False}
+_ASCII_WORD = r'\w and \W know only ASCII; for Chinese, write \p{Han} or set "version: 2"'
 
 
 @dataclass
@@ -37,7 +39,8 @@ def read_rules(path: Path, labels: Sequence[str]) -> RuleFile:
         name = fields.get("id") if isinstance(fields, dict) else None
         place = f"{path}: rule {quoted(name) if name and isinstance(name, str) else number}"
         try:
-            rule = _with_lists(_rule(fields, version, labels), found)
+            problems: list[str] = []
+            rule = _with_lists(parse_rule(fields, version, labels, problems.append), found)
         except ValidationError as error:
             raise RuleError(f"{place}: {describe_invalid(error)}") from error
         except (ValueError, RuleError) as error:
@@ -46,13 +49,13 @@ def read_rules(path: Path, labels: Sequence[str]) -> RuleFile:
             raise RuleError(f"{place}: an earlier rule has the same id; rename one")
         ids.add(rule.id)
         found.rules.append(rule)
-        for pattern in rule.regex:
-            hints = translated(pattern, version).hints
-            found.warnings += [f"{place}: in {quoted(pattern)}, {hint}" for hint in hints]
+        found.warnings += [f"{place}: {problem}" for problem in problems]
     return found
 
 
-def _rule(fields: object, version: int, labels: Sequence[str]) -> Rule:
+def parse_rule(
+    fields: object, version: int, labels: Sequence[str], warn: Callable[[str], None]
+) -> Rule:
     if not isinstance(fields, dict):
         raise ValueError('expected lines such as "id: refund", with an ASCII colon and a space')
     for key in fields:
@@ -60,9 +63,15 @@ def _rule(fields: object, version: int, labels: Sequence[str]) -> Rule:
             raise ValueError(f"{quoted(key)} is not one of {', '.join(_KEYS[version])}")
         if key not in _KEYS[version]:
             raise ValueError(f'{quoted(key)} needs the line "version: 2" at the top of the file')
-    rule = Rule.model_validate({**fields, "version": version})
+    rule = Rule.model_validate(fields | _FIRST_MEANING if version == 1 else fields)
     if rule.label not in labels:
         raise ValueError(label_problem(rule.label, labels))
+    for pattern in rule.regex:
+        is_ascii = version == 1 and with_ascii_words(pattern) != pattern
+        for hint in (*hints(pattern), *[_ASCII_WORD] * is_ascii):
+            warn(f"in {quoted(pattern)}, {hint}")
+    if version == 1:
+        return rule.model_copy(update={"regex": list(map(with_ascii_words, rule.regex))})
     return rule
 
 

@@ -2,16 +2,17 @@
 
 import hashlib
 import logging
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from glyphgate.errors import RuleError
 from glyphgate.gate.rules.folding import FoldedTexts
 from glyphgate.gate.rules.pattern_syntax import translated
 from glyphgate.gate.rules.patterns import PatternSet, pattern_spans
-from glyphgate.gate.rules.phrases import PhraseGroup, PhraseIndex, Sighting, Style, Term
+from glyphgate.gate.rules.phrases import PhraseIndex, Sighting, Style, Term
 from glyphgate.gate.rules.rule import Rule
 from glyphgate.gate.rules.rule_file import NO_RULES, read_rules
 from glyphgate.text.windows import Span
@@ -27,23 +28,29 @@ class _Condition:
         self.rule = rule
         groups = [[*rule.any, *rule.listed], *([phrase] for phrase in rule.all)]
         self.needs = groups if rule.any or rule.any_file else groups[1:]
-        self.patterns = {translated(one, rule.version).pattern: one for one in rule.regex}
+        self.patterns = {translated(one, rule.simplified): one for one in rule.regex}
 
-    def groups(self, index: int) -> Iterator[PhraseGroup]:
+    def terms(self, index: int) -> Iterator[Term]:
         rule = self.rule
         for part, phrases in (*enumerate(self.needs), (_UNLESS, rule.unless), (_EXCEPT, rule.but)):
             # An exception is an innocent word that sounds like the phrase, so it is read as spelt.
-            style = Style(rule.simplified, rule.homophones and part != _EXCEPT, rule.gaps)
-            yield PhraseGroup(Term(index, part, rule.whole_words), style, phrases)
+            style = Style(rule.homophones and part != _EXCEPT, rule.gaps)
+            term = Term(index, part, rule.whole_words)
+            for phrase in dict.fromkeys(phrases):
+                term.add(phrase, style)
+            yield term
 
 
 class Match:
     """What a text holds of one rule. A `RuleSet` returns only those that hold."""
 
-    def __init__(self, condition: _Condition, texts: FoldedTexts, row: int) -> None:
+    def __init__(
+        self, condition: _Condition, texts: FoldedTexts, row: int, found: Sequence[Sighting | str]
+    ) -> None:
+        """`found` has the rule's phrases that may stand in the text, and its patterns that do."""
         self.rule, self._condition, self._texts, self._row = condition.rule, condition, texts, row
-        self.parts: dict[int, list[Sighting]] = defaultdict(list)
-        self.patterns: list[str] = []
+        self._sightings = [one for one in found if not isinstance(one, str)]
+        self._patterns = [one for one in found if isinstance(one, str)]
         self._clear: list[Span] = []
         """If the text holds an exception, the stretches that none covers."""
 
@@ -54,89 +61,82 @@ class Match:
     def findings(self) -> Iterator[tuple[str, Span]]:
         """Each phrase with its first span as sent, and each pattern with its first few."""
         for part in range(len(self._condition.needs)):
+            seen = set()
             for phrase, span in self._places(part):
-                yield phrase, self._texts.sent_span(self._row, span)
-        for pattern in sorted(self.patterns):
+                if phrase not in seen:
+                    seen.add(phrase)
+                    yield phrase, self._texts.sent_span(self._row, span)
+        for pattern in self._patterns:
             for span in self._pattern_spans(pattern):
                 yield self._condition.patterns[pattern], self._texts.sent_span(self._row, span)
 
     def holds(self) -> bool:
-        parts, needs = self.parts, range(len(self._condition.needs))
-        if not all(part in parts for part in needs) or (self.rule.regex and not self.patterns):
+        if self.rule.unless and any(self._places(_UNLESS)):
             return False
-        if _UNLESS in parts and any(self._places(_UNLESS)):
+        if self.rule.but and (covered := sorted(span for _, span in self._places(_EXCEPT))):
+            self._clear = list(_outside(covered, *self._texts.span_of(self._row)))
+            self._patterns = [one for one in self._patterns if any(self._pattern_spans(one))]
+        if self.rule.regex and not self._patterns:
             return False
-        if _EXCEPT in parts:
-            self._clear = list(self._stretches())
-            self.patterns = [one for one in self.patterns if any(self._pattern_spans(one))]
-            if self.rule.regex and not self.patterns:
-                return False
-        return all(any(self._places(part)) for part in needs)
-
-    def _stretches(self) -> Iterator[Span]:
-        start, end = self._texts.span_of(self._row)
-        covered = (span for one in self.parts[_EXCEPT] for _, span in one.places(once=False))
-        for first, last in sorted(covered):
-            if first >= start:
-                yield start, first
-            start = max(start, last)
-        yield start, end
+        return all(any(self._places(part)) for part in range(len(self._condition.needs)))
 
     def _places(self, part: int) -> Iterator[tuple[str, Span]]:
-        return chain.from_iterable(one.places(self._clear) for one in self.parts[part])
+        clear = self._clear
+        for term, scan, hits in self._sightings:
+            for phrase, span in scan.places(term, hits) if term.part == part else ():
+                if not clear or span[1] <= clear[bisect_right(clear, (span[0] + 1,)) - 1][1]:
+                    yield phrase, span
 
     def _pattern_spans(self, pattern: str) -> Iterator[Span]:
-        text, offset = _lines(self._texts, self._row, self.rule.simplified)
+        text, offset = _lines(self._texts, self._row)
         clear = [(max(a - offset, 0), b - offset) for a, b in self._clear] or [(0, len(text))]
         return ((a + offset, b + offset) for a, b in pattern_spans(pattern, text, clear))
 
 
-def _lines(texts: FoldedTexts, row: int, simplified: bool) -> tuple[str, int]:
+def _outside(covered: list[Span], start: int, end: int) -> Iterator[Span]:
+    for first, last in covered:
+        if first >= start:
+            yield start, first
+        start = max(start, last)
+    yield start, end
+
+
+def _lines(texts: FoldedTexts, row: int) -> tuple[str, int]:
     """What patterns see, and its offset. Without outer line breaks, `$` is the last word's end."""
     start, end = texts.span_of(row)
-    text = texts.spelt(simplified)[start:end].lstrip("\n")
+    text = texts.text[start:end].lstrip("\n")
     return text.rstrip("\n"), end - len(text)
 
 
 class _Matcher:
+    """For the rules of one file, which all fold a text alike."""
+
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._conditions = conditions = [_Condition(rule) for rule in rules]
-        self._phrases = PhraseIndex(
-            group for index, one in enumerate(conditions) for group in one.groups(index)
-        )
-        users: dict[bool, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self._phrases = PhraseIndex(t for at, one in enumerate(conditions) for t in one.terms(at))
+        self._users: dict[str, list[int]] = defaultdict(list)
         for index, condition in enumerate(conditions):
             for pattern in condition.patterns:
-                users[condition.rule.simplified][pattern].append(index)
-        self._patterns = [(form, PatternSet(sorted(own)), own) for form, own in users.items()]
+                self._users[pattern].append(index)
+        self._patterns = PatternSet(sorted(self._users))
 
     def find(self, sent: Sequence[str], most: int | None) -> dict[int, list[Match]]:
         if not self._conditions:
             return {}
-        texts = FoldedTexts(sent)
-        sightings = self._phrases.find(texts)
-        rows = range(len(sent)) if self._patterns else sorted(sightings)
-        found = ((row, self._holding(texts, row, sightings.get(row, ()))) for row in rows)
-        return {row: first for row, matches in found if (first := list(islice(matches, most)))}
-
-    def _holding(
-        self, texts: FoldedTexts, row: int, sightings: Sequence[Sighting]
-    ) -> Iterator[Match]:
-        phrases: dict[int, list[Sighting]] = defaultdict(list)
-        for sighting in sightings:
-            phrases[sighting.term.rule].append(sighting)
-        patterns: dict[int, list[str]] = defaultdict(list)
-        for simplified, compiled, users in self._patterns:
-            for pattern in compiled.find(_lines(texts, row, simplified)[0]):
-                for index in users[pattern]:
-                    patterns[index].append(pattern)
-        for index in sorted({*phrases, *patterns}):
-            match = Match(self._conditions[index], texts, row)
-            match.patterns = patterns[index]
-            for sighting in phrases[index]:
-                match.parts[sighting.term.part].append(sighting)
-            if match.holds():
-                yield match
+        texts = FoldedTexts(sent, self._conditions[0].rule.simplified)
+        found: dict[int, dict[int, list[Sighting | str]]] = defaultdict(lambda: defaultdict(list))
+        for row, sighting in self._phrases.find(texts):
+            found[row][sighting.term.rule].append(sighting)
+        for row in range(len(sent) if self._users else 0):
+            for pattern in sorted(self._patterns.find(_lines(texts, row)[0])):
+                for index in self._users[pattern]:
+                    found[row][index].append(pattern)
+        holding = {}
+        for row, own in sorted(found.items()):
+            matches = (Match(self._conditions[at], texts, row, own[at]) for at in sorted(own))
+            if first := list(islice(filter(Match.holds, matches), most)):
+                holding[row] = first
+        return holding
 
 
 class RuleSet:

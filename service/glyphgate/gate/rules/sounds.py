@@ -24,16 +24,16 @@ def _tables() -> tuple[NDArray[np.uint32], dict[str, int]]:
     return table, spellings
 
 
-def by_sound(text: str) -> str:
+def by_sound(points: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """Each character by its commonest reading. One with no pinyin stays as it is."""
-    return text_of(_tables()[0].take(code_points(text)))
+    return _tables()[0].take(points)
 
 
 def phrase_sounds(phrase: str) -> set[str]:
     """`by_sound`, and also the phrase as it is read whole: 银行 is yin hang, not yin xing."""
     from pypinyin import lazy_pinyin
 
-    plain, spellings = by_sound(phrase), _tables()[1]
+    plain, spellings = text_of(by_sound(code_points(phrase))), _tables()[1]
     # Its annotation asks for a string, but only a list keeps a syllable for each character.
     blanks: Any = lambda run: [""] * len(run)  # noqa: E731
     syllables = lazy_pinyin(phrase, errors=blanks)
