@@ -27,6 +27,8 @@ KINDS = {
     "bert": {},
     "xlm-roberta": {},
     "electra": {"embedding_size": 16, "num_hidden_layers": 1},
+    "distilbert": {},
+    "albert": {"embedding_size": 16, "num_hidden_layers": 3},
     "ernie": {"use_task_id": True, "hidden_act": "relu", "num_hidden_layers": 1},
 }
 
@@ -43,7 +45,9 @@ def configured(saved, folder, **changes):
     return folder
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [k if k == "bert" else pytest.param(k, marks=pytest.mark.long) for k in KINDS]
+)
 def test_each_architecture_gives_transformers_scores_alone_and_in_a_batch(kind, dev, tmp_path):
     source, out = save_tiny_model(tmp_path / kind, kind, **KINDS[kind]), tmp_path / "bundle"
     export(source, dev, out)

@@ -23,6 +23,7 @@ from glyphgate_export.training.trainer import Trainer
 from tests.support.pretrained import save_tiny_model
 from tests.training.runs import TOPICS, interrupt, make_trainer
 
+OTHER_KINDS = ["electra", "xlm-roberta", "distilbert", "albert"]
 QUICK = {"epochs": 5, "learning_rate": 5e-3}
 
 
@@ -50,7 +51,9 @@ def changed(start, folder):
 
 
 @pytest.mark.parametrize("options", [QUICK, {"tune_blocks": 0}], ids=["tuned", "frozen"])
-@pytest.mark.parametrize("kind", ["bert", "electra", "xlm-roberta"])
+@pytest.mark.parametrize(
+    "kind", ["bert", *(pytest.param(k, marks=pytest.mark.long) for k in OTHER_KINDS)]
+)
 def test_transformers_loads_the_result_and_finds_the_accuracy_that_training_did(
     tmp_path, kind, options
 ):

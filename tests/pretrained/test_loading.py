@@ -45,7 +45,7 @@ def test_a_classifier_can_be_fine_tuned_for_other_labels(saved):
     ("lost", "message"),
     [
         ("config.json", "it has no config.json"),
-        ("model.safetensors", "it has no model.safetensors"),
+        ("model.safetensors", "no file named model.safetensors"),
         ("tokenizer*", "it has no tokenizer"),
     ],
 )

@@ -43,6 +43,8 @@ def save_tiny_model(folder, kind="bert", labels=tuple(WORDS), seed=0, **options)
         "max_position_embeddings": 66 if kind.endswith("roberta") else 64,
         "initializer_range": 0.1,
     }
+    if kind == "distilbert":
+        shape["hidden_dim"] = shape.pop("intermediate_size")
     if labels:
         shape |= {"id2label": dict(enumerate(labels))}
     builder = transformers.AutoModelForSequenceClassification if labels else transformers.AutoModel

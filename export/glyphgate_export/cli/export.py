@@ -90,7 +90,12 @@ def export(
         checkpoint = sources.load_state_dict(source, vocabulary, names, _json_object(encoder))
         model = sources.encoder_source(checkpoint, max_length)
     else:
-        model = sources.open_source(source, names, max_length)
+        model = sources.open_source(
+            source,
+            names,
+            max_length,
+            lambda: {label for row in read_examples([dev], reading) for label in row.labels},
+        )
     if normalization:
         model.tokenizer.normalization = Normalization(normalization)
     if model.task.labels[0] == "LABEL_0":

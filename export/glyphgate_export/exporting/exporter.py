@@ -9,6 +9,7 @@ from pathlib import Path
 from glyphgate.bundle.fingerprints import fingerprint, read_fingerprints, write_fingerprints
 from glyphgate.bundle.loading import EXPERT_FOLDER, LEXICON_FILE
 from glyphgate.bundle.manifest import Manifest
+from glyphgate.bundle.task import Choices
 from glyphgate.errors import DataError, ExportError
 from glyphgate.files import Example
 from glyphgate.gate.lexicon.lexicon import Lexicon
@@ -20,6 +21,7 @@ from glyphgate_export.exporting.encoder_source import EncoderSource
 from glyphgate_export.exporting.folder import replacing
 from glyphgate_export.exporting.gating import Gating
 from glyphgate_export.exporting.helpers import as_bundle, copy_as_expert
+from glyphgate_export.exporting.label_checks import check_better_than_chance, check_order
 from glyphgate_export.exporting.model_files import Report, revised, write_manifest, write_model
 from glyphgate_export.exporting.rule_files import copy_rules
 from glyphgate_export.exporting.source import Source
@@ -72,6 +74,7 @@ def write_bundle(
         aggregation = "any" if task.multi_label else options.aggregation
         model = write_model(source, texts, folder, options.name, aggregation, report)
         gating, tables, checksum = Gating(model.bundle, texts, truth, report), [], None
+        _check_labels(source, gating.fit.default.readings.labels, truth, options, report)
         if expert and (weighed := gating.weigh(expert, targets)):
             tables.append(expert_table(weighed))
         if expert and gating.fit.escalation:
@@ -113,6 +116,19 @@ def _unseen(dev: Sequence[Example], learnt: Set[str], report: Report) -> Sequenc
             "rows, so those are left out"
         )
     return kept
+
+
+def _check_labels(
+    source: Source, chosen: Choices, truth: Choices, options: ExportOptions, report: Report
+) -> None:
+    check_order(source.task, chosen, truth)
+    try:
+        check_better_than_chance(source.task, chosen, truth)
+    except ExportError as error:
+        # A model from `train` has the right labels and tokenizer, and a lexicon that may carry it.
+        if not (options.accept_without_promise or "dev_accuracy" in source.training):
+            raise
+        report(f"warning: {error}")
 
 
 def _copy_editable_files(folder: Path, source: Source, options: ExportOptions) -> None:

@@ -31,7 +31,7 @@ def as_bundle(
         _check_task(bundle.manifest.task, task, f"{flag} {path}")
         yield bundle
         return
-    source = open_source(path)
+    source = open_source(path, task_labels=lambda: task.labels)
     _check_task(source.task, task, f"{flag} {path}")
     with tempfile.TemporaryDirectory() as folder:
         draft = write_model(source, texts[:_SAMPLE], Path(folder), path.name, "mean", report).bundle

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,10 @@ _SHORTEST_WINDOW = 8
 
 
 def open_source(
-    path: Path, labels: list[str] | None = None, max_length: int | None = None
+    path: Path,
+    labels: list[str] | None = None,
+    max_length: int | None = None,
+    task_labels: Callable[[], Collection[str]] = tuple,
 ) -> Source:
     """Whichever kind of model a folder holds, or the hub has under that name."""
     recover(path)
@@ -40,7 +44,7 @@ def open_source(
         read_config(path)  # without transformers, this says how to install it
         from glyphgate_export.pretrained.source import PretrainedSource
 
-        source = PretrainedSource(path, read_record(path), labels)
+        source = PretrainedSource(path, read_record(path), labels, task_labels)
     else:
         return encoder_source(load_source(path), max_length)
     if max_length and not _SHORTEST_WINDOW <= max_length <= source.max_length:

@@ -24,7 +24,12 @@ class Head:
 
     @classmethod
     def of(cls, model: Any) -> "Head":
-        if isinstance(head := model.classifier, nn.Linear):
+        head, kind = model.classifier, model.config.model_type
+        if kind == "distilbert":
+            return cls(model.pre_classifier, nn.ReLU(), head)
+        if kind == "albert":
+            return cls(model.albert.pooler, model.albert.pooler_activation, head)
+        if isinstance(head, nn.Linear):
             pooler = model.base_model.pooler
             return cls(pooler.dense, pooler.activation, head)
         return cls(head.dense, getattr(head, "activation", nn.Tanh()), head.out_proj)
@@ -32,6 +37,12 @@ class Head:
     @property
     def layers(self) -> nn.Sequential:
         return nn.Sequential(self.square, self.activation, self.output)
+
+    def add_zero_logit(self) -> None:
+        """Puts a logit of 0 before the only one, so that their softmax gives its sigmoid."""
+        for name, values in list(self.output.named_parameters()):
+            setattr(self.output, name, nn.Parameter(torch.cat([torch.zeros_like(values), values])))
+        self.output.out_features = 2
 
     def reset(self) -> None:
         """What pretraining left in the square layer serves another task, and costs points."""

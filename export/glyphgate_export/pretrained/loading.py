@@ -1,5 +1,8 @@
-"""Loads a transformers model from a folder or the hub: safetensors only, and never its code."""
+"""Loads a transformers model from a folder or the hub: its weights, and never its code."""
 
+import os
+import pickle
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,14 +12,23 @@ from typing import Any
 import torch
 
 from glyphgate.errors import BundleError, SettingsError
+from glyphgate.text.display import excerpt
 from glyphgate.text.subwords import Subwords
 from glyphgate.text.tokenizer import SpecialTokens
 
 CONFIG_FILE = "config.json"
 # RoBERTa-wwm and MacBERT are of the type `bert`.
-ARCHITECTURES = ("bert", "electra", "ernie", "roberta", "xlm-roberta")
+ARCHITECTURES = ("albert", "bert", "distilbert", "electra", "ernie", "roberta", "xlm-roberta")
 MULTI_LABEL = "multi_label_classification"
 _LONGEST_WINDOW = 512
+# What a classifier's file may hold without any effect on its answers: the heads of pretraining,
+# a pooler that RoBERTa's head does not read, and constant buffers.
+_LEFTOVER = re.compile(
+    r"^(cls\.(predictions|seq_relationship)|lm_head|predictions|sop_classifier|vocab_\w+"
+    r"|(discriminator|generator)_\w+|(\w+\.)?pooler\.dense)\.|(position|token_type)_ids$"
+)
+_IN_ENCODER = re.compile(r"(^|\.)(embeddings|encoder|transformer)\.")
+_BLOCK_NUMBER = re.compile(r"\.layer\.(\d+)\.")
 
 
 @dataclass
@@ -29,6 +41,14 @@ class Pretrained:
     def labels(self) -> list[str]:
         names = self.model.config.id2label
         return [str(names[index]) for index in sorted(names)]
+
+    @property
+    def blocks(self) -> list[Any]:
+        """The encoder's layers. ALBERT's share their weights, so it has one for each group."""
+        base, kind = self.model.base_model, self.model.config.model_type
+        if kind == "albert":
+            return list(base.encoder.albert_layer_groups)
+        return list((base.transformer if kind == "distilbert" else base.encoder).layer)
 
     @property
     def max_length(self) -> int:
@@ -55,7 +75,8 @@ class Pretrained:
 
 def load_classifier(source: str | Path) -> Pretrained:
     """A model whose head is trained already."""
-    pretrained, untrained = _load(source)
+    pretrained, untrained, unused = _load(source)
+    _refuse_unused(source, pretrained, unused)
     # A tagger's weights have the same names, but its head was trained on other inputs.
     others = [k for k in pretrained.model.config.architectures or [] if "ForTokenClass" in k]
     if untrained or others:
@@ -78,17 +99,25 @@ def load_encoder(
         "problem_type": MULTI_LABEL if multi_label else None,
     }
     if blocks is not None:
-        if not 1 <= blocks <= (layers := read_config(source)["num_hidden_layers"]):
+        if not 1 <= blocks <= (layers := read_config(source).num_hidden_layers):
             raise SettingsError(f"--blocks: give 1 to {layers}, the layers that {source} has")
         changes["num_hidden_layers"] = blocks
-    pretrained, untrained = _load(source, ignore_mismatched_sizes=True, **changes)
+    pretrained, untrained, unused = _load(source, ignore_mismatched_sizes=True, **changes)
+
+    def is_cut(name: str) -> bool:
+        return bool(blocks and (found := _BLOCK_NUMBER.search(name)) and int(found[1]) >= blocks)
+
+    # Another task's head is meant to go.
+    _refuse_unused(
+        source, pretrained, [n for n in unused if _IN_ENCODER.search(n) and not is_cut(n)]
+    )
     if lost := [name for name in untrained if "classifier" not in name and "pooler" not in name]:
         raise BundleError(f"{source}: its weights do not fit its {CONFIG_FILE}, from {lost[0]} on")
     return pretrained
 
 
-def read_config(source: str | Path) -> dict[str, Any]:
-    """Refuses what cannot be served before any weights are fetched."""
+def read_config(source: str | Path) -> Any:
+    """Refuses an architecture that cannot be served, before any weights are fetched."""
     transformers = _transformers(source)
     with _loading(source):
         config: dict[str, Any] = transformers.PretrainedConfig.get_config_dict(str(source))[0]
@@ -99,23 +128,37 @@ def read_config(source: str | Path) -> dict[str, Any]:
             f"{source}: the architecture {kind} is not supported; "
             f"use a model of one of these types: {', '.join(ARCHITECTURES)}"
         )
-    return config
+    with _loading(source):
+        return transformers.AutoConfig.for_model(**config)
 
 
-def _load(source: str | Path, **changes: Any) -> tuple[Pretrained, list[str]]:
-    """With it come the names of the weights that the source did not hold."""
-    read_config(source)
-    transformers, folder = _transformers(source), Path(source)
-    if folder.is_dir() and not any(folder.glob("*.safetensors")):
+def _refuse_unused(source: str | Path, pretrained: Pretrained, unused: Sequence[str]) -> None:
+    """transformers drops such weights with a log line, and then runs another model."""
+    positions = getattr(pretrained.model.config, "position_embedding_type", None) or "absolute"
+    causes = [f"its positions are {positions}"] * (positions != "absolute")
+    if unused:
+        rest = f" and {len(unused) - 5:,} more" if len(unused) > 5 else ""
+        causes.append(f"it has the weights {excerpt(', '.join(unused[:5]), 400)}{rest}")
+    if causes:
         raise BundleError(
-            f"{source}: it has no model.safetensors, and other formats can run code as they load; "
-            "load the model with transformers and call save_pretrained"
+            f"{source}: {', and '.join(causes)}, which {type(pretrained.model).__name__} does not "
+            "use, so its answers would not be the model's; fine-tune a standard encoder with "
+            "`glyphgate train DATA --from MODEL`"
         )
+
+
+def _load(source: str | Path, **changes: Any) -> tuple[Pretrained, list[str], list[str]]:
+    """With it come the names of the weights that the source lacks, and of those left unused."""
+    read_config(source)
+    transformers = _transformers(source)
     with _loading(source):
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            # Chinese ALBERTs and RoBERTas come with BERT's vocab.txt in place of their own kind.
+            tokenizer = transformers.BertTokenizer.from_pretrained(source)
         model, found = transformers.AutoModelForSequenceClassification.from_pretrained(
             source,
-            use_safetensors=True,
+            weights_only=True,
             trust_remote_code=False,
             dtype=torch.float32,
             output_loading_info=True,
@@ -137,7 +180,8 @@ def _load(source: str | Path, **changes: Any) -> tuple[Pretrained, list[str]]:
             f"{model.config.vocab_size:,}; save the tokenizer that the model was trained with"
         )
     untrained = [*found["missing_keys"], *(entry[0] for entry in found["mismatched_keys"])]
-    return Pretrained(model.eval(), tokenizer), sorted(untrained)
+    unused = [name for name in found["unexpected_keys"] if not _LEFTOVER.search(name)]
+    return Pretrained(model.eval(), tokenizer), sorted(untrained), sorted(unused)
 
 
 def _transformers(source: str | Path) -> Any:
@@ -150,6 +194,8 @@ def _transformers(source: str | Path) -> Any:
         ) from error
     # Its table of missing weights alarms users; those that matter are errors here.
     transformers.logging.set_verbosity_error()
+    # Otherwise it asks the hub to convert a model that has only .bin weights.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     transformers.logging.disable_progress_bar()
     return transformers
 
@@ -158,11 +204,17 @@ def _transformers(source: str | Path) -> Any:
 def _loading(source: str | Path) -> Iterator[None]:
     try:
         yield
+    except pickle.UnpicklingError as error:
+        raise BundleError(
+            f"{source}: its .bin file is damaged, or holds more than tensors and could run code; "
+            "save the model again with save_pretrained"
+        ) from error
     except Exception as error:  # the hub's client and each file's reader raise their own kinds
         cause = " ".join(str(error).split())[:300]
         if Path(source).exists():
             raise BundleError(f"{source}: transformers cannot load it: {cause}") from error
         raise BundleError(
             f"{source}: no such folder, and the Hugging Face hub gave no model of that name "
-            f"({cause}); check the name, or download the model elsewhere and give its folder"
+            f"({cause}); check the name, set HF_ENDPOINT to a mirror, or download the model "
+            "elsewhere and give its folder"
         ) from error

@@ -1,6 +1,7 @@
 """A transformers classifier as a source of a bundle."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
@@ -18,8 +19,9 @@ from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.exporting.reference import Answers
 from glyphgate_export.exporting.source import PRETRAINED_SAMPLE, Source, Written
 from glyphgate_export.pretrained.graphs import Inputs, write_graphs
+from glyphgate_export.pretrained.head import Head
 from glyphgate_export.pretrained.loading import MULTI_LABEL, load_classifier
-from glyphgate_export.pretrained.tracing import PREFIX, trace
+from glyphgate_export.pretrained.tracing import PREFIX, shortened_block, trace
 
 TOKENIZER_FILE = "tokenizer.json"
 
@@ -28,12 +30,21 @@ class PretrainedSource(Source):
     sample_size = PRETRAINED_SAMPLE
 
     def __init__(
-        self, source: str | Path, training: dict[str, Any], labels: list[str] | None = None
+        self,
+        source: str | Path,
+        training: dict[str, Any],
+        labels: list[str] | None = None,
+        task_labels: Callable[[], Collection[str]] = tuple,
     ) -> None:
+        """`task_labels` is called only to name the two labels of a model with one logit."""
         loaded = load_classifier(source)
-        self._model, config = loaded.model, loaded.model.config
-        if config.num_labels < 2 or config.problem_type == "regression":
+        self._model, self._blocks, config = loaded.model, loaded.blocks, loaded.model.config
+        if config.problem_type == "regression":
             raise BundleError(f"{source}: its task is regression; glyphgate gives a text labels")
+        if config.num_labels == 1:
+            labels = _two_labels(source, loaded.labels[0], labels, task_labels)
+            Head.of(self._model).add_zero_logit()
+            config.id2label, config.problem_type = dict(enumerate(labels)), None
         names, self.training = labels or loaded.labels, training
         self.task = Task.of(names, config.problem_type == MULTI_LABEL)
         if len(names) != config.num_labels or len(set(names) - {""}) != len(names):
@@ -59,7 +70,7 @@ class PretrainedSource(Source):
             graphs[precision]: [t.name for t in model.graph.initializer if t.external_data]
             for precision, model in models.items()
         }
-        layers = self._model.base_model.encoder.parameters()
+        block_weights = sum(weight.numel() for weight in self._blocks[0].parameters())
         parts = ModelParts(
             blocks=config.num_hidden_layers,
             graphs=graphs,
@@ -70,7 +81,7 @@ class PretrainedSource(Source):
             libraries={name: version(name) for name in ("torch", "onnx", "transformers")},
             pretrained=PretrainedParts(
                 architecture=config.model_type,
-                layer_weights=sum(weight.numel() for weight in layers),
+                layer_weights=block_weights * config.num_hidden_layers,
                 vocabulary_size=self.vocabulary_size,
                 tokenizer=TOKENIZER_FILE,
                 specials=self.tokenizer.specials,
@@ -82,15 +93,17 @@ class PretrainedSource(Source):
         """The answers of the model as transformers runs it, and each linear layer's inputs."""
         sums: dict[str, torch.Tensor] = {}
         largest: dict[str, torch.Tensor] = {}
-        last = self._model.base_model.encoder.layer[-1]
-        # Of the last layer, only the keys and values of tokens after the first reach the head.
-        first_only = set(last.modules()) - {last.attention.self.key, last.attention.self.value}
+        windows: Counter[str] = Counter()  # ALBERT's shared layers see each one several times
+        first_only = set()
+        if last := shortened_block(self._model):
+            first_only = set(last.modules()) - {last.attention.self.key, last.attention.self.value}
 
         def watch(name: str, layer: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
             if inputs[0].dim() == 3:
                 shares = mask[:, :1] if layer in first_only else mask / mask.sum(1, keepdim=True)
                 tokens = inputs[0][:, : shares.shape[1]]
                 sums[name] = sums.get(name, 0) + torch.einsum("bt,btw->w", shares, tokens)
+                windows[name] += len(tokens)
                 # Over all tokens, so that query, key and value are damped alike and share the work.
                 own = inputs[0][mask.bool()].abs().amax(0)
                 largest[name] = torch.maximum(largest.get(name, own), own)
@@ -107,7 +120,26 @@ class PretrainedSource(Source):
                 parts.append(self.task.activate(found.logits.numpy()).astype(np.float32))
         probabilities = np.concatenate(parts)
         seen = {
-            PREFIX + name: Inputs(total.numpy() / len(probabilities), largest[name].numpy())
+            PREFIX + name: Inputs(total.numpy() / windows[name], largest[name].numpy())
             for name, total in sums.items()
         }
         return Answers(probabilities, np.zeros(len(probabilities), np.float32)), seen
+
+
+def _two_labels(
+    source: str | Path,
+    name: str,
+    given: list[str] | None,
+    task_labels: Callable[[], Collection[str]],
+) -> list[str]:
+    """For a model with one logit, which its config calls `name`: the low label, then the high."""
+    if given and len(given) == 2:
+        return given
+    if not given and len(known := set(task_labels())) == 2:
+        for high in (name, "1"):
+            if high in known:
+                return [*known - {high}, high]
+    raise SettingsError(
+        f"{source}: it has one logit, so name two labels, the one for a high logit last: "
+        "--labels negative,positive"
+    )

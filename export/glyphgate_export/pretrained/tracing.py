@@ -44,6 +44,15 @@ def trace(model: Any) -> onnx.ModelProto:
     return onnx.load_from_string(file.getvalue())
 
 
+def shortened_block(model: Any) -> Any:
+    """The last layer, of which three quarters skip all but the first token, as the head does.
+
+    None for ALBERT and DistilBERT, whose layers have no place to cut at.
+    """
+    is_whole = model.config.model_type in ("albert", "distilbert")
+    return None if is_whole else model.base_model.encoder.layer[-1]
+
+
 class _Served(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -51,10 +60,10 @@ class _Served(torch.nn.Module):
         self.model = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
         AttentionInterface.register(_FUSED, _attend)
         self.model.set_attn_implementation(_FUSED)
-        # The head reads only the first token, so three quarters of the last layer skip the rest.
-        self.model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(
-            lambda _, inputs: tuple(states[:, :1] for states in inputs)
-        )
+        if last := shortened_block(self.model):
+            last.attention.output.register_forward_pre_hook(
+                lambda _, inputs: tuple(states[:, :1] for states in inputs)
+            )
 
     def forward(self, ids: torch.Tensor, lengths: torch.Tensor) -> Any:
         return self.model(input_ids=ids.long(), lengths=lengths, return_dict=True).logits
@@ -66,7 +75,7 @@ def _attend(
     """ONNX Runtime's optimizer does not recognize transformers' attention, so it is told."""
     query, key, value = (heads.transpose(1, 2).flatten(2) for heads in inputs[:3])
     fused: Any = _FusedAttention
-    return fused.apply(query, key, value, lengths, module.num_attention_heads), None
+    return fused.apply(query, key, value, lengths, module.config.num_attention_heads), None
 
 
 class _FusedAttention(torch.autograd.Function):

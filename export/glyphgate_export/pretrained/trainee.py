@@ -52,13 +52,13 @@ class PretrainedTrainee:
         )
         self._corpus, self._head = corpus, Head.of(self._loaded.model)
         known = read_config(source)
-        is_cut = known["num_hidden_layers"] != self._loaded.model.config.num_hidden_layers
-        if is_cut or known.get("id2label") != {str(k): v for k, v in enumerate(corpus.labels)}:
+        depth = self._loaded.model.config.num_hidden_layers
+        if known.num_hidden_layers != depth or known.id2label != dict(enumerate(corpus.labels)):
             self._head.reset()
             start_at_base_rates(self._head.output, corpus)
-        self._blocks = list(self._loaded.model.base_model.encoder.layer)
-        self.name, self.exits = source, [len(self._blocks)]
-        self.network: nn.Module = _Network(self._loaded.model)
+        self._blocks = self._loaded.blocks
+        self.name, self.exits = source, [depth]
+        self.network: nn.Module = _Network(self._loaded)
         self.start: nn.Module | None = self.network
 
         on_cpu = pick_device(options.device).type == "cpu"
@@ -122,7 +122,7 @@ class PretrainedTrainee:
     def layers(self, shallow: bool) -> dict[str, nn.Module]:
         frozen = len(self._blocks) - (self.options.tune_blocks or 0)
         named = [(f"block{depth}", block) for depth, block in enumerate(self._blocks, start=1)]
-        layers = dict(named[frozen:]) | {f"exit{len(named)}": self._head.layers}
+        layers = dict(named[frozen:]) | {f"exit{self.exits[0]}": self._head.layers}
         return (
             layers if frozen else {"embedding": self._loaded.model.base_model.embeddings} | layers
         )
@@ -138,9 +138,10 @@ class PretrainedTrainee:
 
 
 class _Network(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, loaded: Pretrained) -> None:
         super().__init__()
-        self.model: Any = model
+        self.model: Any = loaded.model
+        self._blocks = loaded.blocks
 
     def forward(self, ids: Tensor, lengths: Tensor, first_exit_only: bool = False) -> EncoderOutput:
         mask = torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]
@@ -150,7 +151,7 @@ class _Network(nn.Module):
     def train(self, mode: bool = True) -> "_Network":
         """Layers that do not learn get no dropout, which on a CPU costs as much as their work."""
         super().train(mode)
-        for layer in (self.model.base_model.embeddings, *self.model.base_model.encoder.layer):
+        for layer in (self.model.base_model.embeddings, *self._blocks):
             layer.train(mode and next(layer.parameters()).requires_grad)
         return self
 

@@ -35,7 +35,11 @@ class RunFolder:
                 f"{path}: holds a bundle, whose lexicon training would replace; choose another "
                 "--out, and give the bundle as --init to start from it"
             )
-        if (path / "model.safetensors").exists() and not (path / RECORD_FILE).exists():
+        if (
+            (path / CONFIG_FILE).exists()
+            and any(path.glob("*model*"))
+            and not (path / RECORD_FILE).exists()
+        ):
             raise TrainingError(
                 f"{path}: holds a model that train did not write; choose another --out"
             )

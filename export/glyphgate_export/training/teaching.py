@@ -1,6 +1,7 @@
 """Has a teacher label texts, so that our encoder can learn from far more than the labelled rows."""
 
 import hashlib
+import random
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,11 +17,13 @@ from glyphgate.engine.engine import Device, Engine
 from glyphgate.files import Example
 from glyphgate.settings import Settings
 from glyphgate_export.exporting.helpers import as_bundle, label_order
+from glyphgate_export.exporting.label_checks import check_better_than_chance, check_order
 from glyphgate_export.training.corpus import Corpus
 from glyphgate_export.training.kept import Vectors, compute_once
 from glyphgate_export.training.progress import Display
 
 KEPT_FILE = "teacher-labels.safetensors"
+_CHECKED_ROWS = 200
 
 
 def new_texts(corpus: Corpus, texts: Sequence[str]) -> list[str]:
@@ -50,7 +53,16 @@ def taught_by(
             settings = Settings(expert=False, gate="off")
             engine = Engine(Device.choose(settings, bundle.folder), settings)
             stack.callback(engine.close)
-            return Classifier(bundle, engine, settings), label_order(bundle, task)
+            classifier = Classifier(bundle, engine, settings)
+            own, rows = (
+                bundle.manifest.task,
+                random.Random(0).sample(corpus.dev, min(len(corpus.dev), _CHECKED_ROWS)),
+            )
+            chosen = classifier.read([row.text for row in rows], "mean").checked().labels
+            truth = own.truth([row.labels for row in rows], str)
+            check_order(own, chosen, truth, f"--teacher {teacher}")
+            check_better_than_chance(own, chosen, truth, f"--teacher {teacher}")
+            return classifier, label_order(bundle, task)
 
         def read(rows: NDArray[np.intp]) -> Vectors:
             classifier, order = opened()
@@ -73,7 +85,7 @@ def taught_by(
 
 def _identify(teacher: Path, labels: Sequence[str]) -> str:
     digest = hashlib.sha256(ascii(labels if teacher.exists() else (labels, str(teacher))).encode())
-    for path in sorted(teacher.glob("*.safetensors")):
+    for path in sorted([*teacher.glob("*.safetensors"), *teacher.glob("*model*.bin")]):
         if path.name != KEPT_FILE:
             digest.update(path.read_bytes())
     return digest.hexdigest()
