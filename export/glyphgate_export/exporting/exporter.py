@@ -14,6 +14,7 @@ from glyphgate.errors import DataError, ExportError
 from glyphgate.files import Example
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.pipeline.reader import parse_aggregation
+from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.exporting.card import CARD_FILE, expert_table, model_card, target_table
@@ -74,7 +75,7 @@ def write_bundle(
         aggregation = "any" if task.multi_label else options.aggregation
         model = write_model(source, texts, folder, options.name, aggregation, report)
         gating, tables, checksum = Gating(model.bundle, texts, truth, report), [], None
-        _check_labels(source, gating.fit.default.readings.labels, truth, options, report)
+        _check_labels(source, gating.fit, truth, options)
         if expert and (weighed := gating.weigh(expert, targets)):
             tables.append(expert_table(weighed))
         if expert and gating.fit.escalation:
@@ -118,17 +119,13 @@ def _unseen(dev: Sequence[Example], learnt: Set[str], report: Report) -> Sequenc
     return kept
 
 
-def _check_labels(
-    source: Source, chosen: Choices, truth: Choices, options: ExportOptions, report: Report
-) -> None:
-    check_order(source.task, chosen, truth)
-    try:
-        check_better_than_chance(source.task, chosen, truth)
-    except ExportError as error:
-        # A model from `train` has the right labels and tokenizer, and a lexicon that may carry it.
-        if not (options.accept_without_promise or "dev_accuracy" in source.training):
-            raise
-        report(f"warning: {error}")
+def _check_labels(source: Source, fit: GateFit, truth: Choices, options: ExportOptions) -> None:
+    task, chosen = source.task, fit.default.readings.labels
+    check_order(task, chosen, truth)
+    if "dev_accuracy" in source.training:  # `train` made it, and its lexicon may carry the task
+        chosen = task.choose(fit.fallback)
+    if not options.accept_without_promise:
+        check_better_than_chance(task, chosen, truth)
 
 
 def _copy_editable_files(folder: Path, source: Source, options: ExportOptions) -> None:

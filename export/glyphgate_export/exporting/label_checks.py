@@ -14,7 +14,7 @@ from glyphgate.text.display import excerpt, visible
 _FALSE_REFUSALS = 0.001
 _FAR_BETTER = 1.5
 # With fewer rows outside the commonest answer, a good model can look like chance.
-_FEWEST_ROWS = 25
+_FEWEST_ROWS = 50
 _SHUFFLES, _LUCKY_SHUFFLES = 1000, 10
 _LEAST_KAPPA = 0.1
 
