@@ -1,7 +1,7 @@
 import pytest
 from grpc import StatusCode
 
-from glyphgate.server.health import DeviceVerdict
+from glyphgate.server.health import DeviceHealth
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.serving import eventually, failure
 
@@ -39,7 +39,7 @@ def test_a_device_that_stays_bad_turns_the_server_not_live(faulty, fault):
     ids=["failing", "hung"],
 )
 def test_unready_comes_before_not_live(ticks, verdicts):
-    device = DeviceVerdict(patience=60)
+    device = DeviceHealth(hang_timeout=60)
     for tick, expected in zip(ticks, verdicts, strict=True):
         device.update(*tick)
         assert (

@@ -1,7 +1,6 @@
 """Who may call: API keys, TLS and client certificates, each reloadable."""
 
 import hashlib
-import hmac
 import ssl
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -19,7 +18,8 @@ PROBES = {"Check", "Watch", "List", "ServerLive", "ServerReady"}
 
 @dataclass(frozen=True)
 class ApiKeys:
-    digests: list[bytes]
+    digests: frozenset[bytes] = frozenset()
+    """The time of a lookup tells a caller about a digest, and so nothing about a key."""
 
     @classmethod
     def read(cls, path: Path) -> "ApiKeys":
@@ -35,21 +35,18 @@ class ApiKeys:
                 raise SettingsError(
                     f"{path}: line {number}: a key is printable ASCII with no spaces"
                 )
-        return cls([_digest(key) for key in keys.values()])
+        return cls(frozenset(map(_digest, keys.values())))
 
     def refusal(self, header: str) -> Unauthenticated | None:
         """Why a call with this `authorization` header may not pass."""
         scheme, _, key = header.partition(" ")
-        offered = _digest(key.strip())
-        matches = [hmac.compare_digest(offered, digest) for digest in self.digests]
-        if scheme.lower() == "bearer" and any(matches):
+        if scheme.lower() == "bearer" and _digest(key.strip()) in self.digests:
             return None
         cause = "the API key is wrong" if header else "the call has no API key"
         return Unauthenticated(f"{cause}; send the header `authorization: Bearer KEY`")
 
 
 def _digest(key: str) -> bytes:
-    """Digests are of one length, so comparing them does not give a key's length away."""
     return hashlib.sha256(key.encode(errors="replace")).digest()
 
 
@@ -57,7 +54,7 @@ class KeyCheck(grpc.aio.ServerInterceptor):
     """An interceptor, so that a service added later is closed too. It runs as a call begins."""
 
     def __init__(self, counts: CallCounts) -> None:
-        self.keys, self._counts = ApiKeys([]), counts
+        self.keys, self._counts = ApiKeys(), counts
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
@@ -83,7 +80,7 @@ class Certificate:
     client_authority: bytes | None
 
     @classmethod
-    def read(cls, cert: Path, key: Path, client_ca: Path | None) -> "Certificate":
+    def read(cls, cert: Path, key: Path, client_ca: Path | None = None) -> "Certificate":
         """Tried with `ssl` first: gRPC finds a bad pair only at a handshake, and names no cause."""
 
         def refuse_password() -> NoReturn:

@@ -88,29 +88,26 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
                     "device_note": device.note,
                 },
             )
-            chores = asyncio.gather(
+            background = asyncio.gather(
                 health.watch(engine.scheduler.device, lambda: models.live[0]),
                 keep_reloading(watches, apply, settings.reload_interval, reload_asked, metrics),
             )
             await _drain_on_signal(stops, front, health, settings)
-            chores.cancel()
-            _leave()
+            background.cancel()
+            _exit_at_once()
 
 
 def _access_watches(settings: ServerSettings) -> list[Watch]:
     watches = []
     if keys := settings.api_keys_file:
         watches.append(Watch(lambda: {"keys": [keys]}, lambda _: ApiKeys.read(keys)))
-    if (cert := settings.tls_cert) and (key := settings.tls_key):
-        files = [cert, key, *([authority] if (authority := settings.tls_client_ca) else [])]
-        watches.append(
-            Watch(lambda: {"tls": files}, lambda _: Certificate.read(cert, key, authority))
-        )
+    if files := [*filter(None, [settings.tls_cert, settings.tls_key, settings.tls_client_ca])]:
+        watches.append(Watch(lambda: {"tls": files}, lambda _: Certificate.read(*files)))
     return watches
 
 
 def _catch_signals() -> tuple["asyncio.Queue[int]", asyncio.Event]:
-    """The signals to stop, and the wish for a reload."""
+    """A queue of the signals to stop, and an event for the signal to reload."""
     loop, stops, reload_asked = asyncio.get_running_loop(), asyncio.Queue[int](), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: loop.call_soon_threadsafe(stops.put_nowait, number))
@@ -136,7 +133,7 @@ async def _drain_on_signal(
     await front.stop(settings.drain_timeout)
 
 
-def _leave() -> NoReturn:
+def _exit_at_once() -> NoReturn:
     """Python's own exit would wait for threads that still work for callers who have gone, and
     would abort if one of them were inside ONNX Runtime."""
     log.info("stopped")

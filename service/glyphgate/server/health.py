@@ -24,10 +24,10 @@ FAILURES_TO_UNREADY = 3
 
 
 @dataclass
-class DeviceVerdict:
-    """A device that fails or hangs is first not ready, and after `patience` seconds not live."""
+class DeviceHealth:
+    """A device that fails or hangs makes the server unready, and after `hang_timeout` not live."""
 
-    patience: float
+    hang_timeout: float
     usable: bool = True
     recoverable: bool = True
     _last_worked: float | None = None
@@ -36,15 +36,15 @@ class DeviceVerdict:
         failing = failures_in_a_row >= FAILURES_TO_UNREADY
         if not failing or self._last_worked is None:
             self._last_worked = now
-        self.usable = not failing and running_for < self.patience / 2
-        self.recoverable = max(now - self._last_worked, running_for) < self.patience
+        self.usable = not failing and running_for < self.hang_timeout / 2
+        self.recoverable = max(now - self._last_worked, running_for) < self.hang_timeout
 
 
 class Health:
     """`ready` and `live` are read from the HTTP thread, which answers even if the loop is stuck."""
 
-    def __init__(self, patience: float, front: FrontEnd | Workers) -> None:
-        self._device, self._front = DeviceVerdict(patience), front
+    def __init__(self, hang_timeout: float, front: FrontEnd | Workers) -> None:
+        self._device, self._front = DeviceHealth(hang_timeout), front
         self._serving = False
         self._last_tick: float | None = None
         self._published: tuple[bool, bool] | None = None
@@ -56,7 +56,7 @@ class Health:
     @property
     def live(self) -> bool:
         silence = time.monotonic() - self._last_tick if self._last_tick else 0.0
-        return self._device.recoverable and silence < self._device.patience
+        return self._device.recoverable and silence < self._device.hang_timeout
 
     async def set_serving(self, serving: bool) -> None:
         self._serving = serving

@@ -19,9 +19,9 @@ def listen(host: str, port: int, flag: str, shared: bool = False) -> socket.sock
     except (OSError, ValueError) as error:
         code = getattr(error, "errno", None) or 0
         cause = os.strerror(code) if code > 0 else "no such address"
-        cure = flag if code in (errno.EADDRINUSE, errno.EACCES) else "--host"
+        remedy = flag if code in (errno.EADDRINUSE, errno.EACCES) else "--host"
         raise SettingsError(
-            f"cannot listen on {host} port {port}: {cause}; choose another {cure}"
+            f"cannot listen on {host} port {port}: {cause}; choose another {remedy}"
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""Notices that files changed, and takes them up only if they load whole."""
+"""Notices that files changed, and puts them in force only if they load whole."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ class Watch:
         """The first load, whose failure is the caller's."""
         began = time.time_ns()
         await apply(self._load(set(self.kinds)))
-        self._adopt(self._stamps(), began)
+        self._track_word_lists(self._stamps(), began)
 
     async def poll(self, apply: Apply, metrics: Metrics, asked: bool = False) -> None:
         """With `asked`, the files are known to be whole, and a refused update is tried again."""
@@ -55,12 +55,12 @@ class Watch:
         self._tried = stamps
         self.failing &= changed  # a refused update may have been taken back
         if changed:
-            await self._take_up(changed, stamps, apply, metrics)
+            await self._reload(changed, stamps, apply, metrics)
         if new and new < self.failing:  # an older, refused update must not hold this one back
-            await self._take_up(new, stamps, apply, metrics)
+            await self._reload(new, stamps, apply, metrics)
         self._retry_at = time.monotonic() + RETRY_SECONDS
 
-    async def _take_up(
+    async def _reload(
         self, changed: set[str], stamps: Stamps, apply: Apply, metrics: Metrics
     ) -> None:
         began = time.time_ns()
@@ -78,12 +78,12 @@ class Watch:
         else:
             self.failing -= changed
             self._in_force = self._in_force | {kind: stamps[kind] for kind in changed}
-            self._adopt(await asyncio.to_thread(self._stamps), began)
+            self._track_word_lists(await asyncio.to_thread(self._stamps), began)
             log.info("reloaded", extra={"kinds": sorted(changed)})
         for kind in changed:
             metrics.reloads.labels(kind, "failed" if kind in self.failing else "ok").inc()
 
-    def _adopt(self, stamps: Stamps, loaded_at: int) -> None:
+    def _track_word_lists(self, stamps: Stamps, loaded_at: int) -> None:
         """Rules name their word lists, so a load can change which of their files are watched."""
         if old := self._in_force.get("rules"):
             settled = {path: at for path, at in stamps["rules"].items() if at[-1] < loaded_at}

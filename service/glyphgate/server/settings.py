@@ -159,10 +159,8 @@ def _trial(flag: str, share: float | None) -> Trial:
     """Without a `share`, the flag ends in its own."""
     (name, _, folder), form = flag.partition("="), "NAME=DIR"
     if share is None:
-        (folder, _, number), form = (
-            folder.rpartition(":"),
-            "NAME=DIR:SHARE, with a share from 0 to 1",
-        )
+        folder, _, number = folder.rpartition(":")
+        form += ":SHARE, with a share from 0 to 1"
         share = float(number) if re.fullmatch(r"\d*\.?\d+", number) else -1
     if not (name and folder and 0 <= share <= 1):
         raise ValueError(f"write {form}, where NAME is the served model's")

@@ -31,9 +31,8 @@ def add_service(
         name: _method(service.methods_by_name[name], handler, counts)
         for name, handler in handlers.items()
     }
-    server.add_generic_rpc_handlers(
-        [grpc.method_handlers_generic_handler(service.full_name, methods)]
-    )
+    handler = grpc.method_handlers_generic_handler(service.full_name, methods)
+    server.add_generic_rpc_handlers([handler])
     return str(service.full_name)
 
 
@@ -52,11 +51,8 @@ def retry_after_ms(error: GlyphgateError) -> int:
 
 
 def _method(method: MethodDescriptor, handler: Handler, counts: CallCounts) -> Any:
-    service, name, is_stream = (
-        method.containing_service.full_name,
-        method.name,
-        method.client_streaming,
-    )
+    service, name = method.containing_service.full_name, method.name
+    is_stream = method.client_streaming
     request_type = message_factory.GetMessageClass(method.input_type)
     counts.expect_method(name)
 
@@ -64,9 +60,8 @@ def _method(method: MethodDescriptor, handler: Handler, counts: CallCounts) -> A
         began, code = time.perf_counter(), "OK"
         tracing.call_began(service, name, context.invocation_metadata)
         try:
-            return await handler(
-                context if is_stream else parse(request_type, raw), deadline_of(context)
-            )
+            request = context if is_stream else parse(request_type, raw)
+            return await handler(request, deadline_of(context))
         except asyncio.CancelledError:
             code = _why_left(context)
             raise
@@ -84,10 +79,9 @@ def _method(method: MethodDescriptor, handler: Handler, counts: CallCounts) -> A
             counts.call_ended(name, code, time.perf_counter() - began)
             tracing.call_ended(code)
 
-    wrap = (
-        grpc.stream_stream_rpc_method_handler if is_stream else grpc.unary_unary_rpc_method_handler
-    )
-    return wrap(run, response_serializer=_serialize)
+    if is_stream:
+        return grpc.stream_stream_rpc_method_handler(run, response_serializer=_serialize)
+    return grpc.unary_unary_rpc_method_handler(run, response_serializer=_serialize)
 
 
 def _serialize(response: Message | bytes) -> bytes:

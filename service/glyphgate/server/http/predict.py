@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any
 
-from glyphgate.errors import GlyphgateError, InvalidInput
+from pydantic import BaseModel, Field, StrictBool, ValidationError
+
+from glyphgate.errors import GlyphgateError, InvalidInput, describe_invalid
 from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import answered
 from glyphgate.pipeline.pipeline import Options
@@ -19,74 +21,53 @@ from glyphgate.server.http.route import (
 )
 
 _SERVICE = "tei.v1.Predict"
-_TEXT = {"type": "string"}
-_ONE = {"type": "array", "items": _TEXT, "minItems": 1, "maxItems": 1}
-_REQUEST = {
-    "type": "object",
-    "required": ["inputs"],
-    "properties": {
-        "inputs": {"anyOf": [_TEXT, _ONE, {"type": "array", "items": _ONE}]},
-        "raw_scores": {"type": "boolean"},
-        "truncate": {"type": ["boolean", "null"], "description": "Ignored: nothing is truncated."},
-        "truncation_direction": {"type": "string", "description": "Ignored."},
-    },
-}
-_SCORE = {"type": "object", "properties": {"label": _TEXT, "score": {"type": "number"}}}
-_SCORES = {"type": "array", "items": _SCORE}
+_SCORE = {"label": {"type": "string"}, "score": {"type": "number"}}
+_SCORES = {"type": "array", "items": {"type": "object", "properties": _SCORE}}
 _RESPONSE = {"anyOf": [_SCORES, {"type": "array", "items": _SCORES}]}
-_KINDS = {413: "validation", 429: "overloaded", 503: "unhealthy", 424: "backend"}
+_ERROR_TYPES = {429: "overloaded", 503: "unhealthy", 424: "backend"}
+_INPUTS = 'inputs must be a text, or a batch such as [["a"], ["b"]]; this model reads no pairs'
 
-Scored = list[dict[str, Any]]
+
+class _Body(BaseModel):
+    """In that API a list of two strings is a pair, so each text of a batch is in its own list."""
+
+    inputs: str | tuple[str] | list[tuple[str]] = Field(min_length=1)
+    raw_scores: StrictBool = False
 
 
 def routes(calls: Calls) -> list[Route]:
     summary = "The scores of each label, the highest first, as text-embeddings-inference gives them"
-    handle, schemas = partial(_predict, calls), (_REQUEST, _RESPONSE)
+    handle, schemas = partial(_predict, calls), (_Body.model_json_schema(), _RESPONSE)
     return [Route("POST", "/predict", _SERVICE, "Predict", handle, summary, schemas, _refuse)]
 
 
 async def _predict(calls: Calls, request: Request) -> Reply:
-    fields = json_object(request.body)
-    texts, is_batch = _texts(fields.get("inputs"))
-    if not isinstance(raw := fields.get("raw_scores", False), bool):
-        raise Refused("raw_scores must be true or false", 422)
     try:
-        found = await calls.classify(
-            texts, calls.models.find(""), _logits if raw else _scores, Options()
-        )
+        body = _Body.model_validate(json_object(request.body))
+        is_batch = isinstance(body.inputs, list)
+        texts = ["".join(one) for one in (body.inputs if is_batch else [body.inputs])]
+        "".join(texts).encode()
+    except ValidationError as error:
+        is_inputs = error.errors()[0]["loc"][0] == "inputs"
+        raise Refused(_INPUTS if is_inputs else describe_invalid(error), 422) from None
+    except UnicodeError:
+        raise Refused("a text has half a surrogate pair", 422) from None
+    try:
+        render = _logits if body.raw_scores else _scores
+        found = await calls.classify(texts, calls.models.find(""), render, Options())
         rows = list(map(answered, found))
     except InvalidInput as error:
         raise Refused(str(error), 413) from None
     return Reply(as_json(rows if is_batch else rows[0]))
 
 
-def _texts(inputs: object) -> tuple[list[str], bool]:
-    """With them comes whether they are a batch. In that API, a list of two strings is a pair."""
-    is_batch = isinstance(inputs, list) and all(isinstance(one, list) for one in inputs)
-    sequences = inputs if isinstance(inputs, list) and is_batch else [inputs]
-    texts: list[Any] = [
-        one[0] if isinstance(one, list) and len(one) == 1 else one for one in sequences
-    ]
-    if not (texts and all(isinstance(text, str) for text in texts)):
-        raise Refused(
-            'inputs must be a text, or a batch such as [["a"], ["b"]]; this model reads no pairs',
-            422,
-        )
-    try:
-        "".join(texts).encode()
-    except UnicodeError:
-        raise Refused("a text has half a surrogate pair", 422) from None
-    return texts, is_batch
-
-
-def _scores(answers: Answers, raw: bool = False) -> list[Scored]:
+def _scores(answers: Answers, raw: bool = False) -> list[list[dict[str, Any]]]:
     task, probabilities = answers.model.task, answers.decisions.probabilities
     values = (task.logits(probabilities) if raw else probabilities).tolist()
+    orders = (-probabilities).argsort(axis=1, kind="stable").tolist()
     return [
         [{"score": row[label], "label": task.labels[label]} for label in order]
-        for row, order in zip(
-            values, (-probabilities).argsort(axis=1, kind="stable").tolist(), strict=True
-        )
+        for row, order in zip(values, orders, strict=True)
     ]
 
 
@@ -95,6 +76,5 @@ _logits = partial(_scores, raw=True)
 
 def _refuse(error: GlyphgateError) -> Reply:
     status = 424 if (usual := status_of(error)) == 500 else usual
-    return Reply(
-        as_json({"error": str(error), "error_type": _KINDS.get(status, "validation")}), status
-    )
+    fields = {"error": str(error), "error_type": _ERROR_TYPES.get(status, "validation")}
+    return Reply(as_json(fields), status)

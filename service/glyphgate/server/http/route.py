@@ -78,7 +78,7 @@ class Route(NamedTuple):
     method: str
     """The service and the method name the route in metrics, traces and the check of keys."""
     handle: Callable[[Request], Awaitable[Reply]]
-    summary: str
+    summary: str = ""
     schemas: tuple[object, object] = (None, None)
     """Of the request and the response: a message's descriptor, or a JSON schema."""
     refuse: Callable[[GlyphgateError], Reply] = error_reply

@@ -41,13 +41,12 @@ class WebServer:
             return description
 
         self._app = web.Application(client_max_size=MAX_MESSAGE_BYTES + 1)
-        for route in [
-            *routes,
-            Route("GET", "/openapi.json", "openapi", "OpenAPI", send_description, ""),
-        ]:
+        refuse = partial(_no_such_route, {route.path: route.verb for route in routes})
+        routes.append(Route("GET", "/openapi.json", "openapi", "OpenAPI", send_description))
+        routes.append(Route("*", "/{rest:.*}", "unknown", "UnknownRoute", refuse))
+        for route in routes:
             calls.counts.expect_method(route.method)
             self._app.router.add_route(route.verb, route.path, self._handler(route))
-        self._app.router.add_route("*", "/{rest:.*}", self._handler(_no_such_route(routes)))
         # It would log the line of a malformed request, which may hold a caller's text or key.
         logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
 
@@ -178,14 +177,7 @@ class WebServer:
         return response
 
 
-def _no_such_route(routes: list[Route]) -> Route:
-    verbs = {route.path: route.verb for route in routes}
-
-    async def refuse(request: Request) -> Reply:
-        if verb := verbs.get(f"/{request.path['rest']}"):
-            return error_reply(Refused(f"this route takes {verb}", 405))._replace(
-                headers={"Allow": verb}
-            )
+async def _no_such_route(verbs: dict[str, str], request: Request) -> Reply:
+    if not (verb := verbs.get(f"/{request.path['rest']}")):
         raise Refused("no such route; /openapi.json lists them", 404)
-
-    return Route("*", "", "unknown", "UnknownRoute", refuse, "")
+    return error_reply(Refused(f"this route takes {verb}", 405))._replace(headers={"Allow": verb})

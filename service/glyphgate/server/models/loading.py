@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE, EXPERT_FOLDER, RULES_FILE, Bundle
 from glyphgate.engine.engine import Engine
@@ -18,8 +19,7 @@ from glyphgate.server.settings import ServerSettings
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(NamedTuple):
     slot: int
     role: Role
     folder: Path
@@ -46,18 +46,21 @@ class ModelLoader:
 
     def put_in_force(self, update: ModelUpdate) -> None:
         key, new = (update.slot, update.role), update.model
-        # A canary or a shadow is first held against the model that it stands beside.
+        # The first version of a canary or a shadow is compared with the live one.
         old = self.in_force.get(key) or self.in_force.get((update.slot, "live"))
         self.in_force[key] = update
         if old and old.model.bundle is new.bundle:
             return
         fields = {"model": new.name, "role": update.role, "version": new.bundle.version}
         if old:
-            _log_change(old.model, new, fields)
+            lost = [label for label in old.model.labels if label not in new.labels]
+            gained = [label for label in new.labels if label not in old.model.labels]
+            change = {"previous_version": old.model.bundle.version, "labels_gained": gained}
+            report = log.warning if lost else log.info
+            report("a new version is loaded", extra=fields | change | {"labels_lost": lost})
         if new.bundle.gate.promised_error is None and new.gate.mode == "calibrated":
-            log.warning(
-                "the model makes no promise", extra=fields | {"cause": new.bundle.gate.promise}
-            )
+            cause = new.bundle.gate.promise
+            log.warning("the model makes no promise", extra=fields | {"cause": cause})
 
     def _slot_of(self, name: str, role: Role) -> int:
         for update in self.in_force.values():
@@ -92,10 +95,8 @@ class ModelLoader:
         if old and "model" not in changed:
             runner, expert = old.runner, old.expert
         else:
-            runner, expert = (
-                self._engine.load(bundle),
-                load_expert(bundle, self._settings, self._engine.load),
-            )
+            runner = self._engine.load(bundle)
+            expert = load_expert(bundle, self._settings, self._engine.load)
         names = tuple(dict.fromkeys([name, *(update.names if update else ())]))
         model = Model(bundle, rules, runner, self._settings, name, expert)
         return ModelUpdate(place.slot, names, model, place.role, place.share)
@@ -111,12 +112,3 @@ class ModelLoader:
         raise SettingsError(
             f'{bundle.folder}: another model is called "{name}" too; rename this folder'
         )
-
-
-def _log_change(old: Model, new: Model, fields: dict[str, str]) -> None:
-    lost = [label for label in old.labels if label not in new.labels]
-    gained = [label for label in new.labels if label not in old.labels]
-    change = {"previous_version": old.bundle.version, "labels_gained": gained, "labels_lost": lost}
-    log.log(
-        logging.WARNING if lost else logging.INFO, "a new version is loaded", extra=fields | change
-    )

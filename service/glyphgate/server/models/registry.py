@@ -73,17 +73,12 @@ class ServedModel(Observer):
         if not (self.canary and texts):
             return await self.live.classify(texts, render, options)
         chosen = [self.pipeline_for(text, options.aggregation) for text in texts]
-        pipelines = list(dict.fromkeys(chosen))
-        parts = [
-            [text for text, own in zip(texts, chosen, strict=True) if own is one]
-            for one in pipelines
-        ]
-        tasks = [
-            asyncio.ensure_future(one.classify(part, render, options))
-            for one, part in zip(pipelines, parts, strict=True)
-        ]
+        parts: dict[Pipeline, list[str]] = {}
+        for pipeline, text in zip(chosen, texts, strict=True):
+            parts.setdefault(pipeline, []).append(text)
+        tasks = [asyncio.create_task(one.classify(parts[one], render, options)) for one in parts]
         try:
-            found = dict(zip(pipelines, map(iter, await asyncio.gather(*tasks)), strict=True))
+            found = dict(zip(parts, map(iter, await asyncio.gather(*tasks)), strict=True))
         finally:
             for task in tasks:
                 task.cancel()

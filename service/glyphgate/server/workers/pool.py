@@ -8,8 +8,8 @@ import pickle
 import socket
 import subprocess
 import sys
+from concurrent import futures
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
@@ -19,6 +19,7 @@ from glyphgate.errors import GlyphgateError, SettingsError
 from glyphgate.server.audit import Desk, Report
 from glyphgate.server.frontend import Update
 from glyphgate.server.listen import hold_shared
+from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry.metrics import Metrics
 from glyphgate.server.workers.link import Link, LinkClosed
@@ -27,9 +28,9 @@ from glyphgate.text.ragged import Indexes
 
 log = logging.getLogger(__name__)
 
-COUNT_SECONDS = 0.25  # a worker that dies takes at most this much of its counts along
-SCRAPE_PATIENCE = 1.0
-STOP_PATIENCE = 4.0  # past the drain, for the last spans and journal lines
+COUNT_SECONDS = 0.25  # a worker that dies loses the counts of at most this long
+ANSWER_SECONDS = 1.0
+STOP_SECONDS = 4.0  # past the drain, for the last spans and journal lines
 LONGEST_PAUSE = 5.0
 # A signal to the whole process group is for the engine's process, which drains the workers.
 _PROGRAM = """\
@@ -39,27 +40,19 @@ from glyphgate.server.workers.worker import main; main()  # a glyphgate worker""
 _runner_numbers = count()
 
 
-@dataclass(frozen=True)
-class _Parcel:
-    """An update as it crosses to a worker, and the runners that stay behind."""
+class _Pickled(pickle.Pickler):
+    """An update as it crosses to a worker. Its runners stay behind, and cross as numbers."""
 
-    content: bytes
-    runners: dict[int, LocalRunner]
-
-
-class _Packer(pickle.Pickler):
-    def __init__(self) -> None:
-        self._content, self._runners = io.BytesIO(), dict[int, LocalRunner]()
-        super().__init__(self._content, pickle.HIGHEST_PROTOCOL)
-
-    def pack(self, update: Update) -> _Parcel:
+    def __init__(self, update: Update) -> None:
+        self.content, self.runners = io.BytesIO(), dict[int, LocalRunner]()
+        super().__init__(self.content, pickle.HIGHEST_PROTOCOL)
         self.dump(update)
-        return _Parcel(self._content.getvalue(), self._runners)
+        self.clear_memo()
 
     def persistent_id(self, part: object) -> object:
         if not isinstance(part, LocalRunner):
             return None
-        self._runners[number := next(_runner_numbers)] = part
+        self.runners[number := next(_runner_numbers)] = part
         return number, part.device, part.early_exit
 
 
@@ -84,9 +77,9 @@ class _Child:
         await self.link.open(self._end)
         self.link.tell("configure", settings)
 
-    async def apply(self, packed: _Parcel) -> None:
-        self._runners |= packed.runners
-        await self.link.ask("apply", packed.content)
+    async def apply(self, update: _Pickled) -> None:
+        self._runners |= update.runners
+        await self.link.ask("apply", update.content.getvalue())
 
     def kill(self) -> int:
         self.process.kill()
@@ -120,14 +113,14 @@ class _Child:
 
 
 class Workers:
-    """Stands in for one `FrontEnd`."""
+    """To the engine's process it has the methods of one `FrontEnd`."""
 
     def __init__(self, settings: ServerSettings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
-        self._in_force: dict[object, _Parcel] = {}
+        self._in_force: dict[object, _Pickled] = {}
         self._health = False, True
         self._serving: set[_Child] = set()
-        self._keepers: list[asyncio.Task[None]] = []
+        self._supervisors: list[asyncio.Task[None]] = []
         self._updating = asyncio.Lock()
         metrics.gather = partial(self._gather_counts, asyncio.get_running_loop())
 
@@ -137,11 +130,10 @@ class Workers:
 
     async def apply(self, update: Update) -> None:
         """Returns once every worker has taken it. One that starts later gets it then."""
-        packed = await asyncio.to_thread(_Packer().pack, update)
+        packed = await asyncio.to_thread(_Pickled, update)
         async with self._updating:
-            self._in_force[
-                type(update), getattr(update, "slot", None), getattr(update, "role", None)
-            ] = packed
+            place = (update.slot, update.role) if isinstance(update, ModelUpdate) else type(update)
+            self._in_force[place] = packed
             taking = [child.apply(packed) for child in self._serving]
             await asyncio.gather(*taking, return_exceptions=True)
 
@@ -157,22 +149,22 @@ class Workers:
             raise SettingsError(
                 "a worker ended as it started; if memory is short, lower --workers"
             ) from None
-        self._keepers = [asyncio.create_task(self._keep(child)) for child in children]
+        self._supervisors = [asyncio.create_task(self._supervise(child)) for child in children]
         return self._ports
 
     async def set_health(self, ready: bool, live: bool) -> None:
         self._health = ready, live
-        await self._ask_all(SCRAPE_PATIENCE, "set_health", ready, live)
+        await self._ask_all(ANSWER_SECONDS, "set_health", ready, live)
 
     async def stop(self, grace: float) -> None:
-        for keeper in self._keepers:
-            keeper.cancel()
-        await self._ask_all(grace + STOP_PATIENCE, "stop", grace)
+        for supervisor in self._supervisors:
+            supervisor.cancel()
+        await self._ask_all(grace + STOP_SECONDS, "stop", grace)
         while self._serving:
             self._serving.pop().kill()
 
     async def _spawn(self) -> _Child:
-        child, sent = _Child(self._metrics.desk), dict[object, _Parcel]()
+        child, sent = _Child(self._metrics.desk), dict[object, _Pickled]()
         try:
             await child.configure(self._settings)
             for key, packed in list(self._in_force.items()):
@@ -190,12 +182,11 @@ class Workers:
             raise
         return child
 
-    async def _keep(self, child: _Child) -> None:
-        patience = self._settings.hang_timeout
+    async def _supervise(self, child: _Child) -> None:
         while True:
             with suppress(LinkClosed, asyncio.TimeoutError):
                 while True:
-                    await asyncio.wait_for(self._count(child), patience)
+                    await asyncio.wait_for(self._count(child), self._settings.hang_timeout)
                     await asyncio.sleep(COUNT_SECONDS)
             self._serving.discard(child)
             cause = "ended" if child.link.closed.is_set() else "hangs"
@@ -218,14 +209,12 @@ class Workers:
 
     def _gather_counts(self, loop: asyncio.AbstractEventLoop) -> None:
         """From the thread that answers a scrape. Counts that come too late are in the next."""
+        asked = [
+            asyncio.run_coroutine_threadsafe(self._count(one), loop) for one in [*self._serving]
+        ]
+        futures.wait(asked, ANSWER_SECONDS)
 
-        async def gather() -> None:
-            await asyncio.gather(*map(self._count, self._serving), return_exceptions=True)
-
-        with suppress(Exception):
-            asyncio.run_coroutine_threadsafe(gather(), loop).result(SCRAPE_PATIENCE)
-
-    async def _ask_all(self, patience: float, method: str, *arguments: object) -> None:
+    async def _ask_all(self, timeout: float, method: str, *arguments: object) -> None:
         asking = [child.link.ask(method, *arguments) for child in self._serving]
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*asking, return_exceptions=True), patience)
+            await asyncio.wait_for(asyncio.gather(*asking, return_exceptions=True), timeout)

@@ -58,7 +58,8 @@ class Worker:
 
     def configure(self, settings: ServerSettings) -> None:
         configure_logs(settings.log_format, settings.log_level)
-        self._front = FrontEnd(settings, self._counts, RemoteDesk(self.link))
+        self._front = front = FrontEnd(settings, self._counts, RemoteDesk(self.link))
+        self.start, self.set_health, self.stop = front.start, front.set_health, front.stop
 
     async def apply(self, packed: bytes) -> None:
         loop, worker = asyncio.get_running_loop(), self
@@ -73,17 +74,8 @@ class Worker:
 
         await self._front.apply(await asyncio.to_thread(Unpacker(io.BytesIO(packed)).load))
 
-    async def start(self, port: int, http_port: int | None) -> None:
-        await self._front.start(port, http_port)
-
-    async def set_health(self, ready: bool, live: bool) -> None:
-        await self._front.set_health(ready, live)
-
     async def take_counts(self) -> Counts:
         return self._counts.take()
-
-    async def stop(self, grace: float) -> None:
-        await self._front.stop(grace)
 
     def finish(self, ticket: int, outcome: Packed) -> None:
         if finish := self._waiting.pop(ticket, None):
