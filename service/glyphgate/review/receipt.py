@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 SERIAL_LENGTH = 16
 _FIELDS = struct.Struct("<BBIIII")
 _SHAPE = re.compile(rf"([\w-]{{28}})([0-9a-f]{{{SERIAL_LENGTH}}})", re.ASCII)
+_DRAW = re.compile(r"draw1_(\d{1,12}\.\d{3})_(\d{1,12}\.\d{3})_([0-9a-f]{15})", re.ASCII)
 _CHECK_BYTES = 3
 
 
@@ -43,6 +44,43 @@ class Receipt(NamedTuple):
         if version > FORMAT_VERSION:
             raise InvalidInput("the receipt is from a later release; upgrade this server")
         return cls(bool(audit), *names, shaped[2])  # type: ignore[call-arg]
+
+
+class Audit(NamedTuple):
+    """An answer that was drawn to be checked, as the ledger keeps it."""
+
+    receipt: str
+    model: str
+    version: str
+    label: str
+    score: float
+    """What the gate compared with its threshold."""
+    time: float
+
+
+class Draw(NamedTuple):
+    """Names the audits in a queue: all of a period whose lot is at most `last_lot`.
+
+    Each row of the queue carries it, so rows that a reviewer deletes or skips still count.
+    """
+
+    since: float
+    until: float
+    last_lot: int
+
+    def __str__(self) -> str:
+        return f"draw1_{self.since:.3f}_{self.until:.3f}_{self.last_lot:015x}"
+
+    @classmethod
+    def read(cls, text: str) -> "Draw":
+        if not (shaped := _DRAW.fullmatch(text.strip())):
+            raise InvalidInput("the draw is malformed; send it exactly as the queue has it")
+        return cls(float(shaped[1]), float(shaped[2]), int(shaped[3], 16))
+
+
+def lot_of(receipt: str) -> int:
+    """A uniform random number that fits SQL's integers. The lowest lots are a uniform sample."""
+    return int(receipt[-SERIAL_LENGTH:-1], 16)
 
 
 def checksum(name: str) -> int:
