@@ -13,6 +13,7 @@ from glyphgate.bundle.loading import MANIFEST_FILE
 from glyphgate.bundle.task import Scores, Task
 from glyphgate.errors import DataError
 from glyphgate.files import Example
+from glyphgate.files.examples import split_dev
 from glyphgate.files.output import replacing
 from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR
 from glyphgate.text.display import excerpt
@@ -63,6 +64,7 @@ class Corpus:
             label: text for row, text in zip(rows, texts, strict=True) for label in row.labels
         }
         new = {text for text in texts if fingerprint(text) not in inherited}
+        new -= {text for row, text in zip(rows, texts, strict=True) if row.split}
         spare = sorted(
             new - set(one_of_each.values()),
             key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest(),
@@ -113,8 +115,19 @@ def gather(
     seed: int = 0,
     target_error: float = DEFAULT_TARGET_ERROR,
 ) -> Corpus:
-    """`models` are those that the run learns from. Without `dev`, rows are held out."""
+    """`models` are those that the run learns from. Without `dev`, rows are held out.
+
+    Of a review queue, only the rows that it marks can be dev rows, and the rest are trained on.
+    """
     inherited = {known for model in models for known in read_fingerprints(model)}
+    if dev is not None:
+        dev, rest = split_dev(dev)
+        rows = [*rows, *rest]
+    elif any(row.split == "dev" for row in rows) or all(row.split for row in rows):
+        dev, _ = split_dev([row for row in rows if row.split])
+        held = {normalize(row.text) for row in dev}
+        rows = [row for row in rows if normalize(row.text) not in held]
+        display.say(f"The queue's uniform sample gives the {len(dev):,} dev rows")
     if dev is None:
         corpus = Corpus.holding_out(rows, share, seed, inherited, target_error)
         for model in models:

@@ -10,7 +10,8 @@ import typer
 from glyphgate.cli.file_options import reads_files
 from glyphgate.cli.model_options import Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
-from glyphgate.files import FileOptions, read_any
+from glyphgate.files import FileOptions, read_any, read_rows
+from glyphgate.files.examples import has_label_column
 from glyphgate.settings import Settings
 
 NEW_IS_WORSE = 4
@@ -29,11 +30,17 @@ def compare(
     as_json: AsJson = False,
     html: Html = None,
     aggregation: Aggregation = "",
+    min_accepted: Annotated[
+        float,
+        typer.Option(
+            min=0, max=1, help="The share of the old gate's count that the new must accept."
+        ),
+    ] = 0.7,
     *,
     settings: Settings,
     reading: FileOptions,
 ) -> None:
-    """Set two bundles side by side. Exits with 4 if the new one is worse, or lost a label."""
+    """Set two bundles side by side. Exits with 4 if the new model or its gate is worse."""
     from glyphgate.bundle.fingerprints import warn_of_seen
     from glyphgate.bundle.loading import read_manifest
     from glyphgate.classifier import Classifier
@@ -49,6 +56,8 @@ def compare(
     tasks = [read_manifest(folder).task for folder in model]
     known = {label for task in tasks for label in task.labels}
     rows = read_any(data, reading, known, any(task.multi_label for task in tasks))
+    if rows[0].labels is None and has_label_column(data, reading):
+        rows = read_rows([data], reading, labelled=True)  # it says why no label can be read
     if (given := {label for row in rows for label in row.labels or ()}) and given.isdisjoint(known):
         raise DataError(
             f"{data}: neither model has any of its labels; check --label-column and --label-names"
@@ -59,7 +68,7 @@ def compare(
             warn_of_seen(folder, [row.text for row in rows if row.labels is not None])
             with Classifier.open(folder, settings) as classifier:
                 runs.append(run_model(classifier, rows, aggregation, advance))
-    report = compare_runs(data.name, rows, *runs)
+    report = compare_runs(data.name, rows, runs[0], runs[1], min_accepted)
     if html:  # first, since a reader such as `head` may cut the printing short
         write_comparison(report, html)
     if as_json:

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from glyphgate.errors import DataError
+from glyphgate.files.columns import Wanted
 from glyphgate.files.faults import Faults, text_problem
 from glyphgate.files.formats import STANDARD_INPUT, open_table, source_name
+from glyphgate.files.review_queue import warn_of_blank_dev_rows
 from glyphgate.files.spelling import doubts, respellings
 from glyphgate.files.table import FileOptions, Row, listed, warn
 from glyphgate.text.display import excerpt
@@ -28,6 +31,8 @@ class Example:
     text: str
     label: str | tuple[str, ...]
     """A tuple, of any length, for a model that gives a text several labels."""
+    split: str = ""
+    """As in `Row`."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -47,8 +52,19 @@ def read_examples(
     """
     rows = read_rows(paths, options, True, known, multi_label)
     if multi_label or any(len(row.labels or ()) != 1 for row in rows):
-        return [Example(row.text, tuple(sorted(row.labels or ()))) for row in rows]
-    return [Example(row.text, row.label) for row in rows]
+        return [Example(row.text, tuple(sorted(row.labels or ())), row.split) for row in rows]
+    return [Example(row.text, row.label, row.split) for row in rows]
+
+
+def split_dev(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Of the rows of --dev, those that can carry a promise, and the rest of a review queue."""
+    if not (dev := [row for row in rows if row.split != "train"]):
+        raise DataError(
+            "the queue has no labelled dev rows, and its other rows lean toward doubtful texts, so "
+            "they cannot carry a promise; serve with --audit-share and make a new queue, or give "
+            "a random sample of your traffic as --dev"
+        )
+    return dev, [row for row in rows if row.split == "train"]
 
 
 def read_any(
@@ -65,6 +81,17 @@ def _has_labels(path: Path, options: FileOptions) -> bool:
             return any(row.labels is not None for row in table.rows)
     except DataError:  # a fault in anything but the labels comes up again with the texts
         return False
+
+
+def has_label_column(path: Path, options: FileOptions) -> bool:
+    """Whether or not any label in it can be read."""
+    if path.is_dir():
+        return False
+    for labelled in False, True:  # some formats show the column only when it is asked for
+        with suppress(DataError), open_table(path, options, labelled) as table:
+            if list(table.rows) and Wanted(options, True).label.candidates(table.columns):
+                return True
+    return False
 
 
 def read_texts(paths: Sequence[Path], options: FileOptions | None = None) -> list[str]:
@@ -127,6 +154,7 @@ def _usable(
         raise DataError(f"{name}: {bad.refusal()}. --skip-bad-rows goes on without such rows")
     if skipped.total:
         warn(f"{name}: {skipped.report(good)}")
+        warn_of_blank_dev_rows(rows, name)
 
 
 def _settle_labels(rows: Sequence[Row], known: Collection[str], name: str) -> None:

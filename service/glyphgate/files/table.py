@@ -40,6 +40,8 @@ class Row:
     """None where the label was left blank. Empty where the file says that no label holds."""
     problem: str = ""
     """Why `text` and `labels` cannot be trusted. The rows after it are still read."""
+    split: str = ""
+    """In a review queue, "dev" for a row of its uniform sample and "train" for any other."""
 
     @property
     def label(self) -> str:

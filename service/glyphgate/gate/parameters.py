@@ -126,6 +126,13 @@ class GateParameters(_Fitted):
     lexicon: LexiconDigest | None = None
     """Of the one that all this was fitted with."""
 
+    @property
+    def promises(self) -> dict[str | None, float]:
+        """The bounds: under None on all accepted answers, and for labels with their own."""
+        own = [(label, one.promised_error) for label, one in self.by_label.items()]
+        bounds = [(None, self.promised_error), *own]
+        return {label: bound for label, bound in bounds if bound is not None}
+
     def without_promise(self, reason: str) -> "GateParameters":
         none = {"promised_error": None}
         by_label = {label: own.model_copy(update=none) for label, own in self.by_label.items()}

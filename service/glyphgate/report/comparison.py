@@ -1,7 +1,7 @@
 """The figures of `glyphgate compare`. As JSON, these classes are its documented format."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,8 +13,9 @@ from glyphgate.errors import DataError, GlyphgateError
 from glyphgate.files.table import Row, chunks
 from glyphgate.prediction import Prediction, Source
 from glyphgate.report import statistics
-from glyphgate.report.evaluation import quote
+from glyphgate.report.evaluation import quote, verdict
 from glyphgate.report.statistics import Estimate, Flags, Share, share
+from glyphgate.text.display import excerpt
 
 FORMAT_VERSION = 1
 MOST_FLIPS = 200
@@ -30,6 +31,8 @@ class Side:
     accepted: Share | None
     accepted_error: Share | None
     texts_per_second: float
+    broken_promises: list[str]
+    """In words, each that these rows contradict beyond chance."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Comparison:
     difference: Estimate | None
     """In accuracy, new less old, with each row compared with itself. None without labels."""
     verdict: Verdict
+    accepts_far_fewer: bool
     labels_lost: list[str]
     labels_gained: list[str]
     labels: list[LabelChange]
@@ -71,7 +75,8 @@ class Comparison:
 
     @property
     def passes(self) -> bool:
-        return self.verdict != "worse" and not self.labels_lost
+        faults = self.labels_lost, self.new.broken_promises, self.accepts_far_fewer
+        return self.verdict != "worse" and not any(faults)
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,12 @@ class Run:
     classifier: Classifier
     answers: list[Prediction]
     seconds: float
+
+    @property
+    def accepted(self) -> Flags:
+        return np.array(
+            [one.source is Source.MODEL and not one.needs_review for one in self.answers]
+        )
 
 
 def run_model(
@@ -97,7 +108,13 @@ def run_model(
     return Run(classifier, answers, time.perf_counter() - began)
 
 
-def compare_runs(data: str, rows: Sequence[Row], old: Run, new: Run) -> Comparison:
+def compare_runs(
+    data: str, rows: Sequence[Row], old: Run, new: Run, min_accepted: float
+) -> Comparison:
+    """`min_accepted` is a share of what the old gate accepts."""
+    # A gate is judged on a uniform sample, which in a review queue is the dev rows.
+    fair = np.array([row.split != "train" for row in rows])
+    was_accepted, is_accepted = old.accepted[fair], new.accepted[fair]
     before, after = old.classifier.labels, new.classifier.labels
     names = list(
         dict.fromkeys([*before, *after, *(label for row in rows for label in row.labels or ())])
@@ -113,10 +130,12 @@ def compare_runs(data: str, rows: Sequence[Row], old: Run, new: Run) -> Comparis
     return Comparison(
         data=data,
         rows=len(rows),
-        old=_side(old, was_right if is_labelled else None),
-        new=_side(new, is_right if is_labelled else None),
+        old=_side(old, fair, was_right if is_labelled else None),
+        new=_side(new, fair, is_right if is_labelled else None),
         difference=saved and Estimate(*(value / len(rows) for value in vars(saved).values())),
         verdict=_verdict(saved),
+        accepts_far_fewer=bool(is_accepted.sum() < min_accepted * was_accepted.sum())
+        and _verdict(statistics.errors_saved(was_accepted, is_accepted)) == "worse",
         labels_lost=[label for label in before if label not in after],
         labels_gained=[label for label in after if label not in before],
         labels=[
@@ -145,15 +164,25 @@ def _verdict(saved: Estimate | None) -> Verdict:
     return "worse" if saved.high < 0 else "better" if saved.low > 0 else "same"
 
 
-def _side(run: Run, right: Flags | None) -> Side:
-    accepted = np.array(
-        [one.source is Source.MODEL and not one.needs_review for one in run.answers]
-    )
+def _side(run: Run, fair: Flags, right: Flags | None) -> Side:
+    accepted = run.accepted & fair
     return Side(
         folder=str(run.classifier.bundle.folder),
         version=run.classifier.bundle.version,
         accuracy=None if right is None else share(right),
-        accepted=share(accepted),
+        accepted=share(accepted[fair]),
         accepted_error=None if right is None else share(~right[accepted]),
         texts_per_second=len(accepted) / run.seconds,
+        broken_promises=[] if right is None else list(_broken_promises(run, accepted, right)),
     )
+
+
+def _broken_promises(run: Run, accepted: Flags, right: Flags) -> Iterator[str]:
+    for label, promised in run.classifier.bundle.gate.promises.items():
+        is_own = np.array([label in (None, answer.label) for answer in run.answers])
+        if (error := share(~right[accepted & is_own])) and verdict(promised, error) == "broken":
+            which = "" if label is None else f' as "{excerpt(label)}"'
+            yield (
+                f"{error.value:.1%} of the answers that it accepts{which} are wrong, where it "
+                f"allows {promised * 100:g}%"
+            )

@@ -36,6 +36,14 @@ def _conclusion(report: Comparison) -> str:
         )
     for verb, labels in ("lost", report.labels_lost), ("gained", report.labels_gained):
         words += f" It {verb} labels: {label_list(labels)}." if labels else ""
+    for breach in report.new.broken_promises:
+        words += f" The new gate breaks its promise: {breach}."
+    if report.accepts_far_fewer:
+        old, new = (percent(side.accepted).value for side in (report.old, report.new))
+        words += (
+            f" The new gate accepts far fewer answers, {new} against {old}; if that is meant, "
+            "lower --min-accepted."
+        )
     return words
 
 
