@@ -17,8 +17,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def classifier():
-    """The example bundle, in process."""
-    with Classifier.open(settings=Settings(device="cpu")) as opened:
+    """The example bundle, in process. It has no cache, so a text that comes twice runs twice."""
+    with Classifier.open(settings=Settings(device="cpu", cache_size=0)) as opened:
         yield opened
 
 

@@ -1,12 +1,17 @@
+import multiprocessing
 import random
+import weakref
 from dataclasses import replace
 
 import pytest
 
 from glyphgate.backends.onnx_backend import OnnxBackend
 from glyphgate.classifier import Classifier
-from glyphgate.errors import InvalidInput
+from glyphgate.engine.engine import Device, Engine
+from glyphgate.errors import InvalidInput, Unavailable
 from glyphgate.settings import Settings
+from tests.support.backends import Watched
+from tests.support.serving import eventually
 
 PRAISE, COMPLAINT = (
     "房间很干净，服务也很周到，下次还会再来。",
@@ -27,7 +32,8 @@ def test_an_answer_does_not_depend_on_its_neighbours(early_exit):
     chance = random.Random(0)
     sizes = [*range(1, 70), *range(120, 140, 2), 250, 260, 270]
     texts = ["".join(chance.choices(PRAISE + COMPLAINT, k=size)) for size in sizes]
-    with Classifier.open(settings=Settings(device="cpu", early_exit=early_exit)) as model:
+    settings = Settings(device="cpu", early_exit=early_exit, cache_size=0)
+    with Classifier.open(settings=settings) as model:
         for text, together in zip(texts, model.classify_many(texts), strict=True):
             alone = model.classify(text)
             assert together.scores == pytest.approx(alone.scores, abs=1e-5)
@@ -68,3 +74,34 @@ def test_an_explanation_blames_the_words_that_matter(classifier):
 
 def test_no_texts_give_no_readings(classifier):
     assert len(classifier.read([])) == 0 and classifier.classify_many([]) == []
+
+
+@pytest.mark.parametrize("cache_size, runs", [(0, 3), (10, 1)])
+async def test_the_cache_works_in_process_for_both_kinds_of_call(classifier, cache_size, runs):
+    settings, backend = Settings(cache_size=cache_size), Watched(classifier.runner.backend)
+    engine = Engine(Device("cpu", ""), settings)
+    with Classifier(classifier.bundle, engine, settings, engine.attach(backend)) as model:
+        assert [model.classify(PRAISE)] == model.classify_many([PRAISE])
+        assert (await model.classify_async([PRAISE]))[0].label == "positive"
+    assert len(backend.batches) == runs
+    with pytest.raises(Unavailable, match="closed"):
+        model.classify(COMPLAINT)
+
+
+def test_a_classifier_that_is_let_go_is_freed_at_once(small_bundle):
+    with Classifier.open(small_bundle, Settings(device="cpu")) as model:
+        model.classify(PRAISE)
+    backend, model = weakref.ref(model.runner.backend), None
+    eventually(lambda: backend() is None)
+
+
+def test_a_forked_process_can_open_a_classifier_of_its_own(classifier, small_bundle):
+    def classify():
+        with Classifier.open(small_bundle, Settings(device="cpu")) as model:
+            model.classify(PRAISE)
+
+    classifier.classify(PRAISE)
+    child = multiprocessing.get_context("fork").Process(target=classify, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -16,8 +16,8 @@ from glyphgate.text.ragged import Ragged
 
 class EmptyBackend:
     def __init__(self, labels: int) -> None:
-        # Padding is nearly free on a GPU, which this stands for.
-        self._labels, self.costs, self.exits = labels, replace(COSTS["cuda"]), {1: ""}
+        self._labels, self.exits = labels, {1: ""}
+        self.costs = replace(COSTS["cuda"], pads=False)  # it stands for a GPU
 
     def run(self, windows: Ragged, shrink: bool = False, block: int | None = None) -> Output:
         size = len(windows)

@@ -2,30 +2,25 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+import os
+import threading
+import weakref
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
+from functools import cache
 from pathlib import Path
-from weakref import WeakKeyDictionary
+from typing import Any
 
+from glyphgate.batching.group import Options
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
 from glyphgate.engine.engine import Device, Engine
-from glyphgate.engine.runner import Outcome, Request, Runner, Timing, size_class
+from glyphgate.engine.runner import Runner
 from glyphgate.errors import GlyphgateError
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers
-from glyphgate.pipeline.expert import hardest_parts
-from glyphgate.pipeline.model import (
-    Model,
-    answered,
-    load_expert,
-    load_rules,
-    parts_of,
-    raise_refusal,
-    rendered,
-    size_of,
-)
-from glyphgate.pipeline.pipeline import Options, Pipeline
+from glyphgate.pipeline.model import Model, T, answered, load_expert, load_rules
+from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.prediction import Explanation, Prediction
 from glyphgate.settings import Settings
 
@@ -33,7 +28,10 @@ Answer = Prediction | GlyphgateError
 
 
 class Classifier(Model):
-    """Safe to share between threads. Calls that overlap are batched together."""
+    """Safe to share between threads. Calls that overlap are batched together.
+
+    The methods that block wait for the expert, however long that takes.
+    """
 
     def __init__(
         self,
@@ -46,10 +44,9 @@ class Classifier(Model):
         rules = load_rules(bundle, settings) if rules is None else rules
         runner, expert = runner or engine.load(bundle), load_expert(bundle, settings, engine.load)
         super().__init__(bundle, rules, runner, settings, expert=expert)
-        self.engine = engine
-        self._pipelines: WeakKeyDictionary[asyncio.AbstractEventLoop, Pipeline] = (
-            WeakKeyDictionary()
-        )
+        self.engine, self._loop = engine, _event_loop(os.getpid())
+        # With no cycle, the weights are freed as soon as the classifier is.
+        self._pipeline = Pipeline(weakref.proxy(self), offload=False)
 
     @classmethod
     def open(
@@ -78,63 +75,47 @@ class Classifier(Model):
 
     def classify_many(self, texts: Sequence[str], aggregation: str = "") -> list[Answer]:
         """For each text, in order, its prediction or its own error."""
-        any_label, kind = self.reader.any_label(aggregation), size_class(size_of(texts))
-        results: list[Answer] = []
-        for part in parts_of(texts):
-            passages = self.reader.preprocess(part, any_label)
-            outcome = self._run(Request(passages.windows, kind, calls=0 if results else 1))
-            answers = self.answer(self.reader.postprocess(passages, outcome))
-            results += raise_refusal(rendered(answers, Answers.predictions))
-        return results
+        options = Options(aggregation, expert_wait=math.inf)
+        return self._wait(self._pipeline.classify(texts, Answers.predictions, options))
+
+    def explain(self, text: str, aggregation: str = "") -> Explanation:
+        return self._wait(self._pipeline.explain(text, Options(aggregation, expert_wait=math.inf)))
 
     def read(self, texts: Sequence[str], aggregation: str = "") -> Readings:
         """What the model makes of the texts, before the gate."""
-        passages = self.reader.preprocess(texts, self.reader.any_label(aggregation))
-        request = Request(passages.windows, size_class(size_of(texts)), calls=0)
-        return self.reader.postprocess(passages, self._run(request))
+        return self._wait(self._pipeline.read(texts, Options(aggregation)))
 
     def answer(self, readings: Readings) -> Answers:
-        """What the gate makes of `read`. It waits for the expert, however long that takes."""
-        answers = self.judge(readings)
-        if self.expert and len(rows := self.escalating(answers)):
-            passages = self.expert.prepare(hardest_parts(readings, rows))
-            outcome = self._run(self.expert.request(passages, math.inf), self.expert.runner)
-            self.reconsider(answers, rows, passages, outcome)
-        return answers
-
-    def explain(self, text: str, aggregation: str = "") -> Explanation:
-        passages = self.reader.preprocess([text], self.reader.any_label(aggregation))
-        outcome = self._run(Request(passages.windows, size_class(size_of([text]))))
-        occlusion = self.occlude(passages, outcome)
-        return self.explanation(
-            occlusion, self._run(occlusion.request), self.answer(occlusion.readings)
-        )
+        """What the gate and the expert make of `read`."""
+        return self._wait(self._pipeline.answer(readings, Options(expert_wait=math.inf)))
 
     async def classify_async(
-        self,
-        texts: Sequence[str],
-        aggregation: str = "",
-        deadline: float | None = None,
-        timing: Timing | None = None,
+        self, texts: Sequence[str], aggregation: str = "", deadline: float | None = None
     ) -> list[Answer]:
         """`classify_many` for an event loop. `deadline` is a time by `time.monotonic`."""
-        options = Options(aggregation, deadline, timing)
-        return await self._pipeline().classify(texts, Answers.predictions, options)
+        work = self._pipeline.classify(texts, Answers.predictions, Options(aggregation, deadline))
+        return await asyncio.wrap_future(self._submit(work))
 
     async def explain_async(
         self, text: str, aggregation: str = "", deadline: float | None = None
     ) -> Explanation:
-        return await self._pipeline().explain(text, Options(aggregation, deadline))
+        work = self._pipeline.explain(text, Options(aggregation, deadline))
+        return await asyncio.wrap_future(self._submit(work))
 
-    def _pipeline(self) -> Pipeline:
-        loop = asyncio.get_running_loop()
-        return self._pipelines.get(loop) or self._pipelines.setdefault(loop, Pipeline(self))
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def _run(self, request: Request, runner: Runner | None = None) -> Outcome:
-        done: Future[Outcome] = Future()
-        drop = (runner or self.runner).submit(request, done.set_result)
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        future = self._submit(work)
         try:
-            return done.result()
-        except BaseException:  # Ctrl-C
-            drop(None)
-            raise
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+
+@cache
+def _event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """All classifiers of a process share it. A forked process needs its own."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="pipeline", daemon=True).start()
+    return loop

@@ -1,4 +1,6 @@
 from glyphgate.batching.crowd import CROWD, LONG_WAIT, MEMORY, OVERLOAD_SECONDS, TRIAL_EVERY, Crowd
+from glyphgate.engine.runner import Outcome, Timing
+from glyphgate.errors import Expired, Overloaded
 
 
 def waits(*open_calls):
@@ -29,7 +31,7 @@ def test_calls_are_held_only_while_they_overlap_and_work_is_being_refused():
     crowd = Crowd()
     crowd.batch_began(2)
     assert not crowd.holds(10)
-    crowd.work_was_refused(10)
+    crowd.note(Outcome(None, {0: Overloaded("full", 1)}), 10)
     assert crowd.holds(10) and not crowd.holds(10 + OVERLOAD_SECONDS)
     for _ in range(MEMORY):
         crowd.batch_began(1)
@@ -39,7 +41,7 @@ def test_calls_are_held_only_while_they_overlap_and_work_is_being_refused():
 def test_a_caller_with_too_short_a_deadline_holds_up_no_other():
     crowd = Crowd()
     crowd.batch_began(2)
-    crowd.work_expired(10, waited=0.001)
+    crowd.note(Outcome(None, {0: Expired()}, Timing(queued=9.999)), 10)
     assert not crowd.holds(10)
-    crowd.work_expired(10, waited=LONG_WAIT)
+    crowd.note(Outcome(None, {0: Expired()}, Timing(queued=10 - LONG_WAIT)), 10)
     assert crowd.holds(10)

@@ -1,115 +1,151 @@
 import random
-import time
 from collections import Counter
-from concurrent.futures import Future
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from glyphgate.engine.engine import Device, Engine
-from glyphgate.errors import Expired, InferenceFailed, OutOfMemory, Overloaded
-from glyphgate.settings import Settings
+from glyphgate.engine.scheduler import Entry, Scheduler
 from tests.support.backends import Echo, request
-from tests.support.serving import eventually
+
+LENGTHS = st.lists(st.integers(2, 512), min_size=1, max_size=25)
+STEPS = st.lists(
+    st.tuples(st.just("add"), st.integers(0, 1), LENGTHS)
+    | st.tuples(st.just("cancel"), st.integers(0, 30), st.none() | st.integers(0, 30))
+    | st.tuples(st.just("run"), st.integers(1, 48)),
+    max_size=40,
+)
+MODEL = Echo()
 
 
-class Sent:
-    def __init__(self, scheduler, backend, *marks, length=10, **fields):
-        lengths, self.done = np.resize(length, len(marks)).tolist(), Future()
-        self.drop = scheduler.submit(
-            backend, request(lengths, marks, **fields), self.done.set_result
-        )
-
-    def results(self):
-        """For each window, its mark or the kind of its error."""
-        outcome = self.done.result(30)
-        if not outcome.output:
-            return [type(error) for error in outcome.errors.values()]
-        marks = outcome.output.probabilities[:, 0].tolist()
-        return [
-            type(outcome.errors[at]) if at in outcome.errors else mark
-            for at, mark in enumerate(marks)
-        ]
+def entry(lengths, model=MODEL, **fields):
+    return Entry(model, request(lengths, **fields), None, 0.0)
 
 
-@pytest.fixture
-def start():
-    engines = []
-
-    def start(threads=1, **settings):
-        engines.append(Engine(Device("cpu", ""), Settings(threads=threads, **settings)))
-        return engines[-1].scheduler
-
-    yield start
-    for engine in engines:
-        engine.close()
+def windows_of(entry):
+    return [(entry, at) for at in range(len(entry.request.windows))]
 
 
-def held(scheduler):
-    """A backend that keeps the one thread busy until `is_open` is set."""
-    backend = Echo()
-    backend.is_open.clear()
-    Sent(scheduler, backend, 0)
-    eventually(lambda: not scheduler.planner.tokens)
-    return backend
+def take(queue, size=32, now=0.0, expired=None):
+    """The next batch, as pairs of an entry and one of its windows."""
+    if not (batch := queue.next_batch(size, size * 128, now, expired)):
+        return []
+    places = [place for entry in batch.cohort.entries for place in windows_of(entry)]
+    return [places[row] for row in batch.rows]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_each_caller_gets_its_own_windows_in_order_and_each_runs_once(start, seed):
-    chance, scheduler, backend = random.Random(seed), start(threads=3, max_batch_size=8), Echo()
-    calls = {}
-    for first in range(1000, 5000, 20):
-        own = range(first, first + chance.randint(1, 12))
-        calls[own] = Sent(scheduler, backend, *own, length=[chance.randint(2, 200) for _ in own])
-        if chance.random() < 0.3:
-            calls.pop(chance.choice(list(calls))).drop(None)
-    assert all(sent.results() == list(own) for own, sent in calls.items())
-    assert set(Counter(mark for batch in backend.batches for mark in batch).values()) == {1}
-    assert max(map(len, backend.batches)) <= 8 and scheduler.planner.tokens == 0
+def lengths_of(batch):
+    return [len(entry.request.windows[at]) for entry, at in batch]
 
 
-def test_waiting_calls_share_a_batch_without_the_cancelled_and_the_expired(start):
-    scheduler = start()
-    backend = held(scheduler)
-    first, cancelled = Sent(scheduler, backend, 1), Sent(scheduler, backend, 2)
-    now = time.monotonic()
-    mixed = Sent(scheduler, backend, 3, 4, 5, deadlines=[now + 60, now, now + 60])
-    cancelled.drop(None)
-    mixed.drop(np.array([2]))
-    backend.is_open.set()
-    assert (first.results(), mixed.results()) == ([1], [3, Expired, 0])
-    assert backend.batches == [[0], [1, 3]]
+@pytest.mark.parametrize("device, pads", [("cpu", True), ("cuda", True), ("cuda", False)])
+@given(steps=STEPS)
+def test_each_window_runs_once_under_the_ceiling_unless_cancelled(device, pads, steps):
+    queue, entries, cancelled, ran = Scheduler(500_000), [], set(), Counter()
+    models = [Echo(device=device, pads=pads) for _ in range(2)]
+
+    def run(size):
+        batch = take(queue, size)
+        assert len(batch) <= size
+        tokens = len(batch) * max(lengths_of(batch), default=0) if pads else sum(lengths_of(batch))
+        assert len(batch) <= 1 or tokens <= size * 128
+        assert len({own.backend for own, _ in batch}) <= 1
+        assert not cancelled & set(batch)
+        ran.update(batch)
+        return batch
+
+    def every_window():
+        return {place for own in entries for place in windows_of(own)}
+
+    for kind, *arguments in steps:
+        if kind == "add":
+            entries.append(entry(arguments[1], models[arguments[0]]))
+            queue.add(entries[-1])
+        elif kind == "run":
+            run(*arguments)
+        elif entries:
+            own, at = entries[arguments[0] % len(entries)], arguments[1]
+            windows = None if at is None else np.array([at % len(windows_of(own))])
+            cancelled |= set(windows_of(own)) if at is None else {(own, windows[0])}
+            queue.drop(own, windows)
+        assert queue.tokens == sum(lengths_of(every_window() - cancelled - set(ran)))
+    while queue.tokens:
+        assert run(32)
+    assert set(ran.values()) <= {1} and every_window() - cancelled <= set(ran)
 
 
-def test_a_full_queue_refuses_with_a_hint_but_takes_a_later_part_of_a_call(start):
-    scheduler = start(queue_tokens=1024)
-    backend = held(scheduler)
-    for _ in range(2):
-        Sent(scheduler, backend, 1, length=500)
-    refusal = Sent(scheduler, backend, 1, length=100).done.result(0).errors[0]
-    later = Sent(scheduler, backend, 7, length=100, calls=0)
-    backend.is_open.set()
-    assert isinstance(refusal, Overloaded) and "1,000 tokens waiting" in str(refusal)
-    assert refusal.retry_after > 0 and later.results() == [7]
+@pytest.mark.parametrize("seed", range(3))
+def test_nothing_starves_while_short_calls_come_faster_than_they_leave(seed):
+    chance, queue, ran = random.Random(seed), Scheduler(10**9), Counter()
+    early = [entry([512] * 40), entry([512] * 3), entry([300]), entry([2])]
+    for own in early:
+        queue.add(own)
+    for _ in range(100):
+        for _ in range(40):
+            queue.add(entry([chance.randint(20, 60)]))
+        ran.update(own for own, _ in take(queue))
+    assert [ran[own] for own in early] == [40, 3, 1, 1]
 
 
-def test_a_batch_that_raises_fails_alone(start):
-    scheduler, backend = start(), Echo(lambda ids: 1 / int(ids[0, 1]))
-    assert Sent(scheduler, backend, 0).results() == [InferenceFailed]
-    assert Sent(scheduler, backend, 5).results() == [5]
+def test_a_short_call_overtakes_a_document():
+    queue, short = Scheduler(500_000), entry([20])
+    queue.add(entry([512] * 260))
+    take(queue)
+    queue.add(short)
+    assert take(queue) == [(short, 0)]
 
 
-def test_an_output_that_is_not_finite_fails_its_window_alone(start):
-    assert Sent(start(), Echo(), 666, 7).results() == [InferenceFailed, 7]
+def test_a_costly_model_and_a_cheap_one_get_equal_time():
+    queue, seconds = Scheduler(10**9), Counter()
+    models = [Echo(seconds_per_token=1e-5), Echo(seconds_per_token=70e-5, efficient_tokens=1)]
+    for model in models * 400:
+        queue.add(entry([50] * 10, model))
+    for _ in range(150):
+        batch = take(queue)
+        seconds[batch[0][0].backend] += batch[0][0].backend.costs.seconds(sum(lengths_of(batch)))
+    assert seconds[models[0]] == pytest.approx(seconds[models[1]], rel=0.1)
 
 
-def test_out_of_memory_splits_the_batch_and_lowers_the_ceiling(start):
-    def allocate(ids):
-        if ids.size > 40:
-            raise OutOfMemory("one window does not fit")
+def test_a_cpu_batch_is_at_most_a_tenth_padding():
+    chance, queue, real, padded = random.Random(0), Scheduler(500_000), 0, 0
+    for _ in range(500):
+        for _ in range(chance.randint(1, 8)):
+            queue.add(entry([min(512, 2 + int(chance.lognormvariate(3.5, 0.8)))]))
+        lengths = lengths_of(take(queue))
+        real, padded = real + sum(lengths), padded + len(lengths) * max(lengths)
+    assert real / padded > 0.9
 
-    scheduler, backend = start(), Echo(allocate)
-    assert Sent(scheduler, backend, *range(16)).results() == list(range(16))
-    assert scheduler.governor.limit < 16
-    assert Sent(scheduler, backend, 1, length=50).results() == [OutOfMemory]
-    assert scheduler.device.failures_in_a_row == 1
+
+def test_documents_and_other_models_leave_room_for_every_shorter_class():
+    queue = Scheduler(100_000)
+    while queue.has_room(document := entry([512] * 20)):
+        queue.add(document)
+    assert queue.has_room(entry([512] * 10)) and queue.has_room(entry([500]))
+    while queue.has_room(short := entry([500])):
+        queue.add(short)
+    assert queue.has_room(entry([500], Echo()))
+
+
+def test_a_document_larger_than_the_queue_may_wait_alone():
+    queue = Scheduler(2000)
+    assert queue.has_room(entry([512] * 10))
+    queue.add(entry([512] * 10))
+    assert (queue.has_room(entry([512] * 10)), queue.has_room(entry([50]))) == (False, True)
+
+
+def test_expired_windows_are_handed_back_and_never_planned():
+    queue = Scheduler(500_000)
+    late, mixed = entry([9], deadlines=[1.0]), entry([9, 9], deadlines=[1.0, 3.0])
+    queue.add(late)
+    queue.add(mixed)
+    assert take(queue, now=2, expired=(expired := [])) == [(mixed, 1)]
+    assert (expired, list(mixed.outcome.errors), queue.tokens) == ([late], [0], 0)
+
+
+def test_without_padding_a_batch_is_a_run_of_entries_that_splits_only_at_the_budget():
+    queue, model = Scheduler(500_000), Echo(device="cuda", pads=False)
+    for lengths in [3, 200], [90], [100] * 3, [2] * 6:
+        queue.add(entry(lengths, model))
+    batches = [lengths_of(take(queue, size=4)) for _ in range(4)]
+    assert batches == [[3, 200, 90], [100] * 3, [2] * 4, [2] * 2]

@@ -9,11 +9,12 @@ import pytest
 from glyphgate.bundle.loading import read_manifest
 from glyphgate.classifier import Classifier
 from glyphgate.errors import BundleError
+from glyphgate.pipeline.expert import LONGEST_WAIT, time_for_expert
 from glyphgate.settings import Settings
 from glyphgate_client import Client
 from tests.support.commands import invoke
 from tests.support.models import save_rows, topic_rows
-from tests.support.serving import eventually, send
+from tests.support.serving import eventually
 
 ROWS = topic_rows(200, seed=8)
 TEXTS = [row.text for row in ROWS]
@@ -67,12 +68,15 @@ def test_an_expert_that_fails_or_hangs_costs_no_call_and_is_not_cached(
     assert server.http("/readyz")[0] == 200
 
     fault.write_text("expert hang")
-    late = send(server, hard, timeout=3)
-    assert not server.classify(easy).escalated
-    assert late.result().prediction.needs_review
+    assert server.classify(hard).needs_review and not server.classify(easy).escalated
     assert server.metric("escalations_total", result="deadline") == 1
     fault.write_text("")
     eventually(lambda: server.classify(hard).escalated)
+
+
+def test_the_expert_never_gets_all_the_time_that_a_caller_has_left():
+    assert 0.5 < time_for_expert(deadline=11, now=10) < 0.8 and time_for_expert(10.01, 10) < 0
+    assert time_for_expert(None, 10) == time_for_expert(10_000, 10) == LONGEST_WAIT
 
 
 def test_an_expert_that_gains_nothing_is_left_out(learnt_bundle, small_bundle, tmp_path):

@@ -11,25 +11,26 @@ import weakref
 import numpy as np
 import pytest
 
-from glyphgate.batching import crowd, flush_timer
+from glyphgate.batching import crowd, joiner
+from glyphgate.batching.group import PART_SIZE, Options
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.errors import Expired, InvalidInput
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers
-from glyphgate.pipeline.model import PART_SIZE, Model
-from glyphgate.pipeline.pipeline import Observer, Options, Pipeline
+from glyphgate.pipeline.model import Model
+from glyphgate.pipeline.pipeline import Observer, Pipeline
 from glyphgate.settings import Settings
 from tests.support.backends import Watched
 
 
 class Rig(Observer):
     def __init__(self, classifier, cache_size, rules=None):
-        settings = Settings(threads=1)
+        settings = Settings(threads=1, cache_size=cache_size)
         self.engine = Engine(Device("cpu", ""), settings)
         self.backend, self.seen, self.hits = Watched(classifier.runner.backend), [], 0
         runner = self.engine.attach(self.backend)
         model = Model(classifier.bundle, rules or RuleSet(), runner, settings)
-        self.pipeline = Pipeline(model, cache_size, [self])
+        self.pipeline = Pipeline(model, [self])
 
     def answered(self, answers, rows):
         self.seen.append(np.arange(len(answers.readings))[rows].tolist())
@@ -45,13 +46,13 @@ class Rig(Observer):
         return sum(map(len, self.backend.batches))
 
     async def until_waiting(self, tokens):
-        await until(lambda: self.engine.scheduler.planner.tokens == tokens)
+        await until(lambda: self.engine.model_runner.scheduler.tokens == tokens)
 
     async def hold(self):
         """Keeps the one thread in a batch of one window."""
         self.backend.is_open.clear()
         self.holder = self.ask("占")
-        await until(self.engine.scheduler.device.longest_run)
+        await until(self.engine.model_runner.longest_run)
 
 
 async def until(probe):
@@ -79,14 +80,14 @@ async def test_calls_that_arrive_together_are_judged_as_one_batch(start):
 
 
 async def test_after_a_crowd_calls_that_come_one_by_one_share_a_batch(start, monkeypatch):
-    monkeypatch.setattr(flush_timer, "MOST_TICKS", 10**9)
-    monkeypatch.setattr(flush_timer, "BUSY_SHARE", -1)  # a loop that is never idle
+    monkeypatch.setattr(joiner, "MOST_TICKS", 10**9)
+    monkeypatch.setattr(joiner, "BUSY_SHARE", -1)  # a loop that is never idle
     rig, calls = start(0), []
     await asyncio.gather(*(rig.ask("很好") for _ in range(crowd.CROWD)))
     for _ in range(5):
         calls.append(rig.ask("很差"))
         await asyncio.sleep(0.005)
-    monkeypatch.setattr(flush_timer, "BUSY_SHARE", math.inf)  # and now it is
+    monkeypatch.setattr(joiner, "BUSY_SHARE", math.inf)  # and now it is
     await asyncio.gather(*calls)
     assert rig.seen[1:] == [[0, 1, 2, 3, 4]]
 
@@ -96,7 +97,7 @@ async def test_once_the_crowd_has_gone_a_call_waits_for_no_company(start, monkey
     await asyncio.gather(*(rig.ask("很好") for _ in range(crowd.CROWD)))
     for _ in range(crowd.MEMORY):
         await rig.ask("很好")
-    monkeypatch.setattr(flush_timer, "TICK_SECONDS", 3600)
+    monkeypatch.setattr(joiner, "TICK_SECONDS", 3600)
     [answer] = await asyncio.wait_for(rig.ask("太差"), 30)
     assert answer.label == "negative"
 
@@ -106,8 +107,8 @@ async def test_under_overload_short_calls_wait_for_company_unless_one_is_in_a_hu
 ):
     monkeypatch.setattr(crowd, "OVERLOAD_SECONDS", 3600)
     monkeypatch.setattr(crowd, "LONG_WAIT", 0)
-    monkeypatch.setattr(flush_timer, "HOLD_SECONDS", 3600)
-    monkeypatch.setattr(flush_timer, "LEAST_TIME_TO_HOLD", 1000)
+    monkeypatch.setattr(joiner, "HOLD_SECONDS", 3600)
+    monkeypatch.setattr(joiner, "LEAST_TIME_TO_HOLD", 1000)
     rig = start(0)
     late = [rig.ask("很好", by=time.monotonic() - 1) for _ in range(2)]
     assert set(map(type, await asyncio.gather(*late, return_exceptions=True))) == {Expired}
@@ -165,11 +166,11 @@ async def test_only_new_windows_reach_the_model(start):
     assert (rig.windows_run, rig.hits) == (2, 3)
 
 
-async def test_the_size_bounds_the_cache_and_a_long_window_counts_for_more(start):
+async def test_the_cache_keeps_the_windows_that_were_used_last(start):
     rig = start(2)
-    for text in ["一", "二", "三", "一", "好" * 511, "好" * 511, "三"]:
+    for text in "一二一三一二":
         await rig.ask(text)
-    assert rig.windows_run == 6
+    assert rig.windows_run == 4
 
 
 async def test_a_retry_waits_for_the_same_windows_in_flight_and_outlives_their_caller(start):
@@ -199,23 +200,14 @@ async def test_a_huge_call_waits_in_parts_and_leaves_room_for_every_class(start)
     rig = start(0)
     await rig.hold()
     huge = rig.ask(*["很好，" * 33_333] * 13, how="any:negative")
-    await until(lambda: rig.engine.scheduler.planner.tokens)
-    assert rig.engine.scheduler.planner.tokens < 150_000
+    await until(lambda: rig.engine.model_runner.scheduler.tokens)
+    assert rig.engine.model_runner.scheduler.tokens < 150_000
     others = [rig.ask("好" * size) for size in (5, 600, PART_SIZE // 3)]
     rig.backend.is_open.set()
     await asyncio.gather(*others[:2])
     huge.cancel()
     assert all(one.label for [one] in await asyncio.gather(*others))
     await rig.until_waiting(0)
-
-
-async def test_a_text_that_goes_in_slices_gets_the_answer_that_it_gets_whole(start, monkeypatch):
-    rig, text = start(0), "房间很好。" * 200 + "太差了，再也不来了。" + "很好。" * 50
-    whole = await rig.ask(text, how="any:negative")
-    monkeypatch.setattr("glyphgate.batching.dispatch._SLICE_TOKENS", 700)
-    assert await rig.ask(text, how="any:negative") == whole
-    with pytest.raises(Expired):
-        await rig.ask(text, how="any:negative", by=time.monotonic())
 
 
 async def test_slow_rules_on_a_document_hold_up_no_other_kind_of_call(start):

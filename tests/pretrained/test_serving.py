@@ -22,7 +22,7 @@ from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.pretrained import STORED
 from tests.support.serving import eventually
 
-BUNDLE, CPU = STORED / "bundle", Settings(device="cpu")
+BUNDLE, CPU = STORED / "bundle", Settings(device="cpu", cache_size=0)
 AWKWARD = st.text("今天我们雨 helowrd\n\u200b\ufe0f\u0301，😀𠮷\ud83d", max_size=150)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from glyphgate.cli.main import main
 from glyphgate.engine.engine import Engine
+from glyphgate.pipeline import pipeline
 from glyphgate.server import app
 
 
@@ -40,6 +41,12 @@ class FaultyEngine(Engine):
         )
 
 
+def time_for_expert(deadline, now):
+    """Short only while the expert hangs, so that no result depends on the machine's speed."""
+    return 0.05 if Path(os.environ["FAULT_FILE"]).read_text() == "expert hang" else 60
+
+
 if __name__ == "__main__":
+    pipeline.time_for_expert = time_for_expert
     app.serve = partial(app.serve, make_engine=FaultyEngine)
     main()

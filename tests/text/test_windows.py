@@ -83,7 +83,7 @@ def test_each_text_of_a_batch_gets_the_windows_that_it_gets_alone(texts):
     together = judge.preprocess(texts)
     for row, text in enumerate(texts):
         alone = judge.preprocess([text])
-        own = [together.windows[at].tolist() for at in range(*together.firsts[row : row + 2])]
+        own = [together.windows[at].tolist() for at in range(*together.offsets[row : row + 2])]
         assert own == [alone.windows[at].tolist() for at in range(len(alone.windows))]
         assert (row in together.errors) == (not own) == (not normalize(text).strip())
         assert all(window[0] == CLS and len(window) <= 9 for window in own)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -27,11 +28,11 @@ class Output(NamedTuple):
     """`[window, head, token]`: the first token's attention, where it was asked for."""
 
     @classmethod
-    def gathered(cls, parts: Sequence[tuple[list[int], "Output"]], size: int) -> "Output":
+    def gathered(cls, parts: Sequence[tuple[Sequence[int], "Output"]], size: int) -> "Output":
         """`size` rows: each part's at its places, which ascend, and zeros elsewhere."""
         if len(parts[0][0]) == size:
             return parts[0][1]
-        places = np.array([place for places, _ in parts for place in places], np.intp)
+        places = np.fromiter(chain(*(places for places, _ in parts)), np.intp)
         columns = []
         for pieces in zip(*(output for _, output in parts), strict=True):
             if pieces[0] is not None:

@@ -1,100 +1,128 @@
-"""What a model made of the windows that it has already read.
+"""Takes windows from an event loop to a model's queue and back, and remembers their outputs.
 
-It stands before the queue and not behind the gate, so a repeated text is still judged, counted
-and observed like any other.
+The cache stands before the queue and not behind the gate, so a repeated text is still judged,
+counted and observed like any other.
 """
 
+import asyncio
 import math
-import threading
-from dataclasses import dataclass, replace
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import compress, count, filterfalse, islice, repeat
 
 import numpy as np
-from cachetools import LRUCache
-from numpy.typing import NDArray
 
 from glyphgate.backends.backend import Output
-from glyphgate.engine.runner import Outcome, Request
+from glyphgate.engine.runner import Drop, Outcome, Request, Runner
 from glyphgate.text.ragged import Indexes
 
-ENTRY_BYTES = 1024  # a longer window counts as several entries, which bounds the memory
+OnQueued = Callable[[Drop], None]
+"""Gets the means to take windows out of the queue. Each use names all that are unwanted by then."""
 
 
-@dataclass(slots=True)
-class Lookup:
-    request: Request
-    """The windows that have to run, each once."""
-    keys: list[bytes]
-    """Of those."""
-    sources: Indexes
-    """For each window that was asked for, its place in `request`, or -1 if it is known."""
-    known: list[bytes]
+async def run(runner: Runner, request: Request, on_queued: OnQueued | None = None) -> Outcome:
+    """Cancelling it takes all the windows out of the queue."""
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[Outcome] = loop.create_future()
 
-    def needed_only_by(self, dropped: NDArray[np.bool_]) -> Indexes:
-        """The windows of `request` that nobody wants once those asked for are dropped."""
-        return np.setdiff1d(np.arange(len(self.keys)), self.sources[~dropped])
+    def settle(outcome: Outcome) -> None:
+        if not done.done():
+            done.set_result(outcome)
 
-    def spared(self) -> NDArray[np.bool_]:
-        """For each window that was asked for, whether it costs no run of its own."""
-        spared = np.ones(len(self.sources), np.bool_)
-        places, firsts = np.unique(self.sources, return_index=True)
-        spared[firsts[places >= 0]] = False
-        return spared
+    def finish(outcome: Outcome) -> None:
+        with suppress(RuntimeError):  # the loop has closed, so nobody waits
+            loop.call_soon_threadsafe(settle, outcome)
+
+    drop = runner.submit(request, finish)
+    if on_queued:
+        on_queued(drop)
+    try:
+        return await done
+    except asyncio.CancelledError:
+        drop(None)
+        raise
 
 
 class WindowCache:
-    """For one loaded model; a reload makes a new one, so nothing goes stale."""
+    """For one loaded model, so nothing goes stale. Its loops over windows all run in C."""
 
-    def __init__(self, size: int, label_count: int) -> None:
-        self._rows: LRUCache[bytes, tuple[bytes, int]] = LRUCache(size, lambda kept: kept[1])
+    def __init__(self, runner: Runner, size: int, label_count: int) -> None:
+        self._runner, self._size = runner, size
+        self._rows: OrderedDict[bytes, bytes] = OrderedDict()
         self._layout = np.dtype([("p", "f4", (label_count,)), ("a", "f4"), ("b", "i8")])
-        self._lock = threading.Lock()
+        self._running: dict[tuple[bytes, ...], asyncio.Event] = {}
 
-    def look_up(self, request: Request) -> Lookup:
-        keys = request.windows.as_bytes()
-        with self._lock:
-            found = list(map(self._rows.get, keys))
-        places: dict[bytes, int] = {}
-        numbers = [
-            -1 if kept else places.setdefault(key, len(places))
-            for key, kept in zip(keys, found, strict=True)
-        ]
-        sources = np.array(numbers, np.intp)
-        if len(places) < len(keys):
-            request = _distinct(request, sources, len(places))
-        return Lookup(request, list(places), sources, [kept[0] for kept in found if kept])
+    async def run(self, request: Request, on_queued: OnQueued | None = None) -> Outcome:
+        """Runs the windows that it does not know, each once."""
+        if not self._size or request.block is not None:
+            return await run(self._runner, request, on_queued)
+        keys, rows = request.windows.as_bytes(), self._rows
+        while twin := self._running.get(
+            new := tuple(dict.fromkeys(filterfalse(rows.__contains__, keys)))
+        ):
+            await twin.wait()  # the same windows are on their way, as when a caller retries
+        if len(new) == len(keys):
+            return await self._run_new(new, request, on_queued)
 
-    def complete(self, lookup: Lookup, outcome: Outcome) -> Outcome:
-        """Keeps what ran, and gives an outcome for every window that was asked for."""
-        ran = np.zeros(len(lookup.keys), self._layout)
+        known = list(filter(rows.__contains__, keys))
+        deque(map(rows.move_to_end, known), 0)
+        # For each window, its place among the new ones, or -1.
+        sources = np.array(list(map(dict(zip(new, count())).get, keys, repeat(-1))))
+        found, is_new = np.zeros(len(keys), self._layout), sources >= 0
+        found[~is_new] = np.frombuffer(b"".join(map(rows.__getitem__, known)), self._layout)
+        outcome = Outcome(None)
+        outcome.cached = np.ones(len(keys), np.bool_)
+        if new:
+            own = np.unique(sources, return_index=True)[1][-len(new) :]
+            outcome.cached[own] = False
+            ran = await self._run_new(new, *_distinct(request, on_queued, sources, own))
+            if ran.output:
+                found[is_new] = self._packed(ran.output)[sources[is_new]]
+            for window in np.isin(sources, list(ran.errors)).nonzero()[0].tolist():
+                outcome.errors[window] = ran.errors[sources[window]]
+            outcome.timing = ran.timing
+        outcome.output = Output(found["p"], found["a"], found["b"])
+        return outcome
+
+    async def _run_new(
+        self, keys: tuple[bytes, ...], request: Request, on_queued: OnQueued | None
+    ) -> Outcome:
+        self._running[keys] = asyncio.Event()
+        try:
+            outcome = await run(self._runner, request, on_queued)
+        finally:
+            self._running.pop(keys).set()
         if output := outcome.output:
-            ran["p"], ran["a"], ran["b"] = output.probabilities, output.attention, output.blocks
-            self._keep(lookup.keys, ran, outcome)
-        if len(ran) == len(lookup.sources):
-            return outcome
-        rows, missing = np.zeros(len(lookup.sources), self._layout), lookup.sources >= 0
-        rows[missing] = ran[lookup.sources[missing]]
-        rows[~missing] = np.frombuffer(b"".join(lookup.known), self._layout)
-        failed = np.isin(lookup.sources, list(outcome.errors)).nonzero()[0].tolist()
-        errors = {window: outcome.errors[lookup.sources[window]] for window in failed}
-        return Outcome(Output(rows["p"], rows["a"], rows["b"]), errors, outcome.timing)
+            rows, packed = self._rows, self._packed(output).view(f"V{self._layout.itemsize}")
+            # A window that was dropped, or has failed, reached no block.
+            rows.update(compress(zip(keys, packed.tolist(), strict=True), output.blocks.tolist()))
+            deque(map(rows.pop, list(islice(rows, max(len(rows) - self._size, 0)))), 0)
+        return outcome
 
-    def _keep(self, keys: list[bytes], rows: NDArray[np.void], outcome: Outcome) -> None:
-        packed, width = rows.tobytes(), rows.itemsize
-        with self._lock:
-            for place in rows["b"].nonzero()[0].tolist():  # a dropped window reached no block
-                entries = 1 + (len(keys[place]) + width) // ENTRY_BYTES
-                if entries <= self._rows.maxsize and place not in outcome.errors:
-                    self._rows[keys[place]] = packed[place * width : (place + 1) * width], entries
+    def _packed(self, output: Output) -> np.ndarray:
+        rows = np.empty(len(output.blocks), self._layout)
+        rows["p"], rows["a"], rows["b"] = output.probabilities, output.attention, output.blocks
+        return rows
 
 
-def _distinct(request: Request, sources: Indexes, count: int) -> Request:
-    """A window that several callers want is worth running until the last of their deadlines."""
-    missing = (sources >= 0).nonzero()[0]
-    windows, deadlines = np.zeros(count, np.intp), None
-    windows[sources[missing]] = missing
-    if request.deadlines is not None:
-        deadlines = [-math.inf] * count
-        for source, deadline in zip(sources.tolist(), request.deadlines, strict=True):
-            if source >= 0:
-                deadlines[source] = max(deadlines[source], deadline)
-    return replace(request, windows=request.windows.take(windows), deadlines=deadlines)
+def _distinct(
+    request: Request, on_queued: OnQueued | None, sources: Indexes, own: Indexes
+) -> tuple[Request, OnQueued]:
+    """A window that several callers want is worth running while any of them wants it."""
+    deadlines = None
+    if request.deadlines:
+        latest = np.full(len(own) + 1, -math.inf)
+        np.maximum.at(latest, sources, request.deadlines)
+        deadlines = latest[:-1].tolist()
+
+    def queued(drop: Drop) -> None:
+        def drop_unwanted(windows: Indexes | None) -> None:
+            wanted = sources[:0] if windows is None else np.delete(sources, windows)
+            drop(np.setdiff1d(np.arange(len(own)), wanted))
+
+        if on_queued:
+            on_queued(drop_unwanted)
+
+    return replace(request, windows=request.windows.take(own), deadlines=deadlines), queued

@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from glyphgate.engine.runner import Outcome
+from glyphgate.errors import Expired, Overloaded
+
 CROWD = 3
 """This many short calls open at once are a crowd."""
 MEMORY = 4
@@ -35,12 +38,10 @@ class Crowd:
         saves goes to calls that would be refused."""
         return self._overlapping_for > 0 and now < self._overloaded_until
 
-    def work_was_refused(self, now: float) -> None:
-        self._overloaded_until = now + OVERLOAD_SECONDS
-
-    def work_expired(self, now: float, waited: float) -> None:
-        if waited >= LONG_WAIT:
-            self.work_was_refused(now)
+    def note(self, outcome: Outcome, now: float) -> None:
+        kinds = set(map(type, outcome.errors.values()))
+        if Overloaded in kinds or (Expired in kinds and now - outcome.timing.queued >= LONG_WAIT):
+            self._overloaded_until = now + OVERLOAD_SECONDS
 
     def batch_began(self, open_calls: int) -> None:
         self._crowded_for = MEMORY if open_calls >= CROWD else self._crowded_for - 1

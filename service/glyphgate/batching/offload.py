@@ -14,20 +14,20 @@ INLINE_SIZE = 4096
 T = TypeVar("T")
 
 
-def helper_for(texts: Sequence[str], size: int) -> Executor | None:
+def executor_for(texts: Sequence[str], size: int) -> Executor | None:
     """Work waits only behind work of its own kind, so a document holds up no batch."""
     if size <= INLINE_SIZE:
         return None
-    return _helper(size_class(size), size_class(max(map(len, texts))))
+    return _executor(size_class(size), size_class(max(map(len, texts))))
 
 
 @cache
-def _helper(whole: int, longest: int) -> Executor:
+def _executor(whole: int, longest: int) -> Executor:
     # More threads of one kind would only pass the interpreter's lock around.
     return ThreadPoolExecutor(1, f"texts-{whole}-{longest}")
 
 
-async def compute(helper: Executor | None, function: Callable[..., T], *arguments: object) -> T:
-    if helper is None:
-        return function(*arguments)
-    return await asyncio.get_running_loop().run_in_executor(helper, function, *arguments)
+async def compute(executor: Executor | None, function: Callable[..., T], *args: object) -> T:
+    if executor is None:
+        return function(*args)
+    return await asyncio.get_running_loop().run_in_executor(executor, function, *args)

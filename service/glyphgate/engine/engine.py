@@ -15,9 +15,8 @@ from glyphgate.bundle.loading import Bundle
 from glyphgate.engine import cgroup
 from glyphgate.engine.governor import Governor
 from glyphgate.engine.memory import MemoryGauge
-from glyphgate.engine.planner import Planner
+from glyphgate.engine.model_runner import ModelRunner, Observer
 from glyphgate.engine.runner import Drop, Outcome, Request
-from glyphgate.engine.scheduler import Observer, Scheduler
 from glyphgate.errors import DeviceError, OutOfMemory
 from glyphgate.settings import Settings
 from glyphgate.text.ragged import Ragged
@@ -52,7 +51,7 @@ class Device:
 class LocalRunner:
     """A model on this process's engine."""
 
-    scheduler: Scheduler
+    model_runner: ModelRunner
     backend: Backend
     device: str
 
@@ -61,7 +60,7 @@ class LocalRunner:
         return len(self.backend.exits) > 1
 
     def submit(self, request: Request, finish: Callable[[Outcome], object]) -> Drop:
-        return self.scheduler.submit(self.backend, request, finish)
+        return self.model_runner.submit(self.backend, request, finish)
 
 
 class Engine:
@@ -74,8 +73,8 @@ class Engine:
         else:
             self.memory = MemoryGauge.of_process(settings.memory_limit)
             threads = max(1, (settings.threads or cgroup.cpu_count()) // settings.threads_per_batch)
-        self.scheduler = Scheduler(
-            Planner(settings.queue_tokens),
+        self.model_runner = ModelRunner(
+            settings.queue_tokens,
             Governor(settings, settings.max_batch_size or MAX_BATCH_SIZE[device.kind]),
             self.memory,
             threads,
@@ -86,7 +85,7 @@ class Engine:
         return self.attach(self.open_backend(bundle))
 
     def attach(self, backend: Backend) -> LocalRunner:
-        return LocalRunner(self.scheduler, backend, self.device.kind)
+        return LocalRunner(self.model_runner, backend, self.device.kind)
 
     def open_backend(self, bundle: Bundle) -> Backend:
         backend = OnnxBackend.open(bundle, self.device.kind, self._settings)
@@ -104,7 +103,7 @@ class Engine:
         An arena that grows in one step is smaller than one that follows the batches up. So it is
         kept, where memory is free enough for the ceiling to get that far.
         """
-        highest, length = self.scheduler.governor.highest, bundle.manifest.windows.length
+        highest, length = self.model_runner.governor.highest, bundle.manifest.windows.length
         tokens = min(highest * self._settings.tokens_per_slot, backend.costs.efficient_tokens)
         size, specials = max(1, min(highest, tokens // length)), bundle.tokenizer.specials
         span = np.full(specials.room(length), specials.unknown, dtype=np.int32)
@@ -119,4 +118,4 @@ class Engine:
             empty_arena(backend)
 
     def close(self, timeout: float = 5.0) -> None:
-        self.scheduler.close(timeout)
+        self.model_runner.close(timeout)

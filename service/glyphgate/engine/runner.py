@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from glyphgate.backends.backend import Output
 from glyphgate.errors import GlyphgateError
 from glyphgate.text.ragged import Indexes, Ragged
@@ -31,7 +34,7 @@ class Request:
     which would waste the parts before it."""
     block: int | None = None
     """See `Backend.run`. The windows must then be of one length."""
-    patience: float | None = None
+    max_wait: float | None = None
     """Makes it background work, which no other work waits for and whose failures are its own. It
     is refused if it would wait more than these seconds; with 0, unless the device is idle."""
 
@@ -52,6 +55,8 @@ class Outcome:
     errors: dict[int, GlyphgateError] = field(default_factory=dict)
     """By window."""
     timing: Timing = field(default_factory=Timing)
+    cached: NDArray[np.bool_] | None = None
+    """For each window, whether it needed no run of its own; None if all did."""
 
 
 Drop = Callable[[Indexes | None], None]

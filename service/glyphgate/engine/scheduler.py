@@ -1,285 +1,260 @@
-"""Threads that take batches from the planner whenever they are free, and run them."""
+"""Which windows run next. No clock, thread or device in here."""
 
-import logging
 import math
-import os
-import sys
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from itertools import compress
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
-from glyphgate.backends.backend import Backend, Output, empty_arena
-from glyphgate.engine.device_state import DeviceState
-from glyphgate.engine.governor import Governor
-from glyphgate.engine.memory import MemoryGauge
-from glyphgate.engine.planner import Cohort, Planner, Work
-from glyphgate.engine.runner import Drop, Outcome, Request, Timing
-from glyphgate.errors import (
-    Expired,
-    GlyphgateError,
-    InferenceFailed,
-    OutOfMemory,
-    Overloaded,
-    Unavailable,
-)
-from glyphgate.text.ragged import Indexes, Ragged
+from glyphgate.backends.backend import Backend, Costs, Output
+from glyphgate.engine.runner import SIZE_CLASSES, Outcome, Request, Timing
+from glyphgate.errors import Expired, GlyphgateError
+from glyphgate.text.ragged import Indexes, Ragged, starts_of
 
-log = logging.getLogger(__name__)
-
-BACKGROUND_NICENESS = 10
+RESERVE = 0.1
+"""The share of the queue that longer calls, and other models, leave to each size class."""
+SORTED_BATCHES = 4
+"""Where batches are padded, windows are sorted by length over this many."""
+MOST_TOKENS = 140_000
+"""The most room that one entry takes. The longest text has about this many tokens in its windows,
+and three times as many in its sentences, with which it would shut out every other document."""
+TOO_LATE = "the queue is too long for the call's deadline"
 
 
-class Observer:
-    """Told what the scheduler does, by one thread at a time. This one does nothing."""
+class Entry:
+    """A request in the queue."""
 
-    def calls_started(self, calls: int, waited: float) -> None: ...
-
-    def batch_ran(self, tokens: int, padding: int, seconds: float, blocks: list[int]) -> None:
-        """`blocks` has the block after which each window left."""
-
-    def out_of_memory(self) -> None: ...
-
-    def shed(self, calls: int) -> None: ...
-
-
-class Job(Work):
     def __init__(
-        self, backend: Backend, request: Request, finish: Callable[[Outcome], object]
+        self, backend: Backend, request: Request, finish: Callable[[Outcome], object], now: float
     ) -> None:
-        super().__init__(backend, request)
-        self._finish, self.timing = finish, Timing(queued=time.monotonic())
-        self._seconds = backend.costs.seconds(self.tokens)
+        self.backend, self.request, self.finish = backend, request, finish
+        self.outcome = Outcome(None, {}, Timing(queued=now))
+        self.wanted: NDArray[np.bool_] | None = None
+        """For each window; None while all are."""
+        self.tokens = min(len(request.windows.values), MOST_TOKENS)
+        self.is_waiting = True
 
-    def start_by(self, deadline: float) -> float:
-        # An overloaded queue that starts work at the last moment answers every caller just too
-        # late. So work needs time to spare, though never more than half of what it had.
-        budget = max(deadline - self.timing.queued, 0)
-        return self.timing.queued + budget - min(budget / 10 + 2 * self._seconds, budget / 2)
+    def give_up(self, windows: Indexes | None) -> None:
+        if self.wanted is None:
+            self.wanted = np.ones(len(self.request.windows), np.bool_)
+        self.wanted[slice(None) if windows is None else windows] = False
+        self.tokens = min(int(self.request.windows.lengths @ self.wanted), MOST_TOKENS)
 
-    def finish(self, output: Output | None, errors: dict[int, GlyphgateError]) -> None:
-        if self.expired:
-            late = Expired("the queue is too long for the call's deadline")
-            errors |= dict.fromkeys(self.expired, late)
-        self.timing.finished = time.monotonic() if self.timing.started else 0.0
-        self._finish(Outcome(output, errors, self.timing))
+    def expire(self, now: float) -> None:
+        """An overloaded queue that starts work at the last moment answers every caller just too
+        late. So a window needs time to spare, though never more than half of what it had."""
+        if not (deadlines := self.request.deadlines):
+            return
+        queued, run = self.outcome.timing.queued, self.backend.costs.seconds(self.tokens)
+        earliest = queued + min((now - queued + 2 * run) / 0.9, 2 * (now - queued))
+        if min(deadlines) < earliest:
+            late = np.flatnonzero(np.less(deadlines, earliest))
+            self.outcome.errors = dict.fromkeys(late.tolist(), Expired(TOO_LATE))
+            self.give_up(late)
 
 
-class _Queue:
-    """A planner, and the threads that work for it."""
+class Cohort:
+    """A run of entries whose windows lie end to end, share batches and are answered together."""
 
-    def __init__(self, planner: Planner[Job], lock: "threading.RLock", observer: Observer) -> None:
-        self.planner, self.observer = planner, observer
-        self.has_work = threading.Condition(lock)
-        self.threads: list[threading.Thread] = []
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries, self.backend = entries, entries[0].backend
+        self.windows = _joined([entry.request.windows for entry in entries])
         self.running = 0
+        """Batches that were handed out, and have not come back."""
+        self.outputs: list[tuple[Sequence[int], Output]] = []
+        self.errors: dict[int, GlyphgateError] = {}
+        self._lengths: list[int] = self.windows.lengths.tolist()
+        order: Sequence[int] = range(len(self._lengths))
+        if self.backend.costs.pads:
+            order = sorted(order, key=self._lengths.__getitem__, reverse=True)
+        self._waiting, self._next = order, 0
+        self.drop_unwanted()
+
+    @property
+    def tokens(self) -> int:
+        return min(self._totals[-1] - self._totals[self._next], MOST_TOKENS)
+
+    @property
+    def is_done(self) -> bool:
+        return not self.running and self._next == len(self._waiting)
+
+    def drop_unwanted(self) -> None:
+        waiting = self._waiting[self._next :]
+        if any(entry.wanted is not None for entry in self.entries):
+            wanted = np.ones(len(self._lengths), np.bool_)
+            for entry, rows in self._rows():
+                wanted[rows] = True if entry.wanted is None else entry.wanted
+            waiting = list(filter(wanted.tolist().__getitem__, waiting))
+        self._waiting, self._next = waiting, 0
+        self._totals = [0, *accumulate(map(self._lengths.__getitem__, waiting))]
+
+    def take(self, size_limit: int, token_limit: int) -> tuple[Sequence[int], int]:
+        """The rows of the next batch, in order, and its tokens with any padding."""
+        first, totals, costs = self._next, self._totals, self.backend.costs
+        most = min(size_limit, len(self._waiting) - first)
+        if costs.pads:
+            longest = totals[first + 1] - totals[first]
+            size = bisect_right(
+                range(1, max(min(most, token_limit // longest), 1) + 1),
+                costs.overhead_tokens,
+                key=lambda size: size * longest - (totals[first + size] - totals[first]),
+            )
+            tokens = size * longest
+        else:
+            size = min(most, max(bisect_right(totals, totals[first] + token_limit) - first - 1, 1))
+            tokens = totals[first + size] - totals[first]
+        self._next += size
+        self.running += 1
+        rows = self._waiting[first : self._next]
+        return sorted(rows) if costs.pads else rows, tokens
+
+    def finish(self, now: float) -> None:
+        """Gives each entry its slice of the outputs."""
+        whole = Output.gathered(self.outputs, len(self._lengths)) if self.outputs else None
+        for entry, rows in self._rows():
+            outcome = entry.outcome
+            outcome.output = whole.take(rows) if whole and len(self.entries) > 1 else whole
+            outcome.timing.finished = now
+            for row in self.errors.keys() & range(rows.start, rows.stop) if self.errors else ():
+                outcome.errors[row - rows.start] = self.errors[row]
+            entry.finish(outcome)
+
+    def _rows(self) -> Iterator[tuple[Entry, slice]]:
+        end = 0
+        for entry in self.entries:
+            yield entry, slice(end, end := end + len(entry.request.windows))
+
+
+def _joined(parts: list[Ragged]) -> Ragged:
+    if len(parts) == 1:
+        return parts[0]
+    lengths = np.concatenate([part.lengths for part in parts])
+    return Ragged(np.concatenate([part.values for part in parts]), starts_of(lengths))
+
+
+@dataclass(eq=False)
+class _Lane:
+    """The entries of one model and size class, oldest first."""
+
+    waiting: deque[Entry] = field(default_factory=deque)
+    cohort: Cohort | None = None
+    tokens: int = 0
+    used_seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class Batch:
+    cohort: Cohort
+    rows: Sequence[int]
 
 
 class Scheduler:
-    """Background work shares the governor and the device, but has threads of its own.
+    """Lanes share the device's time evenly, and within a lane the oldest entry goes first.
 
-    A batch cannot be interrupted, and one of a large model takes as long as a hundred calls.
+    So short calls overtake a document, which still finishes, and a costly model cannot starve a
+    cheap one. Under overload documents finish one after another, where sharing among them would
+    let them all miss their deadlines.
     """
 
-    def __init__(
-        self,
-        planner: Planner[Job],
-        governor: Governor,
-        memory: MemoryGauge,
-        threads: int,
-        observer: Observer,
-    ) -> None:
-        self.planner, self.governor, self.device = planner, governor, DeviceState()
-        self._memory, self._observer, self._thread_count = memory, observer, threads
-        self._lock = threading.RLock()
-        self._closed = False
-        self._foreground = _Queue(planner, self._lock, observer)
-        self._background = _Queue(Planner(planner.capacity), self._lock, Observer())
-        self._start_threads(self._foreground, "inference")
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.tokens = capacity, 0
+        self._lanes: WeakKeyDictionary[Backend, list[_Lane]] = WeakKeyDictionary()
+        self._busy: dict[_Lane, Costs] = {}
+        self._virtual_time = 0.0
 
-    def submit(
-        self, backend: Backend, request: Request, finish: Callable[[Outcome], object]
-    ) -> Drop:
-        """See `Runner.submit`."""
-        job, queue = Job(backend, request, finish), self._queue_of(request)
-        with self._lock:
-            refusal = self._refusal(job) if job.tokens else None
-            if job.tokens and not refusal:
-                if not queue.threads:
-                    self._start_threads(queue, "background")
-                queue.planner.add(job)
-                queue.has_work.notify()
-                return partial(self._drop, job)
-        job.finish(None, dict.fromkeys(range(len(job.lengths)), refusal) if refusal else {})
-        return lambda windows: None
+    def has_room(self, entry: Entry) -> bool:
+        size_class = entry.request.size_class
+        ceiling = self.capacity * (1 - RESERVE * size_class)
+        if self.tokens + entry.tokens <= ceiling:
+            return True
+        lanes = self._lanes_of(entry)
+        if entry.tokens > ceiling:  # it would never fit, so it may wait alone
+            return not any(lane.tokens for lane in lanes[size_class:])
+        own = sum(lane.tokens for lane in lanes[: size_class + 1])
+        others = min(self.tokens - own, ceiling - self.capacity * RESERVE)
+        return others + own + entry.tokens <= ceiling
 
-    def close(self, timeout: float) -> None:
-        """Takes no more work, and waits a while for what it holds."""
-        with self._lock:
-            self._closed = True
-            self._foreground.has_work.notify_all()
-            self._background.has_work.notify_all()
-        give_up = time.monotonic() + timeout
-        for thread in self._foreground.threads + self._background.threads:
-            thread.join(max(give_up - time.monotonic(), 0))
+    def seconds_waiting(self) -> float:
+        return sum(costs.seconds(lane.tokens) for lane, costs in self._busy.items())
 
-    def _queue_of(self, request: Request) -> _Queue:
-        return self._foreground if request.patience is None else self._background
+    def add(self, entry: Entry) -> None:
+        lane = self._lanes_of(entry)[entry.request.size_class]
+        if not lane.tokens:  # an idle lane saves up no credit
+            lane.used_seconds = max(lane.used_seconds, self._virtual_time)
+            self._busy[lane] = entry.backend.costs
+        lane.waiting.append(entry)
+        self._count(lane, entry.tokens)
 
-    def _start_threads(self, queue: _Queue, name: str) -> None:
-        for number in range(self._thread_count):
-            # Daemons, so that a hung device cannot keep the process from exiting.
-            thread = threading.Thread(None, self._work, f"{name}-{number}", [queue], daemon=True)
-            queue.threads.append(thread)
-            thread.start()
-
-    def _refusal(self, job: Job) -> GlyphgateError | None:
-        if self._closed:
-            return Unavailable("the classifier is closed")
-        if job.request.patience is not None:
-            return self._background_refusal(job, job.request.patience)
-        if not job.request.calls or self.planner.has_room(job):
-            return None
-        self._observer.shed(job.request.calls)
-        drain = self.planner.seconds_waiting() / self._thread_count
-        return Overloaded(
-            f"the queue is full, with {self.planner.tokens:,} tokens waiting; try again later",
-            retry_after=min(max(drain / 4, 0.05), 5.0),
-        )
-
-    def _background_refusal(self, job: Job, patience: float) -> GlyphgateError | None:
-        wait = self._background.planner.seconds_waiting() / self._thread_count
-        is_busy = self.planner.tokens or self._foreground.running or self._background.running
-        if wait > patience or (is_busy and not patience):
-            return Overloaded("the device has no time to spare", retry_after=wait)
-        own = job.backend.costs.seconds(job.tokens) / min(self._thread_count, len(job.lengths))
-        deadlines = job.request.deadlines
-        # With nothing before it, it is tried: only a run can correct a cost that was set too high.
-        if wait and deadlines and job.timing.queued + wait + own > min(deadlines):
-            return Expired("the queue is too long for the call's deadline")
+    def drop(self, entry: Entry, windows: Indexes | None = None) -> Cohort | None:
+        """Gives the entry's cohort if this leaves it done."""
+        lane, before = self._lanes_of(entry)[entry.request.size_class], entry.tokens
+        entry.give_up(windows)
+        if entry.is_waiting:
+            self._count(lane, entry.tokens - before)
+        elif (cohort := lane.cohort) and entry in cohort.entries:
+            before = cohort.tokens
+            cohort.drop_unwanted()
+            self._count(lane, cohort.tokens - before)
+            return cohort if cohort.is_done else None
         return None
 
-    def _drop(self, job: Job, windows: Indexes | None) -> None:
-        with self._lock:
-            done = self._queue_of(job.request).planner.drop(job, windows)
-        if done:
-            _deliver(done)
+    def next_batch(
+        self, size_limit: int, token_limit: int, now: float, expired: list[Entry]
+    ) -> Batch | None:
+        """Entries with no window that is still worth starting are added to `expired`."""
+        while self._busy:
+            lane = min(self._busy, key=lambda lane: lane.used_seconds)
+            costs, before = self._busy[lane], lane.cohort.tokens if lane.cohort else 0
+            budget = min(token_limit, costs.efficient_tokens)
+            if not lane.cohort:
+                size, batches = (math.inf, SORTED_BATCHES) if costs.pads else (size_limit, 1)
+                before = self._gather(lane, size, batches * budget, now, expired)
+            if not (cohort := lane.cohort):
+                self._count(lane, -before)
+                continue
+            rows, tokens = cohort.take(size_limit, budget)
+            self._virtual_time = lane.used_seconds
+            lane.used_seconds += costs.seconds(tokens)
+            self._count(lane, cohort.tokens - before)
+            return Batch(cohort, rows)
+        return None
 
-    def _work(self, queue: _Queue) -> None:
-        if queue is self._background:
-            self.device.ignore_this_thread()
-            if sys.platform == "linux":  # elsewhere the priority is the whole process's
-                with suppress(OSError):
-                    os.nice(BACKGROUND_NICENESS)
-        while self._run_next_batch(queue):
-            pass
+    def _gather(
+        self, lane: _Lane, windows: float, tokens: float, now: float, expired: list[Entry]
+    ) -> int:
+        """Makes a cohort of the oldest entries that fit. Gives the room that they all took."""
+        entries, freed = list[Entry](), 0
+        while lane.waiting:
+            entry = lane.waiting[0]
+            size, alone = len(entry.request.windows), entry.request.block is not None
+            if entries and entry.tokens and (alone or entry.tokens > tokens or size > windows):
+                break
+            lane.waiting.popleft().is_waiting = False
+            if not entry.tokens:  # it was dropped
+                continue
+            freed += entry.tokens
+            entry.expire(now)
+            (entries if entry.tokens else expired).append(entry)
+            if entry.tokens:
+                windows, tokens = windows - size, 0 if alone else tokens - entry.tokens
+        lane.cohort = Cohort(entries) if entries else None
+        return freed
 
-    def _run_next_batch(self, queue: _Queue) -> bool:
-        planner = queue.planner
-        with self._lock:
-            while not planner.tokens:
-                if self._closed:
-                    return False
-                queue.has_work.wait()
-            now = time.monotonic()
-            plan = planner.next_batch(self.governor.limit, self.governor.token_limit, now)
-            if plan.cohort and not plan.cohort.works[0].timing.started:
-                for job in plan.cohort.works:
-                    job.timing.started = now
-                    queue.observer.calls_started(job.request.calls, now - job.timing.queued)
-            queue.running += bool(plan.cohort)
-            if planner.tokens:
-                queue.has_work.notify()
-        for job in plan.expired:
-            job.finish(None, {})
-        if plan.cohort:
-            self._run_guarded(queue, plan.cohort, plan.windows)
-        return True
+    def _lanes_of(self, entry: Entry) -> list[_Lane]:
+        if not (lanes := self._lanes.get(entry.backend)):
+            lanes = self._lanes[entry.backend] = [_Lane() for _ in range(len(SIZE_CLASSES) + 1)]
+        return lanes
 
-    def _count_health(self, queue: _Queue, has_failed: bool) -> None:
-        if queue is self._foreground:
-            self.device.failures_in_a_row = self.device.failures_in_a_row + 1 if has_failed else 0
-
-    def _run_guarded(self, queue: _Queue, cohort: Cohort[Job], windows: list[int]) -> None:
-        try:
-            self._run(queue, cohort, windows)
-        except Exception as error:  # whatever a batch raises, the next one is still served
-            self._count_health(queue, has_failed=True)
-            # A backend sees token ids alone, so its message holds no caller's text.
-            log.exception("a batch failed", extra={"windows": len(windows), "cause": str(error)})
-            cause = f"the device failed to run the model ({type(error).__name__})"
-            cohort.errors |= dict.fromkeys(windows, InferenceFailed(cause))
-        with self._lock:
-            cohort.running -= 1
-            queue.running -= 1
-            is_done = cohort.is_done
-        if is_done:
-            _deliver(cohort)
-
-    def _run(
-        self, queue: _Queue, cohort: Cohort[Job], windows: list[int], alone: bool = False
-    ) -> None:
-        backend, block = cohort.works[0].backend, cohort.works[0].request.block
-        batch = Ragged.of([np.frombuffer(cohort.windows[window], np.int32) for window in windows])
-        began = time.monotonic()
-        try:
-            with self.device.occupied(alone):
-                if alone:  # the arena's free pieces may each be too small
-                    empty_arena(backend)
-                output = backend.run(batch, self.governor.under_pressure, block)
-        except OutOfMemory as error:
-            with self._lock:
-                self._observer.out_of_memory()
-                self.governor.out_of_memory(len(windows))
-                if alone:
-                    self._count_health(queue, has_failed=True)
-            if half := len(windows) // 2:
-                self._run(queue, cohort, windows[:half])
-                self._run(queue, cohort, windows[half:])
-            elif alone:
-                cohort.errors[windows[0]] = OutOfMemory(str(error))
-            else:  # threads share the arena, so a window is too large only with none beside it
-                self._run(queue, cohort, windows, alone=True)
-            return
-        seconds = time.monotonic() - began
-        healthy = _keep_finite(cohort, windows, output)
-        reading = self._read_memory(backend)
-        with self._lock:
-            self._count_health(queue, has_failed=not healthy)
-            tokens = len(batch) * int(batch.lengths.max())
-            backend.costs.record(tokens, seconds)
-            self.governor.after_batch(reading)
-            padding = tokens - len(batch.values)
-            queue.observer.batch_ran(tokens, padding, seconds, output.blocks.tolist())
-
-    def _read_memory(self, backend: Backend) -> float | None:
-        """Where pressure may be another program's, emptying the arena shows how much is ours."""
-        reading = self._memory()
-        if self._memory.counts_others and reading and self.governor.is_pressure(reading):
-            with self.device.occupied(alone=True):
-                reading = self._memory.now()
-                empty_arena(backend)
-                self.governor.floor = self._memory.now() or 0.0
-        return reading
-
-
-def _keep_finite(cohort: Cohort[Job], windows: list[int], output: Output) -> bool:
-    """Whether any window had a finite output."""
-    if not math.isfinite(output.probabilities.sum() + sum(output.attention.tolist())):
-        finite = np.isfinite(output.probabilities.sum(axis=1) + output.attention)
-        error = InferenceFailed("the model's output for this text is not finite")
-        cohort.errors |= dict.fromkeys(compress(windows, ~finite), error)
-        windows, output = list(compress(windows, finite)), output.take(finite.nonzero()[0])
-    cohort.outputs.append((windows, output))
-    return bool(windows)
-
-
-def _deliver(cohort: Cohort[Job]) -> None:
-    whole = Output.gathered(cohort.outputs, len(cohort.windows)) if cohort.outputs else None
-    for job, first, end in zip(cohort.works, cohort.firsts, cohort.firsts[1:], strict=False):
-        errors = {at - first: error for at, error in cohort.errors.items() if first <= at < end}
-        job.finish(whole.take(slice(first, end)) if whole else None, errors)
+    def _count(self, lane: _Lane, tokens: int) -> None:
+        lane.tokens += tokens
+        self.tokens += tokens
+        if lane.cohort and not lane.cohort.tokens:
+            lane.cohort = None
+        if not lane.tokens:
+            lane.waiting.clear()  # what is left there was dropped
+            self._busy.pop(lane, None)

@@ -1,28 +1,21 @@
-"""One model's steps before and after the queue. Nothing here waits."""
+"""A loaded model: its bundle, its rules and its gate. `pipeline.py` drives it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
-from glyphgate.backends.backend import Output
 from glyphgate.bundle.loading import Bundle
-from glyphgate.engine.runner import Outcome, Runner
-from glyphgate.errors import Expired, GlyphgateError, Overloaded, SettingsError, Unavailable
-from glyphgate.gate.gate import STEPS, Gate
+from glyphgate.engine.runner import Runner
+from glyphgate.errors import GlyphgateError, SettingsError
+from glyphgate.gate.gate import Gate
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers, ModelIdentity
-from glyphgate.pipeline.expert import Expert
-from glyphgate.pipeline.occlusion import Occlusion
-from glyphgate.pipeline.reader import Passages, Reader
-from glyphgate.prediction import Explanation
-from glyphgate.settings import MAX_CHARACTERS, GateMode, Settings
+from glyphgate.pipeline.reader import Reader
+from glyphgate.settings import GateMode, Settings
 from glyphgate.text.ragged import Indexes
 
-PART_SIZE = 32_768
-"""A larger call goes through the queue a part at a time, so that it never fills it."""
-_REFUSALS = {Overloaded, Expired, Unavailable}
 _NO_ROWS = np.zeros(0, np.intp)
 
 T = TypeVar("T")
@@ -38,7 +31,7 @@ class Model:
         runner: Runner,
         settings: Settings,
         name: str = "",
-        expert: Expert | None = None,
+        expert: "Model | None" = None,
     ) -> None:
         manifest = bundle.manifest
         self.bundle, self.rules, self.runner, self.settings = bundle, rules, runner, settings
@@ -69,41 +62,14 @@ class Model:
             return _NO_ROWS
         return self.gate.escalating(answers.readings, answers.decisions)
 
-    def reconsider(
-        self, answers: Answers, rows: Indexes, passages: Passages, outcome: Outcome
-    ) -> dict[int, GlyphgateError]:
+    def reconsider(self, answers: Answers, rows: Indexes, opinion: Readings) -> None:
         """Takes in what the expert made of some rows. Those that it failed on stay as they were."""
         assert self.expert
-        probabilities, errors = self.expert.opinion(passages, outcome)
-        if len(read := np.delete(np.arange(len(rows)), list(errors))):
-            self.gate.reconsider(
-                answers.readings, answers.decisions, rows[read], probabilities[read]
-            )
+        if len(read := np.delete(np.arange(len(rows)), list(opinion.errors))):
+            order = list(map(self.expert.labels.index, self.labels))
+            probabilities = opinion.probabilities[read][:, order]
+            self.gate.reconsider(answers.readings, answers.decisions, rows[read], probabilities)
             answers.refresh()
-        return errors
-
-    def occlude(self, passages: Passages, outcome: Outcome) -> Occlusion:
-        readings = self.reader.postprocess(passages, outcome).checked()
-        return Occlusion(passages, _whole(outcome), readings, self.bundle.tokenizer.specials)
-
-    def explanation(self, occlusion: Occlusion, outcome: Outcome, answers: Answers) -> Explanation:
-        readings, decisions, output = answers.readings, answers.decisions, _whole(outcome)
-        [threshold] = self.gate.thresholds(decisions.model_labels, decisions.probabilities).tolist()
-        if passage := readings.passages.get(0) if self.gate.mode == "calibrated" else None:
-            threshold = max(threshold, passage[1])
-        return Explanation(
-            prediction=answers.prediction(0),
-            step=STEPS[decisions.steps[0]],
-            gate=self.gate.mode,
-            threshold=threshold,
-            matches=self.gate.matches(readings, 0),
-            window=occlusion.window,
-            block=occlusion.block,
-            influences=occlusion.influences(output),
-            offsets=occlusion.offsets,
-            heads=occlusion.heads(output),
-            explained_label=self.labels[occlusion.label],
-        )
 
 
 def load_rules(bundle: Bundle, settings: Settings) -> RuleSet:
@@ -113,43 +79,10 @@ def load_rules(bundle: Bundle, settings: Settings) -> RuleSet:
 
 def load_expert(
     bundle: Bundle, settings: Settings, load: Callable[[Bundle], Runner]
-) -> Expert | None:
+) -> Model | None:
     inner = bundle.open_expert() if settings.expert else None
-    return Expert(inner, load(inner), bundle.manifest.labels) if inner else None
-
-
-def rendered(answers: Answers, render: Render[T]) -> list[T | GlyphgateError]:
-    """Each text's answer, or its error."""
-    results: list[T | GlyphgateError] = [*render(answers)]
-    for row, error in answers.readings.errors.items():
-        results[row] = error
-    return results
-
-
-def size_of(texts: Sequence[str]) -> int:
-    """About the tokens that the texts will make, known before they are read."""
-    if (total := sum(map(len, texts))) > MAX_CHARACTERS:
-        total = sum(length for length in map(len, texts) if length <= MAX_CHARACTERS)
-    return len(texts) + total
-
-
-def parts_of(texts: Sequence[str]) -> Iterator[Sequence[str]]:
-    """Runs of texts of at most `PART_SIZE` together, or one longer text."""
-    first = size = 0
-    for row, length in enumerate(map(len, texts)):
-        if size and size + length >= PART_SIZE:
-            yield texts[first:row]
-            first, size = row, 0
-        size += length + 1
-    if size:
-        yield texts[first:]
-
-
-def raise_refusal(results: list[T | GlyphgateError]) -> list[T | GlyphgateError]:
-    """What the queue says of one text, it says of the whole call."""
-    if not _REFUSALS.isdisjoint(map(type, results)):
-        answered(next(found for found in results if type(found) in _REFUSALS))
-    return results
+    own = settings.model_copy(update={"gate": "calibrated"})
+    return Model(inner, RuleSet(), load(inner), own) if inner else None
 
 
 def answered(found: T | GlyphgateError) -> T:
@@ -158,10 +91,3 @@ def answered(found: T | GlyphgateError) -> T:
         # Many texts may share one error, whose traceback would grow with each.
         raise found.with_traceback(None)
     return found
-
-
-def _whole(outcome: Outcome) -> Output:
-    for error in outcome.errors.values():
-        raise error
-    assert outcome.output is not None
-    return outcome.output

@@ -6,12 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from glyphgate.backends.backend import Output
-from glyphgate.engine.runner import Request, size_class
-from glyphgate.gate.reading import Readings
+from glyphgate.engine.runner import Outcome, Request, size_class
+from glyphgate.gate.gate import STEPS
+from glyphgate.pipeline.answers import Answers
+from glyphgate.pipeline.model import Model
 from glyphgate.pipeline.reader import Cuts, Passages
-from glyphgate.prediction import Head, Influence
+from glyphgate.prediction import Explanation, Head, Influence
 from glyphgate.text.ragged import Ragged
-from glyphgate.text.tokenizer import SpecialTokens
 from glyphgate.text.windows import window_of
 
 MOST_SPANS = 64  # each costs a run, so a longer window is hidden several tokens at a time
@@ -21,9 +22,10 @@ class Occlusion:
     """Looks at the one window or passage of a single text that speaks most for its label."""
 
     def __init__(
-        self, passages: Passages, output: Output, readings: Readings, specials: SpecialTokens
+        self, model: Model, passages: Passages, outcome: Outcome, deadline: float | None
     ) -> None:
-        self.readings, self._specials = readings, specials
+        self.readings = readings = model.reader.postprocess(passages, outcome).checked()
+        self._model, specials, output = model, model.bundle.tokenizer.specials, _whole(outcome)
         self.label = int(readings.probabilities[0].argmax())
         tokens = passages.tokens
         cuts = passages.cuts.get(0) or Cuts([(0, len(tokens.ids.values))], [])
@@ -46,10 +48,30 @@ class Occlusion:
         for variant, (start, end) in zip(variants[1:], self._hidden, strict=True):
             variant[start:end] = specials.unknown
         windows = specials.frame(Ragged.of(variants))
-        self.request = Request(windows, size_class(len(windows.values)), block=self.block)
+        deadlines = None if deadline is None else [deadline] * len(windows)
+        self.request = Request(windows, size_class(len(windows.values)), deadlines, 1, self.block)
         """The window as it is, then with each span hidden."""
 
-    def influences(self, output: Output) -> list[Influence]:
+    def explanation(self, outcome: Outcome, answers: Answers) -> Explanation:
+        gate, decisions, output = self._model.gate, answers.decisions, _whole(outcome)
+        [threshold] = gate.thresholds(decisions.model_labels, decisions.probabilities).tolist()
+        if passage := self.readings.passages.get(0) if gate.mode == "calibrated" else None:
+            threshold = max(threshold, passage[1])
+        return Explanation(
+            prediction=answers.prediction(0),
+            step=STEPS[decisions.steps[0]],
+            gate=gate.mode,
+            threshold=threshold,
+            matches=gate.matches(self.readings, 0),
+            window=self.window,
+            block=self.block,
+            influences=self._influences(output),
+            offsets=self.offsets,
+            heads=self._heads(output),
+            explained_label=self._model.labels[self.label],
+        )
+
+    def _influences(self, output: Output) -> list[Influence]:
         shares = np.clip(output.probabilities[:, self.label].astype(float), 1e-6, 1 - 1e-6)
         whole, *without = np.log(shares / (1 - shares)).tolist()
         return [
@@ -57,12 +79,19 @@ class Occlusion:
             for (start, end), odds in zip(self._hidden, without, strict=True)
         ]
 
-    def heads(self, output: Output) -> list[Head]:
+    def _heads(self, output: Output) -> list[Head]:
         if output.heads is None:
             return []
-        rows, first = output.heads[0], len(self._specials.prefix)
+        rows, first = output.heads[0], len(self._model.bundle.tokenizer.specials.prefix)
         entropy = -(rows * np.log(np.maximum(rows, 1e-12))).sum(axis=1) / math.log(rows.shape[1])
         return [
             Head(max(0.0, 1 - spread), row[first : first + len(self.offsets)])
             for spread, row in zip(entropy.tolist(), rows.tolist(), strict=True)
         ]
+
+
+def _whole(outcome: Outcome) -> Output:
+    for error in outcome.errors.values():
+        raise error
+    assert outcome.output is not None
+    return outcome.output

@@ -52,8 +52,8 @@ class Passages:
     tokens: Tokens
     windows: Ragged
     """All that the model reads, with its special tokens."""
-    firsts: Indexes
-    """Text `i` has the windows from `firsts[i]` up to `firsts[i + 1]`."""
+    offsets: Indexes
+    """Text `i` has the windows from `offsets[i]` up to `offsets[i + 1]`."""
     cuts: dict[int, Cuts]
     """Of the texts that have several."""
     errors: dict[int, GlyphgateError]
@@ -107,7 +107,7 @@ class Reader:
             cause = "the text is empty, or only spaces and invisible characters"
             errors.setdefault(row, InvalidInput(cause))
         tokens = self._tokenizer.tokenize(texts)
-        spans, firsts = tokens.ids, np.arange(len(texts) + 1)
+        spans, offsets = tokens.ids, np.arange(len(texts) + 1)
         whole = self._room if any_label is None else min(self._room, SHORT_TEXT)
         cuts = {
             row: self._cut(texts, tokens, row, any_label)
@@ -115,21 +115,21 @@ class Reader:
             if end - start > whole and row not in errors
         }
         if cuts or errors:
-            spans, firsts = _parts_of(spans, cuts, list(errors))
+            spans, offsets = _parts_of(spans, cuts, list(errors))
         windows = self._tokenizer.specials.frame(spans)
-        return Passages(texts, tokens, windows, firsts, cuts, errors, any_label)
+        return Passages(texts, tokens, windows, offsets, cuts, errors, any_label)
 
     def postprocess(self, passages: Passages, outcome: Outcome) -> Readings:
         """A text of one window has that window's output; a longer one is merged here."""
         errors, starts = dict(passages.errors), passages.texts.points.starts
         if outcome.errors:
             failed = sorted(outcome.errors)
-            rows = passages.firsts.searchsorted(failed, side="right") - 1
+            rows = passages.offsets.searchsorted(failed, side="right") - 1
             for row, window in zip(rows.tolist(), failed, strict=True):
                 errors.setdefault(row, outcome.errors[window])
         first = output = outcome.output or self._filler()
         if passages.cuts or errors or not outcome.output:
-            first = output.take(passages.firsts[:-1].clip(max=len(output.blocks) - 1))
+            first = output.take(passages.offsets[:-1].clip(max=len(output.blocks) - 1))
         probabilities = first.probabilities.astype(np.float64)
         readings = Readings(
             texts=passages.texts,
@@ -146,7 +146,7 @@ class Reader:
         )
         weighed = self.weigh(passages, output) if outcome.output else None
         for row in passages.cuts.keys() - errors.keys():
-            own = slice(*passages.firsts[row : row + 2])
+            own = slice(*passages.offsets[row : row + 2])
             trust = None if weighed is None else weighed[own]
             self._merge_long(readings, passages, row, output.take(own), trust)
         return readings
@@ -173,7 +173,7 @@ class Reader:
         texts, unknown = passages.texts, passages.tokens.unknown
         starts, ends = np.zeros((2, len(passages.windows)), np.intp)
         for row, cuts in passages.cuts.items():
-            own = slice(*passages.firsts[row : row + 2])
+            own = slice(*passages.offsets[row : row + 2])
             starts[own], ends[own] = passages.characters(row, cuts.parts)
         chosen = self._task.choose(output.probabilities)
         enough = self._gate.readability.say_enough(texts, unknown, starts, ends)
@@ -245,13 +245,13 @@ def _parts_of(ids: Ragged, cuts: dict[int, Cuts], bad: list[int]) -> tuple[Ragge
     """All texts' spans of tokens, and the first of each text's."""
     counts = np.ones(len(ids), np.intp)
     counts[bad], counts[list(cuts)] = 0, [len(own.parts) for own in cuts.values()]
-    firsts = starts_of(counts)
+    offsets = starts_of(counts)
     starts, lengths = ids.starts[:-1].repeat(counts), ids.lengths.repeat(counts)
     for row, own in cuts.items():
         begins, ends = np.array(own.parts).T
-        starts[firsts[row] : firsts[row + 1]] += begins
-        lengths[firsts[row] : firsts[row + 1]] = ends - begins
-    return Ragged.cut(ids.values, starts, lengths), firsts
+        starts[offsets[row] : offsets[row + 1]] += begins
+        lengths[offsets[row] : offsets[row + 1]] = ends - begins
+    return Ragged.cut(ids.values, starts, lengths), offsets
 
 
 def _cover(passages: Passages, row: int, span: Span) -> Span:

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate.engine.engine import Device, Engine
-from glyphgate.engine.scheduler import Observer
+from glyphgate.engine.model_runner import Observer
 from glyphgate.review.segments import prepare_folder
 from glyphgate.server.access import ApiKeys, Certificate
 from glyphgate.server.frontend import FrontEnd, Update
@@ -89,7 +89,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
                 },
             )
             background = asyncio.gather(
-                health.watch(engine.scheduler.device, lambda: models.live[0]),
+                health.watch(engine.model_runner, lambda: models.live[0]),
                 keep_reloading(watches, apply, settings.reload_interval, reload_asked, metrics),
             )
             await _drain_on_signal(stops, front, health, settings)

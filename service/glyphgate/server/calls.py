@@ -8,9 +8,10 @@ from typing import Any
 
 import grpc
 
+from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput
 from glyphgate.pipeline.model import Render, T
-from glyphgate.pipeline.pipeline import Options, Pipeline
+from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.review.journal import Journal
 from glyphgate.server.audit import Desk
 from glyphgate.server.models.registry import Models, ServedModel

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glyphgate.batching.dispatch import Dispatcher, Flight
-from glyphgate.engine.device_state import DeviceState
+from glyphgate.batching.cache import run
+from glyphgate.engine.model_runner import ModelRunner
 from glyphgate.engine.runner import Request
 from glyphgate.pipeline.model import Model
 from glyphgate.server.frontend import FrontEnd
@@ -62,7 +62,7 @@ class Health:
         self._serving = serving
         await self._publish()
 
-    async def watch(self, device: DeviceState, model: Callable[[], Model]) -> None:
+    async def watch(self, device: ModelRunner, model: Callable[[], Model]) -> None:
         while True:
             if device.failures_in_a_row:
                 await _probe(model())
@@ -84,4 +84,4 @@ async def _probe(model: Model) -> None:
     specials = model.bundle.tokenizer.specials
     windows = specials.frame(Ragged.of([np.full(8, specials.unknown, np.int32)]))
     with suppress(asyncio.TimeoutError):
-        await asyncio.wait_for(Dispatcher(model.runner).run(Flight(Request(windows))), TICK_SECONDS)
+        await asyncio.wait_for(run(model.runner, Request(windows)), TICK_SECONDS)

@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 from glyphgate import __version__
+from glyphgate.batching.group import Options
 from glyphgate.errors import InvalidInput, UnknownModel
 from glyphgate.pipeline.model import answered
-from glyphgate.pipeline.pipeline import Options, Pipeline
+from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.server.calls import Calls
 from glyphgate.server.json_answers import Json, json_answers
 from glyphgate.server.models.registry import ServedModel

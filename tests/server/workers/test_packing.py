@@ -17,7 +17,7 @@ from tests.support.backends import request
 
 
 def test_every_field_of_a_request_crosses():
-    sent = request([3, 600], [7, 8], deadlines=[1.5, 2.5], calls=2, block=4, patience=0.5)
+    sent = request([3, 600], [7, 8], deadlines=[1.5, 2.5], calls=2, block=4, max_wait=0.5)
     found = unpack_request(pickle.loads(pickle.dumps(pack_request(sent))))
     assert found.windows.as_bytes() == sent.windows.as_bytes()
     for field in fields(sent)[1:]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError
 from glyphgate.pipeline.model import answered
-from glyphgate.pipeline.pipeline import Options
 from glyphgate.server.calls import Calls, Context, Handler
 from glyphgate.server.feedback import read_feedback
 from glyphgate.server.grpc import messages, wire

@@ -6,9 +6,9 @@ from typing import Any
 from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import Descriptor
 
+from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput
 from glyphgate.pipeline.model import Render, answered
-from glyphgate.pipeline.pipeline import Options
 from glyphgate.server.calls import Calls, Handler
 from glyphgate.server.grpc import service
 from glyphgate.server.grpc.messages import error_message

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field, StrictBool, ValidationError
 
+from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput, describe_invalid
 from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import answered
-from glyphgate.pipeline.pipeline import Options
 from glyphgate.server.calls import Calls
 from glyphgate.server.http.route import (
     Refused,

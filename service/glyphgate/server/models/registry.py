@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput, UnknownModel
 from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.model import Model, Render, T
-from glyphgate.pipeline.pipeline import Observer, Options, Pipeline
+from glyphgate.pipeline.pipeline import Observer, Pipeline
 from glyphgate.server.models.shadow import Shadow
 from glyphgate.server.telemetry.counting import CallCounts
 
@@ -86,7 +87,7 @@ class ServedModel(Observer):
 
     def _pipeline(self, model: Model) -> Pipeline:
         self._counts.expect_model(model)
-        return Pipeline(model, model.settings.cache_size, [*self._observers, self])
+        return Pipeline(model, [*self._observers, self])
 
 
 class Models:

@@ -7,12 +7,12 @@ import time
 
 import numpy as np
 
-from glyphgate.batching.dispatch import Dispatcher, Flight
-from glyphgate.batching.offload import compute, helper_for
-from glyphgate.engine.runner import Request
+from glyphgate.batching.group import Options
+from glyphgate.errors import GlyphgateError
+from glyphgate.gate.gate import EXPERT
 from glyphgate.pipeline.answers import Answers, Rows
-from glyphgate.pipeline.expert import hardest_parts
-from glyphgate.pipeline.model import Model, size_of
+from glyphgate.pipeline.model import Model
+from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.server.telemetry.counting import SHADOWED, CallCounts
 
 log = logging.getLogger(__name__)
@@ -27,17 +27,16 @@ class Shadow:
 
     def __init__(self, model: Model, share: float, counts: CallCounts) -> None:
         self.model, self._share, self._counts = model, share, counts
-        self._dispatcher = Dispatcher(model.runner)
+        self._pipeline = Pipeline(model)
         self._running: asyncio.Task[None] | None = None
-        for result in ("agree", "differ", "skipped"):
-            self._count(result, 0)
+        self._count([], 0)
 
     def follow(self, answers: Answers, rows: Rows) -> None:
         if random.random() >= self._share:
             return
         sampled = np.arange(len(answers.readings))[rows].tolist()
         if self._running and not self._running.done():
-            self._count("skipped", len(sampled))
+            self._count([], len(sampled))
         elif sampled:
             self._running = asyncio.create_task(self._compare(answers, sampled))
 
@@ -45,41 +44,32 @@ class Shadow:
         # Of a large batch it takes the start, so that it never holds the front end for long.
         sizes = np.cumsum([len(answers.readings.texts.originals[row]) + 1 for row in rows])
         taken = rows[: max(int(sizes.searchsorted(_MOST_CHARACTERS)), 1)]
-        began = time.monotonic()
+        began, agreed = time.monotonic(), []
         try:
             agreed = await self._agreements(answers, taken)
+        except GlyphgateError:  # the device is busy
+            pass
         except Exception:  # a shadow is there to be tried, and may be wrong in any way
             log.exception("the shadow failed")
-            agreed = []
-        self._count("agree", agreed.count(True))
-        self._count("differ", agreed.count(False))
-        self._count("skipped", len(rows) - len(agreed))
+        self._count(agreed, len(rows))
         await asyncio.sleep(_REST * (time.monotonic() - began) if agreed else _PAUSE_SECONDS)
 
-    async def _agreements(self, answers: Answers, rows: list[int]) -> list[bool]:
-        model, live, label = self.model, answers.model, answers.readings.any_label
-        name = None if label is None else live.task.labels[label]
-        any_label = model.reader.any_label(f"any:{name}" if name in model.labels else "mean")
-        texts = [answers.readings.texts.originals[row] for row in rows]
-        helper = helper_for(texts, size_of(texts))
-        passages = await compute(helper, model.reader.preprocess, texts, any_label)
-        outcome = await self._dispatcher.run(Flight(Request(passages.windows, patience=0.0)))
-        if outcome.errors or passages.errors:
-            return []
-        own = await compute(
-            helper, lambda: model.judge(model.reader.postprocess(passages, outcome))
-        )
-        if model.expert and len(doubtful := model.escalating(own)):
-            again = model.expert.prepare(hardest_parts(own.readings, doubtful))
-            flight = Flight(model.expert.request(again, patience=0.0))
-            if model.reconsider(
-                own, doubtful, again, await Dispatcher(model.expert.runner).run(flight)
-            ):
-                return []
+    async def _agreements(self, live: Answers, rows: list[int]) -> list[bool]:
+        label = live.readings.any_label
+        name = None if label is None else live.model.task.labels[label]
+        aggregation = f"any:{name}" if name in self.model.labels else "mean"
+        options = Options(aggregation, max_wait=0.0, expert_wait=0.0)
+        texts = [live.readings.texts.originals[row] for row in rows]
+        readings = await self._pipeline.read(texts, options)
+        own = await self._pipeline.answer(readings.checked(), options)
+        if (own.decisions.steps[self.model.escalating(own)] != EXPERT).any():
+            return []  # its expert had no turn
         return [
-            set(own.model.names(said)) == set(live.names(answers.labels[row]))
+            set(own.model.names(said)) == set(live.model.names(live.labels[row]))
             for said, row in zip(own.labels, rows, strict=True)
         ]
 
-    def _count(self, result: str, texts: int) -> None:
-        self._counts.add(SHADOWED, texts, self.model.name, self.model.bundle.version, result)
+    def _count(self, agreed: list[bool], texts: int) -> None:
+        counts = agreed.count(True), agreed.count(False), texts - len(agreed)
+        for result, count in zip(("agree", "differ", "skipped"), counts, strict=True):
+            self._counts.add(SHADOWED, count, self.model.name, self.model.bundle.version, result)

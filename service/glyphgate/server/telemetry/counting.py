@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from glyphgate.engine import scheduler
+from glyphgate.engine import model_runner
 from glyphgate.gate.gate import REASONS, SOURCES
 from glyphgate.gate.parameters import RELIABILITIES
 from glyphgate.pipeline import pipeline
 from glyphgate.pipeline.answers import Answers, Rows
-from glyphgate.pipeline.escalation import RESULTS
+from glyphgate.pipeline.expert import RESULTS
 from glyphgate.pipeline.model import Model
 from glyphgate.server.telemetry.tally import Family, Tally
 
@@ -85,7 +85,7 @@ class CallCounts(Tally, pipeline.Observer):
             self.add(CACHE_HITS, sum(answers.cached[rows].tolist()))
 
 
-class EngineCounts(Tally, scheduler.Observer):
+class EngineCounts(Tally, model_runner.Observer):
     def calls_started(self, calls: int, waited: float) -> None:
         self.observe(WAITS, waited, times=calls)
 

@@ -77,10 +77,10 @@ class Metrics(Collector):
         yield from self.engine.collect(ENGINE_FAMILIES)
 
     def watch(self, engine: Engine) -> None:
-        governor, planner = engine.scheduler.governor, engine.scheduler.planner
+        governor, scheduler = engine.model_runner.governor, engine.model_runner.scheduler
         for name, text, read in [
             ("batch_size_limit", "The governor's ceiling.", lambda: governor.limit),
-            ("queue_tokens", "Tokens that wait.", lambda: planner.tokens),
+            ("queue_tokens", "Tokens that wait.", lambda: scheduler.tokens),
             ("memory_utilization_ratio", "Memory in use.", lambda: engine.memory() or 0.0),
         ]:
             self._gauge(name, text).set_function(read)

@@ -14,7 +14,7 @@ Packed = tuple[Any, ...]
 
 def pack_request(request: Request) -> Packed:
     windows = _pack(request.windows.values), _pack(request.windows.starts)
-    rest = request.size_class, request.deadlines, request.calls, request.block, request.patience
+    rest = request.size_class, request.deadlines, request.calls, request.block, request.max_wait
     return windows, rest
 
 

@@ -1,0 +1,102 @@
+"""Texts that go through every step together: several short calls, or one part of a large call."""
+
+import asyncio
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glyphgate.engine.runner import Drop, Request, Timing
+from glyphgate.settings import MAX_CHARACTERS
+from glyphgate.text.ragged import Indexes, Ragged
+
+PART_SIZE = 32_768
+"""A larger call goes through the queue a part at a time, so that it never fills it."""
+
+
+class Options(NamedTuple):
+    """All that a call says besides its texts."""
+
+    aggregation: str = ""
+    deadline: float | None = None
+    """By `time.monotonic`."""
+    timing: Timing | None = None
+    skip_expert: bool = False
+    max_wait: float | None = None
+    """See `Request.max_wait`."""
+    expert_wait: float | None = None
+    """In place of the setting."""
+
+
+class Group:
+    def __init__(self, size_class: int, is_admitted: bool = False) -> None:
+        """The later parts of a call are admitted with its first, however full the queue is."""
+        self.size_class, self._is_admitted = size_class, is_admitted
+        self.texts: list[str] = []
+        self.size = 0
+        self.options: list[Options] = []
+        self.offsets = [0]
+        """Call `i` has the texts from `offsets[i]` up to `offsets[i + 1]`."""
+        self.gone: list[int] = []
+        """The calls whose callers have left."""
+        self.waiters: list[asyncio.Future[Any]] = []
+        self.task: asyncio.Task[None] | None = None
+        self._window_offsets: list[int] = []
+        self._drop: Drop | None = None
+
+    def add(self, texts: Sequence[str], size: int, options: Options) -> "Group":
+        self.texts += texts
+        self.size += size
+        self.options.append(options)
+        self.offsets.append(len(self.texts))
+        return self
+
+    def request(self, windows: Ragged, offsets: Indexes) -> Request:
+        """Text `i` has the windows from `offsets[i]` up to `offsets[i + 1]`."""
+        self._window_offsets = own = list(map(offsets.tolist().__getitem__, self.offsets))
+        ends, deadlines = [options.deadline for options in self.options], None
+        if ends.count(None) < len(ends):
+            ends = [math.inf if at is None else at for at in ends]
+            deadlines = np.repeat(np.array(ends), np.diff(own)).tolist()
+        beginning, max_wait = 0 if self._is_admitted else len(ends), self.options[0].max_wait
+        return Request(windows, self.size_class, deadlines, beginning, None, max_wait)
+
+    def on_queued(self, drop: Drop | None) -> None:
+        """Takes the windows of callers who have left out of the queue, now and from now on."""
+        self._drop, own = drop, self._window_offsets
+        if drop and self.gone:
+            drop(np.concatenate([np.arange(own[call], own[call + 1]) for call in self.gone]))
+
+    def leave(self, call: int) -> None:
+        self.gone.append(call)
+        if self.task and len(self.gone) == len(self.options):
+            self.task.cancel()
+        else:
+            self.on_queued(self._drop)
+
+    def ran(self, timing: Timing) -> None:
+        self._drop = None
+        for options in self.options:
+            if own := options.timing:
+                own.queued, own.started = own.queued or timing.queued, own.started or timing.started
+                own.finished = timing.finished
+
+
+def size_of(texts: Sequence[str]) -> int:
+    """About the tokens that the texts will make, known before they are read."""
+    if (total := sum(map(len, texts))) > MAX_CHARACTERS:
+        total = sum(length for length in map(len, texts) if length <= MAX_CHARACTERS)
+    return len(texts) + total
+
+
+def parts_of(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Runs of texts of at most `PART_SIZE` together, or one longer text."""
+    first = size = 0
+    for row, length in enumerate(map(len, texts)):
+        if size and size + length >= PART_SIZE:
+            yield texts[first:row]
+            first, size = row, 0
+        size += length + 1
+    if size:
+        yield texts[first:]
