@@ -79,6 +79,12 @@ async def test_calls_that_arrive_together_are_judged_as_one_batch(start):
     assert isinstance(blank, InvalidInput) and rig.seen == [[0, 2, 3]]
 
 
+async def test_calls_of_a_few_dozen_texts_share_a_group_but_not_with_short_calls(start):
+    rig, medium = start(0), ["很好" * 20] * 30
+    await asyncio.gather(rig.ask(*medium), rig.ask("差"), rig.ask(*medium))
+    assert sorted(map(len, rig.seen)) == [1, 60]
+
+
 async def test_after_a_crowd_calls_that_come_one_by_one_share_a_batch(start, monkeypatch):
     monkeypatch.setattr(joiner, "MOST_TICKS", 10**9)
     monkeypatch.setattr(joiner, "BUSY_SHARE", -1)  # a loop that is never idle

@@ -1,4 +1,4 @@
-"""Texts that go through every step together: several short calls, or one part of a large call."""
+"""Texts that go through every step together: several calls, or one part of a large call."""
 
 import asyncio
 import math

@@ -1,4 +1,4 @@
-"""Joins short calls: on an idle server it waits for none, and under load for those that follow."""
+"""Joins calls: on an idle server it waits for none, and under load for those that follow."""
 
 import asyncio
 import sys
@@ -8,11 +8,15 @@ from typing import Generic, TypeVar
 
 from glyphgate.batching.crowd import HOLD_SECONDS, Crowd
 from glyphgate.batching.group import Group
-from glyphgate.engine.runner import SHORT
+from glyphgate.batching.offload import INLINE_SIZE
+from glyphgate.engine.runner import size_class
+from glyphgate.engine.scheduler import RESERVE
 
 if sys.platform == "linux":
     import resource
 
+GROUP_SIZES = INLINE_SIZE, 16_384
+"""The characters in a group of short calls, and of medium ones. A long call goes alone."""
 TICK_SECONDS, MOST_TICKS, BUSY_SHARE = 0.001, 10, 0.5
 """Under load a group stays open for as long as the event loop works for this share of each tick."""
 LEAST_TIME_TO_HOLD = 10 * HOLD_SECONDS
@@ -23,22 +27,25 @@ Start = Callable[[Group, K], "asyncio.Task[None]"]
 
 
 class Joiner(Generic[K]):
-    """Calls with the same key share a group, up to a size."""
+    """Calls of one size class that have the same key share a group."""
 
-    def __init__(self, most: int) -> None:
-        self.crowd, self._most = Crowd(), most
-        self._open: dict[K, Group] = {}
+    def __init__(self, queue_tokens: int) -> None:
+        # A group is let in or refused whole, so it must fit the room that its class always has.
+        self._most = [min(size, int(queue_tokens * RESERVE)) for size in GROUP_SIZES]
+        self.crowd = Crowd()
+        self._open: dict[tuple[K, int], Group] = {}
         self._running: dict[asyncio.Task[None], int] = {}
         self._timer: asyncio.Handle | None = None
         self._is_held = False
 
     def group_for(self, key: K, size: int, deadline: float | None, start: Start[K]) -> Group:
         """Only the timer keeps `start`: a lasting cycle would keep a replaced model loaded."""
-        if (group := self._open.get(key)) and group.size + size > self._most:
-            self._flush(start)
+        place = key, (kind := size_class(size))
+        if (group := self._open.get(place)) and group.size + size > self._most[kind]:
+            self._close(self._open.pop(place), key, start)
         if not self._timer or self._is_held:
             self._set_timer(deadline, start)
-        return self._open.get(key) or self._open.setdefault(key, Group(SHORT))
+        return self._open.get(place) or self._open.setdefault(place, Group(kind))
 
     def _set_timer(self, deadline: float | None, start: Start[K]) -> None:
         loop, now = asyncio.get_running_loop(), time.monotonic()
@@ -69,15 +76,16 @@ class Joiner(Generic[K]):
         self._timer = asyncio.get_running_loop().call_later(TICK_SECONDS, tick)
 
     def _flush(self, start: Start[K]) -> None:
-        if self._timer:
-            self._timer.cancel()
         groups, self._open, self._timer = self._open, {}, None
-        for key, group in groups.items():
-            if len(group.gone) < len(group.options):
-                group.task = start(group, key)
-                self._running[group.task] = len(group.options)
-                group.task.add_done_callback(self._running.pop)
+        for (key, _), group in groups.items():
+            self._close(group, key, start)
         self.crowd.batch_began(sum(self._running.values()))
+
+    def _close(self, group: Group, key: K, start: Start[K]) -> None:
+        if len(group.gone) < len(group.options):
+            group.task = start(group, key)
+            self._running[group.task] = len(group.options)
+            group.task.add_done_callback(self._running.pop)
 
 
 def _preemptions() -> int:

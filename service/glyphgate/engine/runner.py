@@ -14,7 +14,7 @@ from glyphgate.text.ragged import Indexes, Ragged
 
 # A call of up to this size is short, then medium; the rest are long.
 SIZE_CLASSES = (512, 8192)
-SHORT = 0
+SHORT, LONG = 0, len(SIZE_CLASSES)
 
 
 def size_class(size: int) -> int:
@@ -23,7 +23,7 @@ def size_class(size: int) -> int:
 
 @dataclass(slots=True)
 class Request:
-    """The windows of several short calls, of one call, or of one part of a large call."""
+    """The windows of several calls, of one call, or of one part of a large call."""
 
     windows: Ragged
     size_class: int = SHORT

@@ -13,9 +13,8 @@ import numpy as np
 from glyphgate.batching.cache import WindowCache
 from glyphgate.batching.group import Group, Options, parts_of, size_of
 from glyphgate.batching.joiner import Joiner
-from glyphgate.batching.offload import INLINE_SIZE, compute, executor_for
-from glyphgate.engine.runner import SHORT, Outcome, size_class
-from glyphgate.engine.scheduler import RESERVE
+from glyphgate.batching.offload import compute, executor_for
+from glyphgate.engine.runner import LONG, Outcome, size_class
 from glyphgate.errors import Expired, GlyphgateError, Overloaded, Unavailable
 from glyphgate.gate.reading import Readings
 from glyphgate.pipeline.answers import Answers, Rows
@@ -51,15 +50,14 @@ class Pipeline:
         self.model, self._observers, self._offload = model, observers, offload
         self._cache = WindowCache(model.runner, model.settings.cache_size, len(model.labels))
         self._expert = Pipeline(model.expert, (), offload) if model.expert else None
-        # A group is let in or refused whole, so it must fit the room that short calls always have.
-        self._joiner = Joiner[_Key](min(INLINE_SIZE, int(model.settings.queue_tokens * RESERVE)))
+        self._joiner = Joiner[_Key](model.settings.queue_tokens)
 
     async def classify(
         self, texts: Sequence[str], render: Render[T], options: Options
     ) -> list[T | GlyphgateError]:
         """For each text its answer or its own error. Raises what fails the whole call."""
         key, size = (self.model.reader.any_label(options.aggregation), render), size_of(texts)
-        if texts and size_class(size) == SHORT and options.max_wait is None:
+        if texts and size_class(size) != LONG and options.max_wait is None:
             group = self._joiner.group_for(key, size, options.deadline, self._start)
             call = len(group.add(texts, size, options).waiters)
             group.waiters.append(waiter := asyncio.get_running_loop().create_future())

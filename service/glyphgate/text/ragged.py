@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -57,5 +57,5 @@ class Ragged:
 
     def as_bytes(self) -> list[bytes]:
         """For joining or hashing rows, where a NumPy call for each would cost more than a copy."""
-        whole, size = self.values.tobytes(), self.values.itemsize
-        return [whole[start * size : end * size] for start, end in pairwise(self.starts.tolist())]
+        bounds = (self.starts * self.values.itemsize).tolist()
+        return list(map(self.values.tobytes().__getitem__, map(slice, bounds, bounds[1:])))
