@@ -68,8 +68,8 @@ auditShare: 0
 journal:
   # Keeps doubtful and audited answers, with your callers' texts, in /journal.
   enabled: false
-  # Any volume source. Replicas can share a ReadWriteMany claim. The default, an emptyDir, is lost
-  # with its Pod.
+  # Required: any volume source. Replicas can share a ReadWriteMany claim, such as
+  # {persistentVolumeClaim: {claimName: journal}}. An {emptyDir: {}} is lost with its Pod.
   volume: {}
   # The most that it holds. The oldest files go first.
   size: 1GiB
@@ -89,7 +89,7 @@ tls:
   clientCaSecretName: ""
 
 apiKeys:
-  # A Secret whose entry `keys` has one key a line.
+  # A Secret whose entry `keys` has one key a line. "KEY classify" is a key that cannot send feedback.
   secretName: ""
 
 # More flags of `glyphgate serve`, such as {max-batch-size: 64, early-exit: false}.

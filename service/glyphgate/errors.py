@@ -23,6 +23,10 @@ class Unauthenticated(GlyphgateError):
     status = "UNAUTHENTICATED"
 
 
+class PermissionDenied(GlyphgateError):
+    status = "PERMISSION_DENIED"
+
+
 class Overloaded(GlyphgateError):
     """The queue is full. The same call is worth sending again after `retry_after` seconds."""
 

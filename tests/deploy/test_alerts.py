@@ -30,6 +30,15 @@ def calls_within(seconds, method="Classify"):
     return f'request_duration_seconds_bucket{{method="{method}",le="{seconds}"}}'
 
 
+def slow(method, seconds):
+    """2% of its calls take longer."""
+    return {
+        calls_within(seconds, method): per_minute(98),
+        calls_within(30.0, method): per_minute(100),
+        calls_within("+Inf", method): per_minute(100),
+    }
+
+
 READY = 'ready{instance="a"}'
 SHED = 'shed_total{instance="a"}'
 OOM = 'oom_total{instance="a"}'
@@ -78,6 +87,17 @@ FIRING = {
     "2% of calls fail": ("GlyphgateErrors", {calls("INTERNAL"): per_minute(20)}),
     "the device is lost": ("GlyphgateErrors", {calls("UNAVAILABLE"): per_minute(20)}),
     "2% take over a second": ("GlyphgateSlow", {calls_within(1.0): per_minute(980)}),
+    "/predict is slow": ("GlyphgateSlow", slow("Predict", 1.0)),
+    "KServe is slow": ("GlyphgateSlow", slow("ModelInfer", 1.0)),
+    "batches are slow": ("GlyphgateSlow", slow("BatchClassify", 10.0)),
+    "stream messages wait": (
+        "GlyphgateSlow",
+        {
+            f'queue_duration_seconds_bucket{{le="{seconds}"}}': per_minute(count)
+            for seconds, count in {2.5: 98, 5.0: 100, "+Inf": 100}.items()
+        },
+    ),
+    "large calls find no room": ("GlyphgateShedding", {calls("RESOURCE_EXHAUSTED"): per_minute(5)}),
     "calls keep being shed": ("GlyphgateShedding", {SHED: per_minute(20)}),
     "one batch ran out of memory": ("GlyphgateOutOfMemory", {OOM: lately(1, minutes=2)}),
     "memory stays full": ("GlyphgateMemoryHigh", {MEMORY: steady(0.95)}),
@@ -104,6 +124,8 @@ QUIET = {
     "callers send bad texts": {calls("INVALID_ARGUMENT"): per_minute(500)},
     "0.5% of calls fail": {calls("INTERNAL"): per_minute(5)},
     "one burst was shed": {SHED: lately(5000, minutes=3)},
+    "batches take a few seconds": slow("BatchClassify", 1.0)
+    | {calls_within(5.0, "BatchClassify"): per_minute(100)},
     "streams stay open": {
         calls_within(2.5, "StreamClassify"): steady(0),
         calls_within("+Inf", "StreamClassify"): per_minute(100),

@@ -201,6 +201,7 @@ def test_the_longest_release_name_fits():
         ({"settings": {"drain-timeout": 600}}, "drain.timeoutSeconds"),
         ({"models": {"paths": ["reviews"]}}, "models.volume"),
         ({"models": {"volume": {"emptyDir": {}}}}, "models.paths"),
+        ({"journal": {"enabled": True}}, "journal.volume"),
         ({"tls": {"clientCaSecretName": "ca"}}, "tls.secretName"),
         ({"prometheusRule": {"enabled": True}}, "serviceMonitor.enabled"),
         (EVERYTHING | {"prometheusRule": {"enabled": True, "without": ["Slow"]}}, "GlyphgateSlow"),

@@ -29,7 +29,7 @@ EVERY_FEATURE = {
         "shadows": {"topics": {"path": "shadow"}},
     },
     "auditShare": 1,
-    "journal": {"enabled": True},
+    "journal": {"enabled": True, "volume": {"emptyDir": {}}},
     "settings": {"shadow-share": 1},
 }
 BUSY = 'changes(glyphgate_shadow_texts_total{result="agree"}[1m]) >= 3'

@@ -65,6 +65,10 @@ def test_unchanged_tritonclient_gets_the_same_answer(server, expected, protocol)
     assert seen["health"] == [True, True, True]
     assert (seen["server"], seen["chosen"]) == ("glyphgate", ["label"])
     assert seen["version"] == expected[0]["model_version"]
+    for [best], prediction in zip(seen["classes"], expected, strict=True):
+        score, _, label = best.split(":")
+        assert_same(float(score), prediction["scores"][label])
+        assert label == prediction["model_label"]
     outputs = seen["outputs"]
     labels = outputs.pop("score_labels")
     outputs["scores"] = [dict(zip(labels, row, strict=True)) for row in outputs["scores"]]

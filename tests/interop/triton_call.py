@@ -19,8 +19,12 @@ tensor = triton.InferInput(metadata["inputs"][0]["name"], [len(texts)], "BYTES")
 tensor.set_data_from_numpy(np.array(texts, dtype=object))
 result = client.infer("reviews", [tensor], parameters={"aggregation": "mean"})
 chosen = client.infer("reviews", [tensor], outputs=[triton.InferRequestedOutput("label")])
+best = client.infer(
+    "reviews", [tensor], outputs=[triton.InferRequestedOutput("scores", class_count=1)]
+)
 
 seen = {
+    "classes": best.as_numpy("scores").tolist(),
     "health": [client.is_server_live(), client.is_server_ready(), client.is_model_ready("reviews")],
     "server": client.get_server_metadata(**as_json)["name"],
     "version": result.get_response(**as_json)["model_version"],

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 from types import SimpleNamespace
 
 import grpc
@@ -82,6 +82,23 @@ def running_server(*flags, command=SERVE):
         grpc.insecure_channel(server.address) as channel,
     ):
         yield RunningServer(**vars(server), channel=channel)
+
+
+def call(server, path, body=None, verb=None, headers=None, tls=None):
+    """Over HTTP: the status, the JSON and the headers. Bytes are sent as they are."""
+    address = server.http_address
+    connection = (
+        HTTPSConnection(address, context=tls) if tls else HTTPConnection(address, timeout=60)
+    )
+    content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+    try:
+        connection.request(
+            verb or ("GET" if body is None else "POST"), path, content, headers or {}
+        )
+        response = connection.getresponse()
+        return response.status, json.loads(response.read() or "null"), response.headers
+    finally:
+        connection.close()
 
 
 def eventually(probe, timeout=30):

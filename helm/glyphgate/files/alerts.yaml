@@ -29,29 +29,39 @@ groups:
             doctor in it and move it off its node. If all do, roll back the last image or bundle.
 
       - alert: GlyphgateSlow
-        # A batch or a stream takes as long as it is large.
+        # Batch calls and explanations do more work, so they get longer. A stream lasts as long as
+        # its caller likes, so its messages are judged by the wait in the queue, as all calls are.
         expr: |
-          histogram_quantile(0.99, sum by (namespace, job, le)
-            (rate(glyphgate_request_duration_seconds_bucket{job="glyphgate",method="Classify"}[5m]))) > 1
+          histogram_quantile(0.99, sum by (namespace, job, method, le)
+            (rate(glyphgate_request_duration_seconds_bucket{job="glyphgate",method=~"Classify|Predict|ModelInfer|Feedback"}[5m]))) > 1
+          or histogram_quantile(0.99, sum by (namespace, job, method, le)
+            (rate(glyphgate_request_duration_seconds_bucket{job="glyphgate",method=~"BatchClassify|Explain"}[5m]))) > 10
+          or histogram_quantile(0.99, sum by (namespace, job, le)
+            (rate(glyphgate_queue_duration_seconds_bucket{job="glyphgate"}[5m]))) > 2.5
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The slowest 1% of Classify calls take over {{ $value | humanizeDuration }}.
+          summary: >-
+            The slowest 1% of {{ with $labels.method }}{{ . }} calls{{ else }}waits in the queue{{ end }}
+            take over {{ $value | humanizeDuration }}.
           description: >-
             Look at latency by stage on the dashboard. If the time is in the queue, add replicas.
             If it is in inference, look for CPU throttling, a busy node or much longer texts.
 
       - alert: GlyphgateShedding
         # One burst leaves the window before this fires.
-        expr: sum by (namespace, job) (rate(glyphgate_shed_total{job="glyphgate"}[5m])) > 0
+        expr: |
+          sum by (namespace, job) (rate(glyphgate_shed_total{job="glyphgate"}[5m])) > 0
+            or sum by (namespace, job) (rate(glyphgate_requests_total{job="glyphgate",code="RESOURCE_EXHAUSTED"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanize }} calls a second are refused by a full queue."
+          summary: "{{ $value | humanize }} calls a second are refused for lack of room."
           description: >-
             If every queue is full, add replicas or raise autoscaling.maxReplicas. If only one is,
             a client is pinned to it: point that client at the headless Service. A larger
-            --queue-tokens absorbs bursts, but makes calls wait longer.
+            --queue-tokens absorbs bursts, but makes calls wait longer. If the queue is not full,
+            large calls have met --inflight-bytes: raise it, or have callers send smaller batches.
 
       - alert: GlyphgateOutOfMemory
         expr: increase(glyphgate_oom_total{job="glyphgate"}[10m]) > 0

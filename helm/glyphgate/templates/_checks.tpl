@@ -11,6 +11,9 @@
 {{- if and $filled (not .Values.models.paths) }}
 {{- fail "models.paths is empty, so the example model would be served; list the bundles' folders" }}
 {{- end }}
+{{- if and (.Values.journal).enabled (not (.Values.journal).volume) }}
+{{- fail "journal.enabled needs journal.volume, such as {persistentVolumeClaim: {claimName: journal}}; for a journal that is lost with its Pod, write {emptyDir: {}}" }}
+{{- end }}
 {{- if and .Values.tls.clientCaSecretName (not .Values.tls.secretName) }}
 {{- fail "tls.clientCaSecretName needs tls.secretName, the server's own certificate" }}
 {{- end }}

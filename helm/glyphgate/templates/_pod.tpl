@@ -39,7 +39,7 @@ rules:
 journal:
   path: /journal
   writable: true
-  source: {{ .Values.journal.volume | default (dict "emptyDir" dict) | toJson }}
+  source: {{ toJson .Values.journal.volume }}
 {{- end }}
 {{- $secrets := dict "tls" .Values.tls.secretName "client-ca" .Values.tls.clientCaSecretName "api-keys" .Values.apiKeys.secretName }}
 {{- range $name, $secret := $secrets }}

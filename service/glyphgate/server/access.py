@@ -1,25 +1,27 @@
-"""Who may call: API keys, TLS and client certificates, each reloadable."""
+"""Who may call: API keys, TLS and client certificates. A reload makes new objects."""
 
 import hashlib
+import os
+import re
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from tempfile import TemporaryDirectory
+from typing import NoReturn
 
-import grpc
+from glyphgate.errors import GlyphgateError, PermissionDenied, SettingsError, Unauthenticated
 
-from glyphgate.errors import SettingsError, Unauthenticated
-from glyphgate.server.telemetry.counting import CallCounts
-
-PROBES = {"Check", "Watch", "List", "ServerLive", "ServerReady"}
-"""The methods that need no key: those of `grpc.health.v1`, and KServe's two for health."""
+PROBES = {"Check", "Watch", "List", "ServerLive", "ServerReady", "Health"}
+"""The methods that need no key: those for health, of gRPC, KServe and text-embeddings-inference."""
+_KEY_LINE = re.compile(r"([!-~]+)(?:\s+(classify))?")
 
 
 @dataclass(frozen=True)
 class ApiKeys:
-    digests: frozenset[bytes] = frozenset()
-    """The time of a lookup tells a caller about a digest, and so nothing about a key."""
+    may_give_feedback: Mapping[bytes, bool] = field(default_factory=dict)
+    """By each key's digest, so that the time of a lookup tells a caller nothing about a key."""
 
     @classmethod
     def read(cls, path: Path) -> "ApiKeys":
@@ -27,54 +29,43 @@ class ApiKeys:
             lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
         except UnicodeError as error:
             raise SettingsError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-        keys = {number: key for number, key in enumerate(lines, 1) if key and key[0] != "#"}
+        keys: dict[bytes, bool] = {}
+        for number, line in enumerate(lines, 1):
+            if not line or line[0] == "#":
+                continue
+            if not (found := _KEY_LINE.fullmatch(line)):
+                raise SettingsError(
+                    f"{path}: line {number}: a key is printable ASCII with no spaces, and only "
+                    'the word "classify" may follow it'
+                )
+            digest = _digest(found[1])
+            keys[digest] = keys.get(digest, True) and not found[2]
         if not keys:
             raise SettingsError(f"{path}: holds no key; write one to a line")
-        for number, key in keys.items():
-            if not (key.isascii() and key.isprintable()) or " " in key:
-                raise SettingsError(
-                    f"{path}: line {number}: a key is printable ASCII with no spaces"
-                )
-        return cls(frozenset(map(_digest, keys.values())))
+        return cls(keys)
 
-    def refusal(self, header: str) -> Unauthenticated | None:
+    def refusal(self, header: str, method: str) -> GlyphgateError | None:
         """Why a call with this `authorization` header may not pass."""
-        scheme, _, key = header.partition(" ")
-        if scheme.lower() == "bearer" and _digest(key.strip()) in self.digests:
+        if method in PROBES:
             return None
-        cause = "the API key is wrong" if header else "the call has no API key"
-        return Unauthenticated(f"{cause}; send the header `authorization: Bearer KEY`")
+        scheme, _, key = header.partition(" ")
+        may_give_feedback = self.may_give_feedback.get(_digest(key.strip()))
+        if scheme.lower() != "bearer" or may_give_feedback is None:
+            cause = "the API key is wrong" if header else "the call has no API key"
+            return Unauthenticated(f"{cause}; send the header `authorization: Bearer KEY`")
+        if method == "Feedback" and not may_give_feedback:
+            return PermissionDenied("this API key may only classify; send feedback with another")
+        return None
 
 
 def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()
-
-
-class KeyCheck(grpc.aio.ServerInterceptor):
-    """An interceptor, so that a service added later is closed too. It runs as a call begins."""
-
-    def __init__(self, counts: CallCounts) -> None:
-        self.keys, self._counts = ApiKeys(), counts
-
-    async def intercept_service(
-        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
-    ) -> Any:
-        handler = await continuation(handler_call_details)
-        method = handler_call_details.method.rpartition("/")[2]
-        header = dict(handler_call_details.invocation_metadata).get("authorization", "")
-        if handler is None or method in PROBES or not (error := self.keys.refusal(header)):
-            return handler
-
-        async def refuse(_: object, context: Any) -> None:
-            self._counts.call_ended(method, Unauthenticated.status, 0.0)
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
-
-        # As a stream it fits every kind of method, and reads no request.
-        return grpc.stream_stream_rpc_method_handler(refuse)
+    return hashlib.sha256(key.encode(errors="backslashreplace")).digest()
 
 
 @dataclass(frozen=True)
 class Certificate:
+    """The files' contents, so that a worker that starts later gets what was checked."""
+
     chain: bytes
     key: bytes = field(repr=False)
     client_authority: bytes | None
@@ -82,46 +73,55 @@ class Certificate:
     @classmethod
     def read(cls, cert: Path, key: Path, client_ca: Path | None = None) -> "Certificate":
         """Tried with `ssl` first: gRPC finds a bad pair only at a handshake, and names no cause."""
-
-        def refuse_password() -> NoReturn:
-            raise SettingsError(f"{key}: the key has a password; store it without one")
-
         authority = client_ca.read_bytes() if client_ca else None
         found = cls(cert.read_bytes(), key.read_bytes(), authority)
-        trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        try:
-            trial.load_cert_chain(cert, key, password=refuse_password)
-        except ssl.SSLError as error:
-            raise SettingsError(
-                f"{cert} and {key}: not a PEM certificate and its own key"
-            ) from error
-        try:
-            if client_ca:
-                trial.load_verify_locations(client_ca)
-        except ssl.SSLError as error:
-            raise SettingsError(f"{client_ca}: holds no PEM certificate") from error
+        for trial, fault in (
+            (
+                cls(found.chain, found.key, None),
+                f"{cert} and {key}: not a PEM certificate and its own key",
+            ),
+            (found, f"{client_ca}: holds no PEM certificate"),
+        ):
+            try:
+                trial.ssl_context()
+            except ssl.SSLError as error:
+                raise SettingsError(fault) from error
+            except SettingsError as error:
+                raise SettingsError(f"{key}: {error}") from None
         return found
 
+    def ssl_context(self) -> ssl.SSLContext:
+        """A new one, which resumes no session of an earlier one."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        with _as_file(self.chain) as chain, _as_file(self.key) as key:
+            context.load_cert_chain(chain, key, password=_refuse_password)
+        if self.client_authority is not None:
+            context.verify_mode = ssl.CERT_REQUIRED
+            with _as_file(self.client_authority) as authority:
+                context.load_verify_locations(authority)
+        return context
 
-class Tls:
-    """New connections get the newest certificate; open ones keep theirs."""
+    def revokes(self, old: "Certificate | None") -> bool:
+        """Whether an authority that `old` trusts is gone."""
+        return old is not None and not self._authorities() >= old._authorities()
 
-    def __init__(self, first: Certificate) -> None:
-        self._next: grpc.ServerCertificateConfiguration | None = None
-        self.credentials = grpc.dynamic_ssl_server_credentials(
-            _configuration(first),
-            self._take_next,
-            require_client_authentication=bool(first.client_authority),
-        )
-
-    def renew(self, certificate: Certificate) -> None:
-        self._next = _configuration(certificate)
-
-    def _take_next(self) -> Any:
-        update, self._next = self._next, None
-        return update
+    def _authorities(self) -> set[bytes]:
+        pem = b"".join((self.client_authority or b"").split())
+        return set(re.findall(rb"-BEGIN[A-Z0-9]*CERTIFICATE-+([^-]+)", pem))
 
 
-def _configuration(certificate: Certificate) -> grpc.ServerCertificateConfiguration:
-    pair = certificate.key, certificate.chain
-    return grpc.ssl_server_certificate_configuration([pair], certificate.client_authority)
+def _refuse_password() -> NoReturn:
+    raise SettingsError("the key has a password; store it without one")
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str | Path]:
+    """`ssl` loads a key only from a file. Where it can, that file stays in memory."""
+    if hasattr(os, "memfd_create"):
+        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as file:
+            file.write(content)
+            yield f"/proc/self/fd/{file.fileno()}"
+    else:
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, "pem")).write_bytes(content)
+            yield path

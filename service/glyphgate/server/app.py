@@ -52,11 +52,11 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
         if settings.workers > 1
         else FrontEnd(settings, metrics.calls, metrics.desk)
     )
-    health = Health(settings.hang_timeout, front)
+    health = Health(settings, front)
     metrics.ready.set_function(lambda: health.ready)
     metrics.workers.set_function(lambda: front.serving)
-    watches = _access_watches(settings)
-    for watch in watches:
+    access_watches, model_watches = _access_watches(settings), []
+    for watch in access_watches:
         await watch.start(front.apply)
     with serve_probes(settings.host, settings.metrics_port, metrics, health) as metrics_port:
         device = Device.choose(settings, (settings.model or [EXAMPLE_BUNDLE])[0])
@@ -72,7 +72,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
 
             for watch in models.watches():
                 await watch.start(apply)
-                watches.append(watch)
+                model_watches.append(watch)
             port, http_port = await front.start(settings.port, settings.http_port)
             await health.set_serving(True)
             log.info(
@@ -90,7 +90,13 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
             )
             background = asyncio.gather(
                 health.watch(engine.model_runner, lambda: models.live[0]),
-                keep_reloading(watches, apply, settings.reload_interval, reload_asked, metrics),
+                keep_reloading(
+                    [access_watches, model_watches],
+                    apply,
+                    settings.reload_interval,
+                    reload_asked,
+                    metrics,
+                ),
             )
             await _drain_on_signal(stops, front, health, settings)
             background.cancel()

@@ -14,6 +14,7 @@ from glyphgate.engine.model_runner import ModelRunner
 from glyphgate.engine.runner import Request
 from glyphgate.pipeline.model import Model
 from glyphgate.server.frontend import FrontEnd
+from glyphgate.server.settings import ServerSettings
 from glyphgate.server.workers.pool import Workers
 from glyphgate.text.ragged import Ragged
 
@@ -43,20 +44,24 @@ class DeviceHealth:
 class Health:
     """`ready` and `live` are read from the HTTP thread, which answers even if the loop is stuck."""
 
-    def __init__(self, hang_timeout: float, front: FrontEnd | Workers) -> None:
-        self._device, self._front = DeviceHealth(hang_timeout), front
+    def __init__(self, settings: ServerSettings, front: FrontEnd | Workers) -> None:
+        self._settings, self._front = settings, front
+        self._device = DeviceHealth(settings.hang_timeout)
         self._serving = False
         self._last_tick: float | None = None
+        self._last_served: float | None = None
+        """The last tick at which a front end took calls."""
         self._published: tuple[bool, bool] | None = None
 
     @property
     def ready(self) -> bool:
-        return self._serving and self._front.serving > 0 and self._device.usable and self.live
+        is_stuck = _since(self._last_tick) >= self._settings.longest_silence
+        can_answer = self._front.serving > 0 and self._device.usable and not is_stuck
+        return self._serving and can_answer and self.live
 
     @property
     def live(self) -> bool:
-        silence = time.monotonic() - self._last_tick if self._last_tick else 0.0
-        return self._device.recoverable and silence < self._device.hang_timeout
+        return self._device.recoverable and _since(self._last_served) < self._settings.hang_timeout
 
     async def set_serving(self, serving: bool) -> None:
         self._serving = serving
@@ -68,6 +73,8 @@ class Health:
                 await _probe(model())
             self._last_tick, was_usable = time.monotonic(), self._device.usable
             self._device.update(self._last_tick, device.failures_in_a_row, device.longest_run())
+            if self._front.serving or self._last_served is None:
+                self._last_served = self._last_tick
             if self._device.usable != was_usable:
                 log.warning("the device fails or hangs" if was_usable else "the device recovered")
             await self._publish()
@@ -77,6 +84,10 @@ class Health:
         if self._published != (state := (self.ready, self.live)):
             self._published = state
             await self._front.set_health(*state)
+
+
+def _since(moment: float | None) -> float:
+    return 0.0 if moment is None else time.monotonic() - moment
 
 
 async def _probe(model: Model) -> None:

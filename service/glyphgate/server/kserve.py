@@ -19,6 +19,7 @@ from glyphgate.settings import MAX_TEXTS
 
 SERVICE = "inference.GRPCInferenceService"
 SERVER_METADATA = {"name": "glyphgate", "version": __version__}
+EXTENSIONS = ["classification"]
 # Each but `score_labels` is the field of `Prediction` with its name.
 _OUTPUTS = {
     "label": "BYTES",
@@ -36,8 +37,10 @@ _OUTPUTS = {
     "escalated": "BOOL",
     "receipt": "BYTES",
     "audit": "BOOL",
+    "model_version": "BYTES",
 }
-_render = partial(json_answers, only=[*(_OUTPUTS.keys() - {"score_labels"}), "model_version"])
+_KINDS = {str: "a string", bool: "a bool", int: "an integer"}
+_render = partial(json_answers, only=_OUTPUTS.keys() - {"score_labels"})
 
 
 def find(calls: Calls, name: str, version: str = "") -> ServedModel | Pipeline:
@@ -105,26 +108,48 @@ async def infer(
     options = Options(
         aggregation, deadline, skip_expert=_parameter(parameters, "skip_expert", bool)
     )
+    counts = {name: _class_count(name, outputs.get(name, {})) for name in outputs or _OUTPUTS}
     model, rows = served.model, []
     for position, found in enumerate(await calls.classify(texts, served, _render, options)):
         if isinstance(found, InvalidInput):  # the protocol has no error for one element
             raise InvalidInput(f"text {position}: {found}")
         rows.append(answered(found))
-    versions = {row["model_version"] for row in rows}
+    versions = sorted({row["model_version"] for row in rows}) or [model.bundle.version]
     return {
         "model_name": model.name,
-        "model_version": versions.pop() if len(versions) == 1 else model.bundle.version,
+        "model_version": ",".join(versions),  # with a canary, two may have answered
         "outputs": [
-            _describe(name, shape, model.labels) | {"data": _data(name, rows, model.labels)}
-            for name in outputs or _OUTPUTS
+            _classes(rows, model.labels, count)
+            if count
+            else _describe(name, shape, model.labels) | {"data": _data(name, rows, model.labels)}
+            for name, count in counts.items()
         ],
     }
 
 
 def _parameter(parameters: Mapping[str, Any], name: str, kind: type) -> Any:
-    if type(value := parameters.get(name, kind())) is not kind:
-        raise InvalidInput(f"the parameter {name} must be a {'bool' if kind is bool else 'string'}")
-    return value
+    if (value := parameters.get(name)) is not None and type(value) is not kind:
+        raise InvalidInput(f"the parameter {name} must be {_KINDS[kind]}")
+    return value or kind()
+
+
+def _class_count(output: str, parameters: Mapping[str, Any]) -> int:
+    count: int = _parameter(parameters, "classification", int)
+    if count < 0 or (count and output != "scores"):
+        raise InvalidInput(
+            "the parameter classification is a positive number, for the output scores"
+        )
+    return count
+
+
+def _classes(rows: list[Json], labels: Sequence[str], count: int) -> Json:
+    """Triton's classification extension: each text's highest scores, as SCORE:INDEX:LABEL."""
+    count, data = min(count, len(labels)), []
+    for row in rows:
+        scores = _data("scores", [row], labels)
+        best = sorted(range(len(labels)), key=scores.__getitem__, reverse=True)[:count]
+        data += [f"{scores[index]:f}:{index}:{labels[index]}" for index in best]
+    return {"name": "scores", "datatype": "BYTES", "shape": [len(rows), count], "data": data}
 
 
 def _describe(name: str, texts_shape: list[int], labels: Sequence[str]) -> Json:

@@ -4,8 +4,6 @@ import errno
 import os
 import socket
 
-import grpc
-
 from glyphgate.errors import SettingsError
 
 
@@ -34,23 +32,3 @@ def hold_shared(host: str, port: int, flag: str) -> socket.socket:
     held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
     return held
-
-
-def add_port(
-    server: grpc.aio.Server,
-    host: str,
-    port: int,
-    credentials: grpc.ServerCredentials | None,
-    shared: bool,
-) -> int:
-    if not shared:
-        listen(host, port, "--port").close()  # gRPC's own failure names no cause
-    address = f"[{host.strip('[]')}]:{port}" if ":" in host else f"{host}:{port}"
-    try:
-        if credentials:
-            return server.add_secure_port(address, credentials)
-        return server.add_insecure_port(address)
-    except RuntimeError as error:
-        raise SettingsError(
-            f"cannot listen on {address}; check --port and the TLS files"
-        ) from error

@@ -103,20 +103,38 @@ def _stamp(path: Path) -> tuple[int, ...]:
 
 
 async def keep_reloading(
-    watches: Sequence[Watch], apply: Apply, interval: float, asked: asyncio.Event, metrics: Metrics
+    groups: Sequence[Sequence[Watch]],
+    apply: Apply,
+    interval: float,
+    asked: asyncio.Event,
+    metrics: Metrics,
 ) -> None:
-    """Looks after each `interval`, unless that is 0, and whenever `asked` is set."""
-    kinds = {kind for watch in watches for kind in watch.kinds}
-    for kind in kinds:
-        metrics.reloads.labels(kind, "ok")
-        metrics.reloads.labels(kind, "failed")
-    while True:
-        for kind in kinds:
-            metrics.reload_failing.labels(kind).set(any(kind in w.failing for w in watches))
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(asked.wait(), interval or None)
-        if was_asked := asked.is_set():
+    """Looks after each `interval`, unless that is 0, and whenever `asked` is set.
+
+    Each group has its own loop, so that a model which is slow to load holds up no revocation.
+    """
+    events = [asyncio.Event() for _ in groups]
+
+    async def pass_on() -> None:
+        while await asked.wait():
             log.info("looking for changed files")
             asked.clear()
-        for watch in watches:
-            await watch.poll(apply, metrics, was_asked)
+            for event in events:
+                event.set()
+
+    async def look(watches: Sequence[Watch], asked: asyncio.Event) -> None:
+        kinds = {kind for watch in watches for kind in watch.kinds}
+        for kind in kinds:
+            metrics.reloads.labels(kind, "ok")
+            metrics.reloads.labels(kind, "failed")
+        while True:
+            for kind in kinds:
+                metrics.reload_failing.labels(kind).set(any(kind in w.failing for w in watches))
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(asked.wait(), interval or None)
+            was_asked = asked.is_set()
+            asked.clear()
+            for watch in watches:
+                await watch.poll(apply, metrics, was_asked)
+
+    await asyncio.gather(pass_on(), *map(look, groups, events))

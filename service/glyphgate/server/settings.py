@@ -91,6 +91,11 @@ class ServerSettings(Settings, BaseSettings):
         gt=0,
         description="Seconds in which an HTTP request's headers, or its body, must arrive.",
     )
+    inflight_bytes: ByteSize = Field(
+        default=ByteSize(16 * 2**20),
+        gt=0,
+        description="The bytes of large requests that each worker holds at once.",
+    )
     hang_timeout: float = Field(
         default=60, ge=1, description="Seconds of a hung or failing device before /livez fails."
     )
@@ -132,6 +137,11 @@ class ServerSettings(Settings, BaseSettings):
         if len(set(names)) < len(names):
             raise ValueError("a model can have only one")
         return flags
+
+    @property
+    def longest_silence(self) -> float:
+        """Seconds that the engine's event loop may stand still before the server is unready."""
+        return min(self.hang_timeout, 10.0)
 
     @property
     def canaries(self) -> list[Trial]:

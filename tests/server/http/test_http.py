@@ -1,8 +1,8 @@
-import json
+import math
 import socket
 import ssl
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 import trustme
@@ -11,31 +11,18 @@ from google.protobuf.json_format import MessageToDict
 from glyphgate.server.calls import MAX_MESSAGE_BYTES
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.server.test_access import write_pair
-from tests.support.serving import eventually, stall
+from tests.support.serving import call, eventually, stall
 
 TEXT = "𠮷😀送餐很快，味道也好"
 INFER = "/v2/models/reviews/infer"
 
 
-def call(server, path, body=None, verb=None, headers=None, tls=None):
-    """The status, the JSON and the headers. Bytes are sent as they are."""
-    address = server.http_address
-    connection = (
-        HTTPSConnection(address, context=tls) if tls else HTTPConnection(address, timeout=60)
-    )
-    content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-    try:
-        connection.request(
-            verb or ("GET" if body is None else "POST"), path, content, headers or {}
-        )
-        response = connection.getresponse()
-        return response.status, json.load(response), response.headers
-    finally:
-        connection.close()
-
-
 def tensor(*texts):
     return {"inputs": [{"name": "text", "datatype": "BYTES", "shape": [len(texts)], "data": texts}]}
+
+
+def classes(name, count):
+    return {"name": name, "parameters": {"classification": count}}
 
 
 def test_there_is_no_http_port_unless_asked(serve, small_bundle):
@@ -85,8 +72,47 @@ def test_predict_has_the_shapes_of_text_embeddings_inference(server):
     assert (status, body["error_type"]) == (422, "validation")
 
 
-def test_kserve_takes_plain_json(server):
-    found = call(server, INFER, tensor(TEXT, "太难吃了") | {"outputs": [{"name": "label"}]})[1]
+def test_the_other_routes_of_text_embeddings_inference(server):
+    scores = call(server, "/predict", {"inputs": TEXT})[1]
+    assert call(server, "/", {"inputs": TEXT})[1] == scores
+    high, low = call(server, "/predict", {"inputs": TEXT, "raw_scores": True})[1]
+    assert high["score"] == pytest.approx(-low["score"], abs=1e-5)
+    assert 1 / (1 + math.exp(low["score"] - high["score"])) == pytest.approx(scores[0]["score"])
+    assert call(server, "/health")[:2] == (200, None)
+    info = call(server, "/info")[1]
+    assert info["model_type"]["classifier"]["id2label"] == {"0": "negative", "1": "positive"}
+    assert (info["model_id"], info["max_client_batch_size"]) == ("reviews", 1024)
+
+
+def test_hugging_faces_client_works_unchanged(server):
+    hub = pytest.importorskip("huggingface_hub")
+    client = hub.InferenceClient(f"http://{server.http_address}", token="none")
+    expected = server.classify(TEXT).scores
+    found = client.text_classification(TEXT)
+    assert [one.label for one in found] == ["positive", "negative"]
+    assert [one.score for one in found] == pytest.approx(sorted(expected.values())[::-1], abs=1e-5)
+    [best] = client.text_classification(TEXT, top_k=1, function_to_apply="softmax")
+    assert best.score == pytest.approx(found[0].score, abs=1e-5)
+    assert client.text_classification(TEXT, function_to_apply="none")[1].score < 0
+    client.provider = "hf-inference"  # it makes these two calls for no other
+    assert client.health_check() and client.get_endpoint_info()["model_id"] == "reviews"
+
+
+def test_kserve_gives_the_highest_scores_as_classes(server):
+    request = tensor(TEXT, "太难吃了") | {"outputs": [classes("scores", 5)]}
+    [found] = call(server, INFER, request)[1]["outputs"]
+    assert (found["datatype"], found["shape"]) == ("BYTES", [2, 2])
+    scores, names = zip(*(one.split(":", 1) for one in found["data"]), strict=True)
+    assert names == ("1:positive", "0:negative", "0:negative", "1:positive")
+    assert float(scores[0]) == pytest.approx(server.classify(TEXT).scores["positive"], abs=1e-5)
+
+
+def test_kserve_takes_plain_json_and_null_parameters(server):
+    request, none = tensor(TEXT, "太难吃了"), {"parameters": None}
+    request["inputs"][0] |= none
+    found = call(
+        server, INFER, request | none | {"id": None, "outputs": [{"name": "label"} | none]}
+    )[1]
     assert found["outputs"] == [
         {"name": "label", "datatype": "BYTES", "shape": [2], "data": ["positive", "negative"]}
     ]
@@ -107,6 +133,19 @@ def test_kserve_takes_plain_json(server):
         ("/v1/classify", None, 405, "POST"),
         ("/absent", None, 404, "openapi.json"),
         ("/predict", {"inputs": "\ud800"}, 422, "surrogate"),
+        ("/predict", {"inputs": []}, 400, "empty"),
+        ("/predict", {"inputs": [["好"], [""]]}, 400, "empty"),
+        ("/predict", b"{", 400, "not JSON"),
+        ("/predict", [], 422, "JSON object"),
+        ("/predict", {"text": "好"}, 422, "inputs"),
+        ("/predict", {"inputs": "好", "truncate": "yes"}, 422, "truncate"),
+        ("/predict", {"inputs": "好", "raw_scores": 1}, 422, "raw_scores"),
+        ("/predict", {"inputs": "好", "truncation_direction": "up"}, 422, "truncation_direction"),
+        ("/predict", {"inputs": "好" * 100_001}, 413, "100,000"),
+        ("/predict", {"inputs": [["好"]] * 1025}, 413, "1,024"),
+        ("/", {"inputs": "好", "parameters": {"top_k": 0}}, 422, "top_k"),
+        (INFER, tensor("好") | {"outputs": [classes("label", 1)]}, 400, "output scores"),
+        (INFER, tensor("好") | {"outputs": [classes("scores", "1")]}, 400, "an integer"),
         (INFER, {"inputs": 3}, 400, "no inference request"),
         (INFER, tensor(3), 400, "no inference request"),
         ("/v2/models/absent/ready", None, 404, "no such model"),
@@ -132,7 +171,7 @@ def test_every_route_but_the_probes_needs_a_key_over_tls(serve, small_bundle, tm
             status = call(
                 server, path.format(name="topics", version="1"), {}, verb.upper(), tls=tls
             )[0]
-            assert status == (200 if path.startswith("/v2/health/") else 401), path
+            assert status == (200 if "/health" in path else 401), path
     assert call(server, "/v1/classify", {"text": "雨"}, headers=key, tls=tls)[0] == 200
     with pytest.raises(OSError):
         call(server, "/v2/health/live")
@@ -165,3 +204,23 @@ def test_a_full_queue_says_when_to_retry_and_a_drain_finishes_open_calls(faulty)
         set_fault("")
         assert waiting.result()[0] == 200 and stalled.result()
     assert server.process.popen.wait(30) == 0
+
+
+def test_a_drain_waits_for_a_request_that_is_still_arriving(serve, small_bundle):
+    server, body = serve("--model", small_bundle, "--http-port", 0), b'{"text": "rain"}'
+    request = b"POST /v1/classify HTTP/1.1\r\nHost: a\r\nContent-Length: 16\r\n\r\n" + body
+    address, cuts = server.http_address.split(":"), (10, len(request) - 5)
+    connections = [socket.create_connection(address, 30) for _ in range(3)]  # the last stays idle
+    for connection, cut in zip(connections, cuts, strict=False):
+        connection.sendall(request[:cut])
+    assert call(server, "/health")[0] == 200
+    server.process.popen.terminate()
+    eventually(lambda: not server.is_listening())
+    with pytest.raises(subprocess.TimeoutExpired):
+        server.process.popen.wait(0.3)
+    for connection, cut in zip(connections, cuts, strict=False):
+        connection.sendall(request[cut:])
+        assert connection.recv(1000)[9:12] == b"200"
+    assert server.process.popen.wait(20) == 0
+    for connection in connections:
+        connection.close()

@@ -1,5 +1,7 @@
+import asyncio
 import shutil
 import signal
+import threading
 
 import pytest
 
@@ -110,6 +112,22 @@ def test_word_lists_reload_and_only_an_empty_list_of_rules_ends_them(serve, smal
     eventually(lambda: not server.classify("今天").rules_version)
 
 
+def test_a_new_version_without_rules_is_refused_until_it_says_that_it_has_none(
+    serve, small_bundle, second_bundle, tmp_path
+):
+    old, new = (shutil.copytree(one, tmp_path / one.name) for one in (small_bundle, second_bundle))
+    (old / "rules.yaml").write_text(rule("food"), encoding="utf-8")
+    point(tmp_path / "current", old)
+    server = serve("--model", tmp_path / "current")
+    point(tmp_path / "current", new)
+    eventually(lambda: server.metric("reload_failing", kind="model"))
+    assert "rules: []" in server.events()[-1]["cause"]
+    assert server.classify("今天").rule_id == "mine"
+    (new / "rules.yaml").write_text("rules: []")
+    eventually(lambda: server.classify("今天").model == "second")
+    assert not server.classify("今天").rule_id
+
+
 def test_a_refused_bundle_holds_no_rules_back(serve, small_bundle, tmp_path):
     model = shutil.copytree(small_bundle, tmp_path / "model")
     (tmp_path / "rules.yaml").write_text(rule("food"), encoding="utf-8")
@@ -139,6 +157,22 @@ async def test_an_update_that_failed_for_a_passing_reason_is_tried_again(tmp_pat
     for _ in range(4):
         await watch.poll(apply, Metrics())
     assert (loaded, watch.failing) == ([{"model"}], set())
+
+
+async def test_a_model_that_is_slow_to_load_holds_up_no_keys(tmp_path):
+    may_finish, loaded, asked = threading.Event(), asyncio.Queue(), asyncio.Event()
+    model = reload.Watch(lambda: {"model": [tmp_path / "file"]}, lambda _: may_finish.wait())
+    keys = reload.Watch(lambda: {"keys": [tmp_path / "file"]}, lambda kinds: kinds)
+    (tmp_path / "file").touch()
+    asked.set()
+    reloading = asyncio.create_task(
+        reload.keep_reloading([[model], [keys]], loaded.put, 0, asked, Metrics())
+    )
+    try:
+        assert await asyncio.wait_for(loaded.get(), 30) == {"keys"}
+    finally:
+        may_finish.set()
+        reloading.cancel()
 
 
 def test_sighup_reloads_at_once_and_the_answer_names_the_rules(serve, small_bundle, tmp_path):

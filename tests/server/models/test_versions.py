@@ -7,6 +7,7 @@ import pytest
 
 from glyphgate.bundle.loading import Bundle
 from glyphgate.errors import SettingsError
+from glyphgate.server.grpc.inference.open_inference_pb2 import ModelInferRequest
 from glyphgate_client import Client
 from tests.support.commands import invoke
 from tests.support.models import save_rows, topic_rows
@@ -69,6 +70,17 @@ def test_a_canary_answers_its_share_and_always_the_same_texts(serve, learnt_bund
         assert [client.classify(text).model_version for text in texts[:40]] == versions[:40]
     assert (model.canary_version, model.canary_share) == (canary, 0.25)
     assert set(versions) == {model.version, canary} and 50 < versions.count(canary) < 100
+
+    def infer(texts):
+        contents = {"bytes_contents": [text.encode() for text in texts]}
+        tensor = {"datatype": "BYTES", "shape": [len(texts)], "contents": contents}
+        request = ModelInferRequest(inputs=[tensor], outputs=[{"name": "model_version"}])
+        response = server.kserve.ModelInfer(request)
+        each = [one.decode() for one in response.outputs[0].contents.bytes_contents]
+        return set(response.model_version.split(",")), each
+
+    assert infer(texts) == (set(versions), versions)
+    assert infer([texts[versions.index(canary)]]) == ({canary}, [canary])
 
 
 def test_a_shadow_answers_nothing_counts_its_agreement_and_reloads(

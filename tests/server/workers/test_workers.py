@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import ssl
 import subprocess
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -10,12 +11,14 @@ from dataclasses import replace
 import grpc
 import psutil
 import pytest
+import trustme
 from grpc import StatusCode
 
 from glyphgate.classifier import Classifier
 from glyphgate_client.v1 import classifier_pb2 as pb
 from loadtest.processes import SERVE
-from tests.support.serving import eventually, failure, running_server, send, stall
+from tests.server.test_access import write_pair
+from tests.support.serving import call, eventually, failure, running_server, send, stall
 
 RULE = "rules:\n  - {{id: mine, label: {}, any: [今天], always: true}}\n"
 
@@ -92,6 +95,44 @@ def test_all_take_a_reload_and_so_does_the_replacement_of_a_lost_one(pair, to_ea
     eventually(lambda: server.metric("workers") == 2)
     assert not lost.is_running() and server.metric("predictions_total") == answered + 1
     assert [one.classify("今天").label for one in to_each(server).values()] == [label] * 2
+
+
+@pytest.mark.long
+def test_workers_turn_unready_while_the_engine_is_frozen(pair, to_each):
+    server = pair[0]
+    workers, engine = to_each(server).values(), psutil.Process(server.process.popen.pid)
+    engine.suspend()
+    try:
+        eventually(lambda: not any(one.is_serving() for one in workers))
+    finally:
+        engine.resume()
+    eventually(lambda: server.is_serving() and server.http("/readyz")[0] == 200)
+
+
+@pytest.mark.long
+def test_a_stopped_worker_delays_no_revocation_and_is_replaced_despite_bad_files(
+    serve, small_bundle, tmp_path, monkeypatch
+):
+    """The current folder holds a module that would end a worker which imported from there."""
+    keys, authority, tls = tmp_path / "keys", trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(tls)
+    keys.write_text("first\nsecond\nkept\n")
+    flags = "--api-keys-file", keys, *write_pair(tmp_path, authority), "--hang-timeout", 600
+    monkeypatch.chdir(tmp_path)
+    server = serve("--model", small_bundle, "--workers", 2, "--http-port", 0, *flags)
+    (tmp_path / "uvloop.py").write_text("raise SystemExit")
+    (tmp_path / "cert.pem").write_text("cut short")
+    eventually(lambda: server.metric("reload_failing", kind="tls"))
+
+    stopped, _ = children(server)
+    stopped.suspend()
+    for reloads, left in enumerate(["second\nkept\n", "kept\n"], 1):
+        keys.write_text(left)
+        eventually(lambda n=reloads: server.metric("reloads_total", kind="keys", result="ok") == n)
+    eventually(lambda: not is_alive(stopped) and server.metric("workers") == 2, timeout=60)
+    for key, status in [("first", 401), ("second", 401), ("kept", 200)] * 4:
+        headers = {"Authorization": f"Bearer {key}"}
+        assert call(server, "/v1/models", headers=headers, tls=tls)[0] == status
 
 
 def test_the_queue_limit_is_shared_and_a_dead_workers_calls_leave_the_queue(faulty, to_each):

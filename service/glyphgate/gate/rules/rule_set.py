@@ -168,11 +168,11 @@ class RuleSet:
     def __len__(self) -> int:
         return len(self.rules)
 
-    def check_replaces(self, old: "RuleSet", is_new_model: bool) -> None:
-        """Refuses a reload that ends all rules without saying so. A new model may bring none."""
+    def check_replaces(self, old: "RuleSet") -> None:
+        """Refuses a reload that ends all rules without saying so."""
         if old.rules and self._is_bare:
             raise RuleError(f'{self.files[0]}: ends after "rules:", as if cut short; {NO_RULES}')
-        if old.rules and old.files and not self.files and not is_new_model:
+        if old.rules and old.files and not self.files:
             raise RuleError(f"{old.files[0]}: the file is gone; {NO_RULES}")
 
     def always(self, texts: Sequence[str], most: int | None = 1) -> dict[int, list[Match]]:

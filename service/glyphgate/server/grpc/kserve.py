@@ -1,5 +1,6 @@
 """`inference.GRPCInferenceService`: the gRPC form of the Open Inference Protocol."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +21,7 @@ def handlers(calls: Calls) -> dict[str, Handler]:
         return pb.ServerReadyResponse(ready=calls.ready)
 
     async def server_metadata(*_: object) -> pb.ServerMetadataResponse:
-        return pb.ServerMetadataResponse(**kserve.SERVER_METADATA)
+        return pb.ServerMetadataResponse(**kserve.SERVER_METADATA, extensions=kserve.EXTENSIONS)
 
     async def model_ready(request: pb.ModelReadyRequest, _: object) -> pb.ModelReadyResponse:
         is_loaded = kserve.is_loaded(calls, request.name, request.version)
@@ -66,8 +67,8 @@ async def _infer(
 
 
 def _values(parameters: Mapping[str, pb.InferParameter]) -> dict[str, Any]:
-    """A parameter that holds no value gives None."""
+    """A value of a type that our messages lack, such as Triton's double, gives NaN."""
     return {
-        name: next((value for _, value in parameter.ListFields()), None)
+        name: next((value for _, value in parameter.ListFields()), math.nan)
         for name, parameter in parameters.items()
     }

@@ -13,11 +13,14 @@ from google.protobuf.message import DecodeError, Message
 from google.rpc import error_details_pb2, status_pb2
 
 from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
+from glyphgate.server.admission import SMALL_BYTES, Admission
 from glyphgate.server.calls import Context, Handler, deadline_of, our_fault
+from glyphgate.server.grpc.receiving import Receiver
 from glyphgate.server.telemetry import tracing
 from glyphgate.server.telemetry.counting import CallCounts
 
 M = TypeVar("M", bound=Message)
+_BATCH_METHODS = ("BatchClassify", "ModelInfer")
 
 
 def add_service(
@@ -25,15 +28,15 @@ def add_service(
     service: ServiceDescriptor,
     handlers: Mapping[str, Handler],
     counts: CallCounts,
-) -> str:
-    """Returns the service's full name. A stream's handler gets the context as its request."""
+    admission: Admission,
+) -> None:
+    """A stream's handler gets the context as its request."""
     methods = {
-        name: _method(service.methods_by_name[name], handler, counts)
+        name: _method(service.methods_by_name[name], handler, counts, admission)
         for name, handler in handlers.items()
     }
     handler = grpc.method_handlers_generic_handler(service.full_name, methods)
     server.add_generic_rpc_handlers([handler])
-    return str(service.full_name)
 
 
 def parse(kind: type[M], raw: bytes) -> M:
@@ -50,37 +53,50 @@ def retry_after_ms(error: GlyphgateError) -> int:
     return math.ceil(error.retry_after * 1000) if isinstance(error, Overloaded) else 0
 
 
-def _method(method: MethodDescriptor, handler: Handler, counts: CallCounts) -> Any:
+def _method(
+    method: MethodDescriptor, handler: Handler, counts: CallCounts, admission: Admission
+) -> Any:
     service, name = method.containing_service.full_name, method.name
-    is_stream = method.client_streaming
+    is_stream, receiver = method.client_streaming, Receiver() if name in _BATCH_METHODS else None
     request_type = message_factory.GetMessageClass(method.input_type)
     counts.expect_method(name)
 
     async def run(raw: Any, context: Context) -> Any:
-        began, code = time.perf_counter(), "OK"
+        began, code, held = time.perf_counter(), "OK", 0
         tracing.call_began(service, name, context.invocation_metadata)
         try:
-            request = context if is_stream else parse(request_type, raw)
-            return await handler(request, deadline_of(context))
+            if is_stream:
+                return await handler(context, deadline_of(context))
+            if receiver and (raw := await receiver.read(context)) is grpc.aio.EOF:
+                raise asyncio.CancelledError  # the caller left, or gRPC has refused the message
+            if len(raw) > SMALL_BYTES:
+                held = admission.take(len(raw))
+            return await handler(parse(request_type, raw), deadline_of(context))
         except asyncio.CancelledError:
             code = _why_left(context)
             raise
         except GlyphgateError as error:
-            code = error.status
-            await _abort(context, error)
+            code, status = error.status, _status(error)
         except Exception as error:
             # A write to a stream that the caller left fails before the call counts as cancelled.
             if isinstance(error, grpc.aio.InternalError) or context.cancelled() or context.done():
                 code = _why_left(context)
                 return None
-            code = GlyphgateError.status
-            await _abort(context, our_fault(name))
+            code, status = GlyphgateError.status, _status(our_fault(name))
         finally:
+            if held:
+                admission.release(held)
             counts.call_ended(name, code, time.perf_counter() - began)
             tracing.call_ended(code)
+        # What `abort` raises keeps this frame, and any error being handled, until a full garbage
+        # collection. Neither may hold the request, or a flood of refused calls would fill memory.
+        del raw
+        return await context.abort(*status)
 
     if is_stream:
         return grpc.stream_stream_rpc_method_handler(run, response_serializer=_serialize)
+    if receiver:  # as a stream of requests, it is called before gRPC reads the one message
+        return grpc.stream_unary_rpc_method_handler(run, response_serializer=_serialize)
     return grpc.unary_unary_rpc_method_handler(run, response_serializer=_serialize)
 
 
@@ -94,7 +110,7 @@ def _why_left(context: Context) -> str:
     return "DEADLINE_EXCEEDED" if remaining is not None and remaining < 0.01 else "CANCELLED"
 
 
-async def _abort(context: Context, error: GlyphgateError) -> None:
+def _status(error: GlyphgateError) -> tuple[grpc.StatusCode, str, Any]:
     code, trailers = grpc.StatusCode[error.status], []
     if wait := retry_after_ms(error):
         hint = error_details_pb2.RetryInfo()
@@ -105,4 +121,4 @@ async def _abort(context: Context, error: GlyphgateError) -> None:
             ("grpc-status-details-bin", status.SerializeToString()),
             ("grpc-retry-pushback-ms", str(wait)),
         ]
-    await context.abort(code, str(error), tuple(trailers))
+    return code, str(error), tuple(trailers)

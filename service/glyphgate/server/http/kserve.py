@@ -34,7 +34,8 @@ def routes(calls: Calls) -> list[Route]:
 
 
 async def _server(*_: object) -> Reply:
-    return Reply(as_json(kserve.SERVER_METADATA | {"extensions": ["binary_tensor_data"]}))
+    extensions = ["binary_tensor_data", *kserve.EXTENSIONS]
+    return Reply(as_json({**kserve.SERVER_METADATA, "extensions": extensions}))
 
 
 async def _live(calls: Calls, _: Request) -> Reply:
@@ -90,7 +91,8 @@ async def _infer(calls: Calls, request: Request) -> Reply:
 
 
 def _parameters(fields: dict[str, Any]) -> dict[str, Any]:
-    return {**fields.get("parameters", {})}
+    """KServe's own client sends null where there are none."""
+    return {**(fields.get("parameters") or {})}
 
 
 def _flat(data: Any) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
 _STATUSES = {
     "INVALID_ARGUMENT": 400,
     "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
     "NOT_FOUND": 404,
     "RESOURCE_EXHAUSTED": 429,
     "UNAVAILABLE": 503,
@@ -44,7 +45,8 @@ def as_json(value: object) -> bytes:
     return _encode(value).encode(errors="backslashreplace")
 
 
-def json_object(body: bytes) -> dict[str, Any]:
+def json_object(body: bytes, status: int = 400) -> dict[str, Any]:
+    """`status` is for a body that is JSON, but no object."""
     try:
         found = json.loads(body.decode("utf-8-sig"))
     except UnicodeError:
@@ -52,7 +54,7 @@ def json_object(body: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"the body is not JSON: {error}") from None
     if not isinstance(found, dict):
-        raise InvalidInput("the body must be a JSON object")
+        raise Refused("the body must be a JSON object", status)
     return found
 
 

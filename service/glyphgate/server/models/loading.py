@@ -58,6 +58,8 @@ class ModelLoader:
             change = {"previous_version": old.model.bundle.version, "labels_gained": gained}
             report = log.warning if lost else log.info
             report("a new version is loaded", extra=fields | change | {"labels_lost": lost})
+        if old and old.model.rules and not new.rules:
+            log.warning("this version has no rules, unlike the previous one", extra=fields)
         if new.bundle.gate.promised_error is None and new.gate.mode == "calibrated":
             cause = new.bundle.gate.promise
             log.warning("the model makes no promise", extra=fields | {"cause": cause})
@@ -91,7 +93,7 @@ class ModelLoader:
             bundle = replace(bundle, fitted_with=old.bundle.fitted_with)
         name, rules = self._name(place, bundle), load_rules(bundle, self._settings)
         if old:
-            rules.check_replaces(old.rules, is_new_model=bundle.manifest != old.bundle.manifest)
+            rules.check_replaces(old.rules)
         if old and "model" not in changed:
             runner, expert = old.runner, old.expert
         else:

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import logging
-import os
 import pickle
 import socket
 import subprocess
@@ -16,6 +15,7 @@ from itertools import count
 from glyphgate.engine.engine import LocalRunner
 from glyphgate.engine.runner import Drop, Outcome
 from glyphgate.errors import GlyphgateError, SettingsError
+from glyphgate.server.access import ApiKeys, Certificate
 from glyphgate.server.audit import Desk, Report
 from glyphgate.server.frontend import Update
 from glyphgate.server.listen import hold_shared
@@ -32,8 +32,11 @@ COUNT_SECONDS = 0.25  # a worker that dies loses the counts of at most this long
 ANSWER_SECONDS = 1.0
 STOP_SECONDS = 4.0  # past the drain, for the last spans and journal lines
 LONGEST_PAUSE = 5.0
+UPDATE_SECONDS = 4.0
+# `python -c` puts the current folder on the path, as "", and only Python 3.11 can be told not to.
 # A signal to the whole process group is for the engine's process, which drains the workers.
 _PROGRAM = """\
+import sys; sys.path[:] = filter(None, sys.path)
 import signal
 for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP: signal.signal(number, signal.SIG_IGN)
 from glyphgate.server.workers.worker import main; main()  # a glyphgate worker"""
@@ -46,6 +49,7 @@ class _Pickled(pickle.Pickler):
     def __init__(self, update: Update) -> None:
         self.content, self.runners = io.BytesIO(), dict[int, LocalRunner]()
         super().__init__(self.content, pickle.HIGHEST_PROTOCOL)
+        self.is_model = isinstance(update, ModelUpdate)
         self.dump(update)
         self.clear_memo()
 
@@ -67,7 +71,6 @@ class _Child:
                 [sys.executable, "-c", _PROGRAM, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONSAFEPATH": "1"},
             )
         self.link, self._loop = Link(self), asyncio.get_running_loop()
         self._runners: dict[int, LocalRunner] = {}
@@ -79,7 +82,7 @@ class _Child:
 
     async def apply(self, update: _Pickled) -> None:
         self._runners |= update.runners
-        await self.link.ask("apply", update.content.getvalue())
+        await self.link.ask("apply", update.content.getvalue(), update.is_model)
 
     def kill(self) -> int:
         self.process.kill()
@@ -120,8 +123,9 @@ class Workers:
         self._in_force: dict[object, _Pickled] = {}
         self._health = False, True
         self._serving: set[_Child] = set()
+        self._starting: set[_Child] = set()
+        self._sending: set[asyncio.Task[bool]] = set()
         self._supervisors: list[asyncio.Task[None]] = []
-        self._updating = asyncio.Lock()
         metrics.gather = partial(self._gather_counts, asyncio.get_running_loop())
 
     @property
@@ -129,13 +133,19 @@ class Workers:
         return len(self._serving)
 
     async def apply(self, update: Update) -> None:
-        """Returns once every worker has taken it. One that starts later gets it then."""
-        packed = await asyncio.to_thread(_Pickled, update)
-        async with self._updating:
-            place = (update.slot, update.role) if isinstance(update, ModelUpdate) else type(update)
-            self._in_force[place] = packed
-            taking = [child.apply(packed) for child in self._serving]
-            await asyncio.gather(*taking, return_exceptions=True)
+        """Waits only a few seconds, so that a stuck worker holds up no later update."""
+        pickled = await asyncio.to_thread(_Pickled, update)
+        place = (update.slot, update.role) if isinstance(update, ModelUpdate) else type(update)
+        self._in_force[place] = pickled
+        for child in self._starting:
+            self._send(child, pickled)
+        if not (sent := {child: self._send(child, pickled) for child in self._serving}):
+            return
+        await asyncio.wait(sent.values(), timeout=UPDATE_SECONDS)
+        for child, task in sent.items() if isinstance(update, ApiKeys | Certificate) else ():
+            if not (task.done() and task.result()):  # it could let a revoked caller in
+                log.error("a worker did not take new credentials", extra={"pid": child.process.pid})
+                child.process.kill()
 
     async def start(self, port: int, http_port: int | None) -> tuple[int, int | None]:
         self._held = [hold_shared(self._settings.host, port, "--port")]
@@ -163,20 +173,34 @@ class Workers:
         while self._serving:
             self._serving.pop().kill()
 
+    def _send(self, child: _Child, update: _Pickled) -> "asyncio.Task[bool]":
+        """Updates reach a worker in the order of these calls. The task tells whether it took it."""
+
+        async def send() -> bool:
+            with suppress(LinkClosed, GlyphgateError):
+                await child.apply(update)
+                return True
+            return False
+
+        self._sending.add(task := asyncio.create_task(send()))
+        task.add_done_callback(self._sending.discard)
+        return task
+
     async def _spawn(self) -> _Child:
-        child, sent = _Child(self._metrics.desk), dict[object, _Pickled]()
+        """It starts from the updates in force, and reads none of their files."""
+        child = _Child(self._metrics.desk)
         try:
             await child.configure(self._settings)
-            for key, packed in list(self._in_force.items()):
-                await child.apply(sent.setdefault(key, packed))
-            async with self._updating:  # no reload may pass between catching up and serving
-                for key, packed in self._in_force.items():
-                    if sent.get(key) is not packed:
-                        await child.apply(packed)
-                await child.link.ask("start", *self._ports)
-                self._serving.add(child)
+            self._starting.add(child)
+            sent = [self._send(child, update) for update in self._in_force.values()]
+            if not all(await asyncio.gather(*sent)):
+                raise LinkClosed
+            await child.link.ask("start", *self._ports)
+            self._starting.discard(child)
+            self._serving.add(child)
             await child.link.ask("set_health", *self._health)
         except BaseException:
+            self._starting.discard(child)
             self._serving.discard(child)
             child.kill()
             raise

@@ -8,6 +8,7 @@ import pickle
 import signal
 import socket
 import sys
+import time
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -26,6 +27,7 @@ from glyphgate.server.workers.packing import Packed, pack_request, unpack_outcom
 from glyphgate.text.ragged import Indexes
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_WATCH_SECONDS = 0.25
 
 
 class RemoteRunner:
@@ -54,14 +56,16 @@ class Worker:
     def __init__(self) -> None:
         self.link, self._counts = Link(self), CallCounts()
         self._waiting: dict[int, Callable[[Outcome], object]] = {}
-        self._numbers = count()
+        self._numbers, self._loading_model = count(), asyncio.Lock()
+        self._health, self._last_heard = (False, True), time.monotonic()
 
     def configure(self, settings: ServerSettings) -> None:
         configure_logs(settings.log_format, settings.log_level)
         self._front = front = FrontEnd(settings, self._counts, RemoteDesk(self.link))
-        self.start, self.set_health, self.stop = front.start, front.set_health, front.stop
+        self.start, self.stop = front.start, front.stop
+        self._watching = asyncio.create_task(self._watch_engine(settings))
 
-    async def apply(self, packed: bytes) -> None:
+    async def apply(self, packed: bytes, is_model: bool) -> None:
         loop, worker = asyncio.get_running_loop(), self
 
         class Unpacker(pickle.Unpickler):
@@ -72,10 +76,30 @@ class Worker:
                 weakref.finalize(runner, lambda: loop.call_soon_threadsafe(release))
                 return runner
 
-        await self._front.apply(await asyncio.to_thread(Unpacker(io.BytesIO(packed)).load))
+        load = Unpacker(io.BytesIO(packed)).load
+        if not is_model:  # new credentials must not wait for a model's rules to compile
+            await self._front.apply(load())
+            return
+        async with self._loading_model:
+            await self._front.apply(await asyncio.to_thread(load))
+
+    async def set_health(self, ready: bool, live: bool) -> None:
+        self._health, self._last_heard = (ready, live), time.monotonic()
+        await self._front.set_health(ready, live)
 
     async def take_counts(self) -> Counts:
+        """The engine asks several times a second, which also shows that it runs."""
+        self._last_heard = time.monotonic()
         return self._counts.take()
+
+    async def _watch_engine(self, settings: ServerSettings) -> None:
+        while True:
+            (ready, live), silence = self._health, time.monotonic() - self._last_heard
+            await self._front.set_health(
+                ready and silence < settings.longest_silence,
+                live and silence < settings.hang_timeout,
+            )
+            await asyncio.sleep(_WATCH_SECONDS)
 
     def finish(self, ticket: int, outcome: Packed) -> None:
         if finish := self._waiting.pop(ticket, None):

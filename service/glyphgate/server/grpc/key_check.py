@@ -1,0 +1,64 @@
+"""Checks the API key of each gRPC call, and ends the open streams of a key that is revoked."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+
+from glyphgate.server.access import ApiKeys
+from glyphgate.server.calls import Context
+from glyphgate.server.telemetry.counting import CallCounts
+
+
+class KeyCheck(grpc.aio.ServerInterceptor):
+    """An interceptor, so that a service added later is closed too."""
+
+    def __init__(self, counts: CallCounts) -> None:
+        self._keys, self._counts = ApiKeys(), counts
+        self._streams: dict[Any, tuple[str, str]] = {}
+        """By the task of each open stream, its header and its method."""
+
+    def renew(self, keys: ApiKeys) -> None:
+        self._keys = keys
+        for task, call in self._streams.items():
+            if keys.refusal(*call):
+                task.cancel()
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
+    ) -> Any:
+        if (handler := await continuation(handler_call_details)) is None:
+            return None
+        method = handler_call_details.method.rpartition("/")[2]
+        header = dict(handler_call_details.invocation_metadata).get("authorization", "")
+        if not (error := self._keys.refusal(header, method)):
+            return self._revocable(handler, header, method) if handler.stream_stream else handler
+
+        async def refuse(_: object, context: Context) -> None:
+            self._counts.call_ended(method, error.status, 0.0)
+            await context.abort(grpc.StatusCode[error.status], str(error))
+
+        # As a stream it fits every kind of method, and reads no request.
+        return grpc.stream_stream_rpc_method_handler(refuse)
+
+    def _revocable(self, handler: Any, header: str, method: str) -> Any:
+        async def stream(requests: object, context: Context) -> None:
+            self._streams[task := asyncio.current_task()] = header, method
+            try:
+                if inspect.isasyncgen(running := handler.stream_stream(requests, context)):
+                    async for response in running:
+                        await context.write(response)
+                else:
+                    await running
+            except asyncio.CancelledError:
+                if error := self._keys.refusal(header, method):
+                    await context.abort(grpc.StatusCode[error.status], str(error))
+                raise
+            finally:
+                del self._streams[task]
+
+        return grpc.stream_stream_rpc_method_handler(
+            stream, handler.request_deserializer, handler.response_serializer
+        )

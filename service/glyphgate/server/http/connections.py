@@ -1,0 +1,89 @@
+"""HTTP's port and its connections: TLS, timeouts, revocation and the drain."""
+
+import asyncio
+import math
+import socket
+import ssl
+import time
+from functools import partial
+
+from aiohttp import web
+
+from glyphgate.server.access import Certificate
+
+IDLE_SECONDS = 620.0  # cloud load balancers keep a connection for up to 600, and must close first
+_POLL_SECONDS = 0.05
+
+
+class Connection(web.RequestHandler):
+    def __init__(self, server: web.Server, read_timeout: float, revocations: int) -> None:
+        loop = asyncio.get_running_loop()
+        super().__init__(server, loop=loop, keepalive_timeout=IDLE_SECONDS, access_log=None)
+        self.first_request_timer = loop.call_later(read_timeout, self.force_close)
+        self.is_busy = False
+        """From a request's first byte until its answer."""
+        self.revocations = revocations
+        """How many there had been when it was accepted."""
+        self.expires = math.inf
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if certificate := transport.get_extra_info("peercert"):
+            self.expires = ssl.cert_time_to_seconds(certificate["notAfter"])
+        super().connection_made(transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.is_busy = self.is_busy or bool(data)
+        super().data_received(data)
+
+
+class Connections:
+    def __init__(self, read_timeout: float) -> None:
+        self._read_timeout, self._revocations = read_timeout, 0
+        self._certificate: Certificate | None = None
+        self._listener: asyncio.AbstractServer | None = None
+
+    async def start(self, server: web.Server, port: socket.socket) -> None:
+        self._server, self._port = server, port
+        await self._listen()
+
+    async def set_certificate(self, certificate: Certificate) -> None:
+        """Sessions belong to the listener's context, so each certificate gets a new listener."""
+        is_revocation = certificate.revokes(self._certificate)
+        self._certificate = certificate
+        if not (old := self._listener):
+            return
+        old.close()  # the port stays open, and new connections wait in its backlog
+        self._revocations += is_revocation
+        for connection in self._open() if is_revocation else ():
+            if not connection.is_busy:
+                connection.force_close()
+        await self._listen()
+
+    def is_stale(self, connection: Connection) -> bool:
+        """Whether its client's certificate may no longer hold."""
+        return connection.revocations < self._revocations or connection.expires < time.time()
+
+    async def drain(self) -> None:
+        """aiohttp's own shutdown stops reading, which drops a request that is still arriving."""
+        await asyncio.sleep(_POLL_SECONDS)  # for the first bytes of those just accepted
+        while any(connection.is_busy for connection in self._open()):  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def close_port(self) -> None:
+        if self._listener:
+            self._listener.close()
+            self._port.close()
+            self._listener = None
+
+    def _open(self) -> list[Connection]:
+        return [one for one in self._server.connections if isinstance(one, Connection)]
+
+    async def _listen(self) -> None:
+        tls = self._certificate.ssl_context() if self._certificate else None
+        self._listener = await asyncio.get_running_loop().create_server(
+            partial(Connection, self._server, self._read_timeout, self._revocations),
+            sock=self._port.dup(),
+            backlog=2048,
+            ssl=tls,
+            ssl_handshake_timeout=self._read_timeout if tls else None,
+        )
