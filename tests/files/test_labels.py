@@ -79,6 +79,7 @@ def test_cells_that_look_like_lists_get_a_warning(labelled, capsys, labels, sepa
         ("not sure", "NotSure."),
         ("好评", "好\u3000评\u200b"),
         ("1", "1.0"),
+        ("caf\u00e9", "cafe\u0301"),
     ],
 )
 def test_spellings_of_one_label_become_the_commonest_with_a_warning(labelled, capsys, usual, odd):

@@ -34,9 +34,6 @@ def test_label_studio_gives_what_people_chose_and_counts_the_tasks_left(save, ca
 
 
 def test_label_studio_is_not_guessed_at(save):
-    path = save("a.json", json.dumps([task("好", choice("pos"), choice("neg"))]))
-    with pytest.raises(DataError, match="item 1: its annotations disagree"):
-        read_examples([path])
     tasks = [task("很好", choice("pos")), task("太差", choice("food", "topic"))]
     path = save("a.json", json.dumps(tasks))
     with pytest.raises(DataError, match='"sentiment", "topic" could each be the label'):

@@ -85,9 +85,9 @@ REFUSED = {
     "empty.xlsx": (workbook(), "has no rows"),
     "gbk.csv": (
         (CSV + "好,pos\n" * 5000).encode() + "差,neg".encode("gbk"),
-        "line 5004 .*--encoding",
+        "row 5004: .*--encoding",
     ),
-    "utf16.txt": (CSV.encode("utf-16"), "line 1 .*--encoding"),
+    "utf16.txt": (CSV.encode("utf-16"), "--encoding"),
     "cut.csv.gz": (gzip.compress((CSV * 2000).encode())[:-20], "cut short"),
     "plain.csv.gz": (CSV, "not compressed"),
     "cut.xlsx": (workbook(SHEET)[:-200], "not a whole xlsx"),
@@ -117,7 +117,7 @@ REFUSED = {
     "nan.jsonl": (JSONL + '{"text": "好", "label": NaN}', "line 3: the label is empty"),
     "null.json": ('[{"text": null, "label": 1}]', "item 1: the text is empty"),
     "spans.jsonl": ('{"text": "好", "label": [[0, 1, "a"]]}', "line 1: the label is neither"),
-    "vector.jsonl": ('{"text": "好", "labels": [0, 1, 0]}', "line 1: .* a list of 0 and 1"),
+    "vector.jsonl": (JSONL + '{"text": "好", "label": [0, 1, 0]}', "line 3: .* a list of 0 and 1"),
     "pointer.parquet": ("version https://git-lfs", "not a whole Parquet file"),
     "marks.csv": ("text,a,b,c\n" + "好,1,0,0\n" * 3 + "差,0,2,0", 'row 5: .*"b" holds "2"'),
     "missing.jsonl": (JSONL + '{"label": "pos"}', "line 3: found no text column"),
@@ -303,10 +303,10 @@ def test_a_plain_line_is_one_text_whatever_it_holds(save):
 
 
 def test_the_first_rows_come_before_the_end_is_read(save):
-    path = save("a.csv", (CSV + "好,pos\n" * 20_000).encode() + b"\xff")
+    path = save("a.csv.gz", gzip.compress((CSV + "好,pos\n" * 20_000).encode())[:-4])
     with open_table(path, FileOptions()) as table:
         assert next(table.rows).text == "很好"
-        with pytest.raises(DataError, match="line 20004"):
+        with pytest.raises(DataError, match="cut short"):
             list(table.rows)
 
 

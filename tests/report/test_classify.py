@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import trustme
 
+from glyphgate.files import read_texts
 from glyphgate.files.output import replacing
 from glyphgate_client.v1 import classifier_pb2 as pb
 
@@ -106,6 +107,42 @@ def test_out_can_be_classified_again_without_two_columns_of_one_name(run):
     header, row = sheet("c.csv", ";")
     assert len({name.lower() for name in header}) == len(header) == 22
     assert row[:3] == [GOOD, "web", "positive"]
+
+
+def test_a_formula_after_a_semicolon_is_guarded_and_reads_back_as_it_was(run):
+    write("a.csv", 'text,=sum\n好;=1+1;,"a,@b"\n')
+    run("classify", "--file", "a.csv", "--out", "b.csv")
+    run("classify", "--file", "b.csv", "--out", "c.csv")
+    for name in "b.csv", "c.csv":
+        assert [row[:2] for row in sheet(name)] == [["text", "'=sum"], ["好;'=1+1;", "a,'@b"]]
+    assert read_texts([Path("c.csv")]) == ["好;=1+1;"]
+
+
+def test_every_file_is_read_and_their_columns_are_joined_by_name(run):
+    write("a.csv", f"id,text\n1,{GOOD}\n")
+    write("b.jsonl", json.dumps({"text": BAD, "shop": "x", "id": 2}) + '\n{"text": ""}')
+    result = run("classify", "--file", "a.csv", "--file", "b.jsonl", "--json", "--out", "c.csv")
+    places = [answer["place"] for answer in result.answers]
+    assert places == ["a.csv: row 2", "b.jsonl: line 1", "b.jsonl: line 2"]
+    assert result.code == 3 and "error: b.jsonl: line 2: the text is empty" in result.err
+    assert [row[:4] for row in sheet("c.csv")] == [
+        ["id", "text", "shop", "predicted_label"],
+        ["1", GOOD, "", "positive"],
+        ["2", BAD, "x", "negative"],
+        ["", "", "", ""],
+    ]
+    both = "--file", "a.csv", "--file", "c.csv"
+    assert "is also the input" in run("classify", *both, "--out", "c.csv").err
+
+
+def test_a_row_with_a_bad_byte_fails_alone(run):
+    Path("a.csv").write_bytes(f"text\n{GOOD}\n坏@\n{BAD}\n".encode().replace(b"@", b"\xff"))
+    result = run("classify", "--file", "a.csv", "--skip-bad-rows")
+    assert (result.code, len(result.out.splitlines())) == (0, 2)
+    assert "skipped 1 of 3 rows: part of the row is not utf-8 text (1: row 3)" in result.err
+    assert run("classify", "--file", "a.csv", "--out", "b.csv").code == 3
+    found = [row[:2] for row in sheet("b.csv")[1:]]
+    assert found == [[GOOD, "positive"], ["坏\\xff", ""], [BAD, "negative"]]
 
 
 def test_out_keeps_a_key_that_first_appears_after_the_first_chunk(run):

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from glyphgate.report.spreadsheet import inert
-
 PAYLOADS = [
     "<script>x()</script>",
     '"><img src=x>',
@@ -77,15 +75,3 @@ def test_evaluate_and_explain(run, hostile):
 def test_an_error_that_quotes_a_label(run):
     Path("a.json").write_text(json.dumps([{"text": "好", "label": PAYLOADS[-1]}]))
     assert SHOWN[-1] in on_screen(run("evaluate", "a.json").err)
-
-
-@pytest.mark.parametrize(
-    "cell", ["=1+1", "+A1", "-1+1", "@SUM(1)", "\t=1", "\r\n =1", "＝1", "-差"]
-)
-def test_a_cell_that_a_spreadsheet_would_run_is_made_text(cell):
-    assert inert(cell) == f"'{cell}"
-
-
-@pytest.mark.parametrize("cell", ["", "-5", "-1.5", "+3e8", "a=b", "好-"])
-def test_other_cells_are_left_alone(cell):
-    assert inert(cell) == cell

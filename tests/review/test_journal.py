@@ -13,7 +13,7 @@ from glyphgate_client import Client
 from tests.support.commands import invoke
 from tests.support.serving import eventually, running_server
 
-AWKWARD = ["=1+1", '@a,"b"\nc', "bell\x07 _x0041_", "'=quoted", "007"]
+AWKWARD = ["=1+1", '@a,"b"\nc', "bell\x07 _x0041_", "'=quoted;=1+1;'-2", "007"]
 SURE = "米饭面条饺子汤菜"
 
 

@@ -27,7 +27,8 @@ def classify(
         typer.Argument(metavar="[TEXT]...", help="Without these or --file, lines of input."),
     ] = None,
     file: Annotated[
-        Path | None, typer.Option(help="A CSV, TSV, JSON, xlsx, Parquet or text file, or a folder.")
+        list[Path] | None,
+        typer.Option(help="A CSV, TSV, JSON, xlsx, Parquet or text file, or a folder; repeatable."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one answer a line.")] = False,
     out: Annotated[
@@ -43,7 +44,7 @@ def classify(
     access: Access,
     reading: FileOptions,
 ) -> None:
-    """Classify texts or a file. Exits with 3 if some rows got no answer."""
+    """Classify texts or files. Exits with 3 if some rows got no answer."""
     from glyphgate.classifier import Classifier
     from glyphgate.cli.classifying import Job
 
@@ -58,7 +59,7 @@ def classify(
     elif name := min(settings.model_fields_set, default=""):
         raise SettingsError(f"{spelt(name)} is the server's to set, so it cannot go with --server")
 
-    job = Job(texts or file or STANDARD_INPUT, reading, out)
+    job = Job([texts] if texts else file or [STANDARD_INPUT], reading, out)
     if server is None:
         with Classifier.open(model, settings) as classifier:
             failed = job.run(partial(classifier.classify_many, aggregation=aggregation), as_json)

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from glyphgate.errors import DataError
-from glyphgate.files.labels import LabelError, parse_labels
+from glyphgate.files.formulas import as_written, is_guarded
+from glyphgate.files.labels import MARKS, LabelError, as_mark, parse_labels, vector_length
 from glyphgate.files.table import FileOptions, Row, cell_text, listed
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
@@ -16,7 +17,6 @@ _TEXT_NAMES = (
     ("data",),
 )
 _LABEL_NAMES = (("label", "标签"), ("labels",))
-_MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _ROW_NUMBERS = re.compile(r"|index|unnamed.*|(.*[_ ])?id|__.*|序号|编号")
 
 
@@ -67,33 +67,40 @@ class Layout:
     label: int | None
     marks: Mapping[int, str]
     """In place of `label`: a column of 0 and 1 for each label."""
-    separator: str | None
+    separator: re.Pattern[str] | None
+    vector: int
+    """The length of the list of 0 and 1 that the label column holds, if it holds such lists."""
+    guarded: bool
+    """The cells have the apostrophes that keep a spreadsheet from running them."""
 
     @property
     def last(self) -> int:
         return max(self.text, self.label or 0, *self.marks)
 
     def fill(self, row: Row, values: Sequence[object]) -> None:
+        if self.guarded:
+            values = [as_written(one) if isinstance(one, str) else one for one in values]
+            row.cells = list(map(as_written, row.cells))
         text = values[self.text]
         row.text = cell_text(text)
         if isinstance(text, list | dict | bytes):
             row.problem = "the text is a list, an object or bytes; it must be one string"
         try:
             if self.label is not None:
-                row.labels = parse_labels(values[self.label], self.separator)
+                row.labels = parse_labels(values[self.label], self.separator, self.vector)
             elif self.marks:
                 row.labels = self._marked(values)
         except LabelError as error:
             row.problem = str(error)
 
     def _marked(self, values: Sequence[object]) -> tuple[str, ...] | None:
-        filled = {name: mark for at, name in self.marks.items() if (mark := _mark(values[at]))}
+        filled = {name: mark for at, name in self.marks.items() if (mark := as_mark(values[at]))}
         for name, mark in filled.items():
-            if mark not in _MARKS:
+            if mark not in MARKS:
                 raise LabelError(
                     f'the column "{excerpt(name)}" holds "{excerpt(mark)}", not 0 or 1'
                 )
-        return tuple(name for name, mark in filled.items() if _MARKS[mark]) if filled else None
+        return tuple(name for name, mark in filled.items() if MARKS[mark]) if filled else None
 
 
 class Wanted:
@@ -105,6 +112,7 @@ class Wanted:
         self.label = Column("label", _LABEL_NAMES, options.label_column)
         self.warnings: list[str] = []
         self._marks: list[Column] = []
+        self._vector = 0
 
     def find(self, names: Sequence[str]) -> Layout:
         text = self.text.find(names)
@@ -112,11 +120,21 @@ class Wanted:
         label = self.label.find(names) if self.labelled and not marks else None
         if text == label or text in marks:
             raise ColumnError(f'"{excerpt(names[text])}" cannot be both the text and the label')
-        return Layout(text, label, marks, self.options.label_separator)
+        given = self.options.label_separator
+        separator = re.compile(re.escape(given)) if given else None
+        return Layout(text, label, marks, separator, self._vector, is_guarded(names))
 
     def look_for_marks(self, names: Sequence[str], head: Sequence[Sequence[object]]) -> None:
-        """A file without a label column may have a column of 0 and 1 for each label."""
-        if not self.labelled or self.label.candidates(names):
+        """Labels may be marks of 0 and 1: a list under the label, or else a column for each."""
+        if not self.labelled:
+            return
+        if own := self.label.candidates(names):
+            self._vector = vector_length([row[own[0]] for row in head if own[0] < len(row)])
+            if self._vector:
+                self.warnings.append(
+                    f"the labels are lists of 0 and 1, so they are read as {self._vector} "
+                    f"columns, for the labels 0 to {self._vector - 1}"
+                )
             return
         if self.label.chosen is not None:
             found = [name.strip() for name in self.label.chosen.split(",")]
@@ -134,7 +152,7 @@ class Wanted:
     def forget_numbers(self) -> None:
         """For formats that always name their columns, so that they can go with headerless files."""
         for column in self.text, self.label:
-            if self.options.no_header and re.fullmatch(r"[\d, ]+", column.chosen or ""):
+            if self.options.no_header and re.fullmatch(r"[\d, ]+-?", column.chosen or ""):
                 column.chosen = None
 
 
@@ -143,8 +161,8 @@ def _mark_columns(
 ) -> list[str]:
     seen = {}
     for at, name in enumerate(names):
-        cells = [mark for row in head if at < len(row) and (mark := _mark(row[at]))]
-        marks = [_MARKS[cell] for cell in cells if cell in _MARKS]
+        cells = [mark for row in head if at < len(row) and (mark := as_mark(row[at]))]
+        marks = [MARKS[cell] for cell in cells if cell in MARKS]
         # A mistyped cell must cost its row, and not take the whole label away unseen.
         mostly = 3 * len(marks) >= 2 * len(cells)
         if mostly and at not in texts and not _ROW_NUMBERS.fullmatch(_fold(name)):
@@ -154,10 +172,6 @@ def _mark_columns(
         return []
     # Where nobody types the zeros, an empty column is a label that the first rows lack.
     return [name for name, marks in seen.items() if marks or False not in meanings]
-
-
-def _mark(value: object) -> str:
-    return _fold(cell_text(value))
 
 
 def _fold(name: str) -> str:

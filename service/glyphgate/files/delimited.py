@@ -13,6 +13,7 @@ from glyphgate.files.header import (
     find_grid,
     find_header,
     header_position,
+    leading_keys,
     usual_length,
     width,
 )
@@ -55,7 +56,11 @@ def _merit(lines: list[str], delimiter: str, wanted: Wanted) -> tuple[bool, bool
     filled = [row.cells for row in rows if width(row.cells)]
     length = usual_length(filled)
     alike = sum(len(cells) == length > 1 for cells in filled)
-    return False, False, alike if 2 * alike >= len(filled) else 0
+    if 2 * alike >= len(filled):
+        return False, False, alike
+    # Texts in the last column may hold the delimiter any number of times.
+    is_parted = 2 * sum(len(cells) > 1 for cells in filled) > len(filled)
+    return False, False, int(is_parted and leading_keys(filled) > 0)
 
 
 def _tsv_quoting(lines: list[str]) -> _Quoting:
@@ -122,6 +127,8 @@ def _fill(rows: Iterator[Row], grid: Grid, delimiter: str, longest: int) -> Iter
         cells = row.cells
         if not width(cells) or cells == grid.header:
             continue
+        if grid.open_ended and len(cells) > len(grid.columns):
+            cells[layout.text :] = [delimiter.join(cells[layout.text : width(cells)])]
         too_many = len(cells) > longest or width(cells) > len(grid.columns)
         if not row.problem and (too_many or len(cells) <= layout.last):
             row.problem = (

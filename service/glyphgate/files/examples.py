@@ -1,7 +1,7 @@
 """Whole files for training and evaluation, where one bad row stops the job before it starts."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,8 @@ from glyphgate.files.formats import STANDARD_INPUT, open_table, source_name
 from glyphgate.files.review_queue import warn_of_blank_dev_rows
 from glyphgate.files.spelling import doubts, respellings
 from glyphgate.files.table import FileOptions, Row, listed, warn
-from glyphgate.text.display import excerpt
+from glyphgate.text.display import excerpt, label_list
+from glyphgate.text.normalize import LATEST
 
 _BLANK = "the label is empty; fill or delete the row"
 _BLANK_LIST = "the label is empty; write [] where no label holds, or delete the row"
@@ -65,6 +66,35 @@ def split_dev(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
             "a random sample of your traffic as --dev"
         )
     return dev, [row for row in rows if row.split == "train"]
+
+
+def each_text_once(dev: Sequence[Example], report: Callable[[str], None]) -> list[Example]:
+    """Copies of a text are one piece of evidence, so a promise must not count them again.
+
+    A text takes the labels that most of its rows give, and in a tie those of the first. Leaving
+    disputed texts out would make the model look better than it is.
+    """
+    copies = defaultdict(list)
+    for row in dev:
+        copies[LATEST.apply(row.text)].append(row)
+    kept, disputes = [], []
+    for rows in copies.values():
+        votes = Counter(row.label for row in rows)
+        kept.append(max(rows, key=lambda row: votes[row.label]))
+        if len(votes) > 1:
+            sides = " or ".join(dict.fromkeys(label_list(row.labels) for row in rows))
+            disputes.append(f'"{excerpt(rows[0].text, 20)}" ({sides})')
+    if len(kept) < len(dev):
+        report(
+            f"the {len(dev):,} dev rows hold {len(kept):,} different texts, and each counts once"
+        )
+    if disputes:
+        shown = ", ".join(disputes[:_MOST_SHOWN]) + ", …" * (len(disputes) > _MOST_SHOWN)
+        report(
+            f"dev texts whose rows disagree about the label: {len(disputes):,}. Each takes its "
+            f"commonest label, or in a tie its first; check {shown}"
+        )
+    return kept
 
 
 def read_any(

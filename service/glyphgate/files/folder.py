@@ -5,7 +5,8 @@ from pathlib import Path
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import Wanted
-from glyphgate.files.lines import PLAIN_ENDINGS, decode
+from glyphgate.files.encoding import decode
+from glyphgate.files.lines import PLAIN_ENDINGS
 from glyphgate.files.table import Row, Table, listed
 from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.display import excerpt, visible

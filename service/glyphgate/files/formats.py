@@ -6,17 +6,25 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import IO, cast
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import Wanted
 from glyphgate.files.delimited import read_delimited
+from glyphgate.files.encoding import (
+    BAD_BYTE,
+    MARK_BAD_BYTES,
+    decode,
+    fail_bad_bytes,
+    has_bad_bytes,
+    not_text,
+)
 from glyphgate.files.folder import read_folder
 from glyphgate.files.labels import name_labels, parse_names
-from glyphgate.files.lines import PLAIN_ENDINGS, decode, is_fasttext, read_fasttext, read_plain
-from glyphgate.files.objects import read_json
+from glyphgate.files.lines import PLAIN_ENDINGS, is_fasttext, read_fasttext, read_plain
+from glyphgate.files.objects import is_json, read_json
 from glyphgate.files.parquet import read_parquet
 from glyphgate.files.review_queue import as_review_queue
 from glyphgate.files.table import HEAD_ROWS, FileOptions, Row, Table
@@ -39,6 +47,7 @@ def open_table(path: Path, options: FileOptions, labelled: bool = False) -> Iter
     with ExitStack() as stack:
         with _blaming(path):
             table = as_review_queue(_open(path, wanted, stack))
+        table.rows = fail_bad_bytes(table.rows, options.encoding)
         table.rows = _guarded(name_labels(table.rows, names) if names else table.rows, path)
         table.warnings = [f"{source_name(path)}: {doubt}" for doubt in wanted.warnings]
         yield table
@@ -82,21 +91,50 @@ def _open(path: Path, wanted: Wanted, stack: ExitStack) -> Table:
 
 
 def _open_text(stream: IO[bytes], ending: str, wanted: Wanted) -> Table:
-    options = wanted.options
+    """A few bad bytes cost their rows. Many mean another encoding, so no row can be trusted."""
+    encoding = wanted.options.encoding
     enough = 1 if stream.isatty() else HEAD_ROWS  # whoever types expects an answer to each line
-    lines, ahead = tee(decode(stream, options.encoding))
+    lines, ahead = tee(decode(stream, encoding, MARK_BAD_BYTES))
     head = list(islice(filter(str.strip, ahead), enough))
     del ahead  # or `tee` would keep every line for it
     if not head:
         return Table([], iter(()))
+    if BAD_BYTE not in (start := "".join(head)):
+        return _read_text(lines, head, ending, wanted)
+
+    refusal = DataError(not_text("the file", encoding))
+    if "\0" in start and start[0] == BAD_BYTE:  # UTF-16, much of which passes for ASCII
+        raise refusal
+    try:
+        table = _read_text(lines, head, ending, wanted)
+    except DataError as error:
+        if 2 * sum(BAD_BYTE in line for line in head) >= len(head) or BAD_BYTE in head[0]:
+            raise refusal from error
+        raise
+    first = list(islice(table.rows, enough))
+    if 2 * sum(map(has_bad_bytes, first)) > len(first):
+        raise refusal
+    if BAD_BYTE in "".join(table.columns) and ending not in _JSON:
+        raise DataError(not_text("the header", encoding))
+    table.rows = chain(first, table.rows)
+    return table
+
+
+def _read_text(lines: Iterator[str], head: list[str], ending: str, wanted: Wanted) -> Table:
+    options = wanted.options
     if ending in _JSON:
         return read_json(lines, wanted)
+    if is_json(head):
+        raise DataError("holds JSON; to read it so, give it as a file whose name ends in .json")
+    if ending in _DELIMITED:
+        if is_fasttext(head[:1]) and not options.no_header:
+            return read_fasttext(lines, head, wanted)
+        return read_delimited(lines, wanted, _DELIMITED[ending])
     # Excel's "Unicode Text" is a TSV file called .txt.
-    tabbed = "\t" in head[0] and wanted.text.candidates(head[0].split("\t"))
-    if ending in _DELIMITED or (tabbed and not options.no_header):
-        return read_delimited(lines, wanted, _DELIMITED.get(ending, "\t"))
+    if "\t" in head[0] and wanted.text.candidates(head[0].split("\t")) and not options.no_header:
+        return read_delimited(lines, wanted, "\t")
     if is_fasttext(head):
-        return read_fasttext(lines)
+        return read_fasttext(lines, head, wanted)
     if wanted.labelled or options.text_column or options.no_header:
         return read_delimited(lines, wanted, "\t")
     return read_plain(lines, head, wanted)

@@ -1,28 +1,57 @@
-"""Keeps a spreadsheet from running a text in a CSV file as a formula."""
+"""Keeps a spreadsheet from running a text in a CSV file as a formula.
 
+Excel splits a file at the delimiter of its user's locale, and quotes protect nothing where that
+is not the file's own. So a formula may start after any delimiter or line break inside a cell,
+and each such place gets an apostrophe.
+"""
+
+import csv
 import re
+from collections.abc import Callable, Iterable
+from typing import TextIO
 
 from glyphgate.text.normalize import normalize
 
+_OWN_COLUMN = re.compile(r"receipts|teacher_label|predicted_label(_\d+)?")
 _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
+_SIGN = re.compile("[-=+@－＝＋＠]")  # Chinese Excel also runs the full-width signs
+_AFTER_DELIMITER = re.compile(r"(?<=[,;\t\r\n])")
+
+
+def csv_writer(stream: TextIO, delimiter: str = ",") -> Callable[[Iterable[object]], None]:
+    """A function that writes one row. Every CSV or TSV file for people is written with it."""
+    writer = csv.writer(stream, delimiter=delimiter)
+    return lambda cells: writer.writerow(inert(str(cell)) for cell in cells)
 
 
 def inert(cell: str) -> str:
-    """The cell, behind an apostrophe if a spreadsheet would take it for a formula."""
     cell = cell.replace("\0", "\\x00")  # Python 3.10's csv cannot write it
-    return f"'{cell}" if _runs(cell) else cell
+    return _at_formulas(cell, lambda part: f"'{part}")
+
+
+def is_guarded(columns: Iterable[str]) -> bool:
+    """Whether we wrote the file. In any other, an apostrophe is the text's own."""
+    return any(map(_OWN_COLUMN.fullmatch, columns))
 
 
 def as_written(cell: str) -> str:
-    """Undoes `inert`."""
-    return cell[1:] if cell.startswith("'") and _runs(cell.lstrip("'")) else cell
+    """Undoes `inert` or `guarded`."""
+    return _at_formulas(cell, lambda part: part.removeprefix("'"))
 
 
 def guarded(text: str) -> str:
-    """With one more apostrophe if `as_written` would take one of its own."""
-    return text if as_written(text) == text else f"'{text}"
+    """For formats that run no text: adds an apostrophe only where `as_written` would take one."""
+    return _at_formulas(text, lambda part: f"'{part}" if part.startswith("'") else part)
 
 
-def _runs(cell: str) -> bool:
-    start = normalize(cell).lstrip(' "')[:1]  # Chinese Excel also runs the full-width signs
-    return start in ("=", "+", "-", "@") and not _NUMBER.fullmatch(cell)
+def _at_formulas(cell: str, change: Callable[[str], str]) -> str:
+    if not _SIGN.search(cell) or _NUMBER.fullmatch(cell):
+        return cell
+    first, *rest = _AFTER_DELIMITER.split(cell)
+    parts = (change(part) if _runs(part) else part for part in rest)
+    return (change(first) if _runs(cell) else first) + "".join(parts)
+
+
+def _runs(part: str) -> bool:
+    """Apostrophes are passed over, so that adding one leaves the places the same."""
+    return bool(_SIGN.match(normalize(part).lstrip(" \"'")))

@@ -1,11 +1,20 @@
 """Names the columns of a grid of cells: by its header, under any title, or else by number."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from glyphgate.files.columns import ColumnError, Layout, Wanted
+from glyphgate.files.formulas import as_written
 from glyphgate.files.table import FileOptions, Row, listed
+
+ID = re.compile(r"(?a:(?=[a-zA-Z_-]*[0-9])[\w-]+)")
+# doccano joins labels with "#", which may also end a label, as in C#.
+_DOCCANO_COLUMNS = {"id", "label", "comments"}, {"id", "data", "label"}
+_DOCCANO_SEPARATOR = re.compile(r"(?<=.)#(?=[^#])")
 
 
 class Grid(NamedTuple):
@@ -15,6 +24,8 @@ class Grid(NamedTuple):
     start: int
     """How many rows stand before the data."""
     layout: Layout
+    open_ended: bool = False
+    """The last column is the text, and runs to the row's end whatever delimiters it holds."""
 
 
 class Header(NamedTuple):
@@ -64,7 +75,7 @@ def find_grid(head: Sequence[Row], wanted: Wanted) -> Grid:
     position = header_position(head, wanted)
     names, rows = head[position].cells, [row.cells for row in head[position + 1 :]]
     wanted.look_for_marks(names, [cells for cells in rows if cells != names])
-    by_number = (wanted.text.chosen or "").isdecimal()
+    by_number = (wanted.text.chosen or "").removesuffix("-").isdecimal()
     try:
         layout = wanted.find(names)
     except ColumnError as error:
@@ -81,17 +92,32 @@ def find_grid(head: Sequence[Row], wanted: Wanted) -> Grid:
             f"{head[position].place} is read as the header; if --text-column counts columns, "
             "give --no-header"
         )
-    return Grid(list(names), names if len(names) > 1 else None, position + 1, layout)
+    folded = {name.strip().lower() for name in names}
+    if not layout.separator and any(own <= folded for own in _DOCCANO_COLUMNS):
+        layout = replace(layout, separator=_DOCCANO_SEPARATOR)
+    columns = list(map(as_written, names) if layout.guarded else names)
+    return Grid(columns, names if len(names) > 1 else None, position + 1, layout)
 
 
 def _numbered(head: Sequence[Row], wanted: Wanted) -> Grid:
     rows = [row.cells for row in head if width(row.cells)]
-    names = [str(number) for number in range(1, usual_length(rows) + 1)]
+    text, label, length = wanted.text, wanted.label, usual_length(rows)
+    if to_end := re.fullmatch(r"([1-9][0-9]?)-", text.chosen or ""):
+        text.chosen, length = to_end[1], int(to_end[1])
+    elif (
+        text.chosen == str(start := leading_keys(rows) + 1)
+        and _is_ragged(rows)
+        and 1 < start < length
+    ):
+        wanted.warnings.append(
+            f"the rows differ in length, and only column {start} is read as the text; if the "
+            f"text runs to the end of the line, give --text-column {start}-"
+        )
+    names = [str(number) for number in range(1, length + 1)]
     usual = Wanted(FileOptions(), labelled=True)
     if rows and usual.text.candidates(rows[0]) and usual.label.candidates(rows[0]):
         wanted.warnings.append(f"{listed(rows[0])} looks like a header; --no-header makes it data")
 
-    text, label = wanted.text, wanted.label
     if text.chosen is None or (wanted.labelled and label.chosen is None):
         likely = _likely_columns(rows)
         if len(likely) > 2:
@@ -109,7 +135,8 @@ def _numbered(head: Sequence[Row], wanted: Wanted) -> Grid:
             raise ColumnError("has only one column, so no labels; put a tab before each label")
         label.chosen = label.chosen or next(iter(free), None)
     wanted.look_for_marks(names, rows)
-    return Grid(names, None, 0, wanted.find(names))
+    layout = wanted.find(names)
+    return Grid(names, None, 0, layout, open_ended=layout.text == length - 1)
 
 
 def usual_length(rows: Sequence[Sequence[str]]) -> int:
@@ -118,9 +145,37 @@ def usual_length(rows: Sequence[Sequence[str]]) -> int:
     return max(lengths, key=lengths.__getitem__, default=1)
 
 
+def are_keys(cells: Sequence[str]) -> bool:
+    """Whether a column holds ids or labels, and not texts."""
+    values = {cell.strip() for cell in cells}
+    repeat = len(cells) > 3 and 2 * len(values) <= len(cells)
+    return repeat or (len(cells) > 1 and all(map(ID.fullmatch, values)))
+
+
+def leading_keys(rows: Sequence[Sequence[str]]) -> int:
+    """How many columns of ids or labels stand before the rest."""
+    columns = zip(*(cells[:-1] for cells in rows if len(cells) > 1), strict=False)
+    return sum(1 for _ in takewhile(are_keys, columns))
+
+
+def _is_ragged(rows: Sequence[Sequence[str]]) -> bool:
+    return len({len(cells) for cells in rows if len(cells) > 1}) > 1
+
+
+def _open_text_column(rows: Sequence[Sequence[str]]) -> int | None:
+    """The number of a last column whose texts hold the delimiter, as rows of many lengths show."""
+    if not _is_ragged(rows) or are_keys([cells[-1] for cells in rows]):
+        return None
+    return keys + 1 if (keys := leading_keys(rows)) else None
+
+
 def suggested_flags(rows: Sequence[Sequence[str]], labelled: bool) -> str:
-    likely = _likely_columns(rows)[: 1 + labelled]
-    flags = (f"--{role}-column {at}" for role, at in zip(("text", "label"), likely, strict=False))
+    likely = _likely_columns(rows)
+    if start := _open_text_column(rows):
+        text = f"{start}-" if start < usual_length(rows) else str(start)
+        likely = [text, *(at for at in likely if int(at) < start)]
+    roles = ("text", "label")[: 1 + labelled]
+    flags = (f"--{role}-column {at}" for role, at in zip(roles, likely, strict=False))
     return " ".join(["--no-header", *flags])
 
 
@@ -135,6 +190,7 @@ def _likely_columns(rows: Sequence[Sequence[str]]) -> list[str]:
     }
     if not values:
         return []
-    # In bytes, so that Chinese outweighs an id.
-    text = max(values, key=lambda at: len("".join(values[at]).encode(errors="replace")))
+    words = [at for at in values if not all(map(ID.fullmatch, values[at]))] or list(values)
+    # In bytes, so that a Chinese text outweighs an English label.
+    text = max(words, key=lambda at: len("".join(values[at]).encode(errors="replace")))
     return sorted(values, key=lambda at: (at != text, len(values[at])))

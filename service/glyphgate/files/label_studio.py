@@ -1,9 +1,11 @@
 """Label Studio's JSON export, in which a task holds its data and each person's choices."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeGuard
 
 from glyphgate.files.columns import Column, ColumnError, Wanted
+from glyphgate.files.labels import chosen_labels
 from glyphgate.files.table import Unreadable, cell_text, listed
 
 _Answers = dict[str, list[str]]
@@ -54,10 +56,24 @@ def _flatten(task: dict[str, Any], question: str | None, wanted: Wanted) -> obje
     if question is None:
         return flat
     given = [one.get(question, []) for one in _answers(task)]
-    if len(set(map(frozenset, given))) > 1:
-        cause = "its annotations disagree; delete the wrong one, or mark one as ground truth"
+    if not given:
+        return flat | {question: None}
+    if (labels := _majority(given)) is None:
+        cause = "its annotations are tied; add one, or mark one as ground truth"
         return Unreadable(cell_text(data), cause)
-    return flat | {question: given[0] if given else None}
+    return flat | {question: labels}
+
+
+def _majority(given: list[list[str]]) -> list[str] | None:
+    """None for a tie. Where people chose several labels, each label has a vote of its own."""
+    if all(len(set(labels)) <= 1 for labels in given):
+        (best, most), *others = Counter(tuple(labels[:1]) for labels in given).most_common(2)
+        return None if others and others[0][1] == most else list(best)
+    votes = Counter(label for labels in given for label in dict.fromkeys(labels))
+    if len(given) / 2 in votes.values():
+        return None
+    chosen = [label for label, count in votes.items() if count > len(given) / 2]
+    return chosen if chosen or given.count([]) > len(given) / 2 else None
 
 
 def _answers(task: dict[str, Any]) -> list[_Answers]:
@@ -74,8 +90,6 @@ def _answers(task: dict[str, Any]) -> list[_Answers]:
 def _choices(results: object) -> _Answers:
     found: _Answers = {}
     for result in results if isinstance(results, list) else []:
-        match result:
-            case {"value": {"choices": [*choices]}}:
-                name = cell_text(result.get("from_name", "label"))
-                found.setdefault(name, []).extend(map(cell_text, choices))
+        if isinstance(result, dict) and (chosen := chosen_labels(result.get("value"))) is not None:
+            found.setdefault(cell_text(result.get("from_name", "label")), []).extend(chosen)
     return found

@@ -1,46 +1,118 @@
 """From what a file holds under "label" to the labels of a row."""
 
+import ast
 import json
 import re
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from glyphgate.errors import DataError
 from glyphgate.files.table import Row, cell_text
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
 
+MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0+)?")
+# An item as Python or NumPy prints it. NumPy puts no commas between them.
+_ITEM = r"""(?:np\.\w+\()?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?|True|False)\)?"""
+_ITEMS = rf"\s*(?:{_ITEM}(?:[\s,]+{_ITEM})*[\s,]*)?"
+_PRINTED_LIST = re.compile(rf"""\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=['")]){_ITEMS}\)|set\(\)""")
+_ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
+_BARE_LIST = re.compile(r"[\[{]([^\[\]{}]*)[\]}]")
 
 
 class LabelError(DataError):
     """One row's labels cannot be understood."""
 
 
-def parse_labels(value: object, separator: str | None) -> tuple[str, ...] | None:
-    """The labels in their order, each once. None for a blank."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        value = _written_out(value)
-    if isinstance(value, dict) and list(value) == ["choices"]:  # Label Studio's flat exports
-        value = value["choices"]
-    parts = value if isinstance(value, list) else [value]
-    if any(isinstance(part, list | dict | bytes) for part in parts):
-        raise LabelError("the label is neither one value nor a list of values")
-    names = list(map(cell_text, parts))
-    if len(names) > 2 and set(names) <= {"0", "1"}:
+def as_mark(value: object) -> str:
+    return normalize(cell_text(value)).strip()
+
+
+def parse_labels(
+    value: object, separator: re.Pattern[str] | None, vector: int = 0
+) -> tuple[str, ...] | None:
+    """The labels in their order, each once. None for a blank.
+
+    With `vector`, the value is a list of so many marks, and the labels are their positions.
+    """
+    parts = _parts(value)
+    names = [name for name in map(cell_text, parts) if normalize(name).strip()]
+    if vector and names:
+        if _marks_in(parts) != vector:
+            raise LabelError(f"the label is not a list of {vector} times 0 or 1, as the others are")
+        return tuple(str(at) for at, part in enumerate(parts) if MARKS[as_mark(part)])
+    if _marks_in(parts) > 2:
         raise LabelError("the label is a list of 0 and 1; list the labels that hold instead")
     if separator:
-        names = [piece for name in names for piece in name.split(separator)]
+        if separator.match(",") and names == [value] and (bare := _BARE_LIST.fullmatch(names[0])):
+            names = [bare[1]]  # as Spark and PostgreSQL write a list
+        names = [piece for name in names for piece in separator.split(name)]
     labels = tuple(dict.fromkeys(name.strip() for name in names if normalize(name).strip()))
     return labels if labels or not parts else None
 
 
+def vector_length(values: Iterable[object]) -> int:
+    """How many marks each value lists, or 0 where the values are labels.
+
+    Beside [0] or [2], a list such as [0, 1] holds the numbers of two labels.
+    """
+    lists = []
+    for value in values:
+        with suppress(LabelError):
+            if any(marks := list(map(as_mark, _parts(value)))):
+                lists.append(marks)
+    length = statistics.mode(map(len, lists)) if lists else 0
+    vectors = [marks for marks in lists if _marks_in(marks) == length]
+    repeats = any(len(set(marks)) < length for marks in vectors)
+    could_be_numbers = not repeats and any(len(marks) != length for marks in lists)
+    # A mistyped list must cost its row, and not change the meaning of all the others.
+    mostly = 3 * len(vectors) >= 2 * len(lists)
+    return length if length > 1 and mostly and not could_be_numbers else 0
+
+
+def _marks_in(parts: Sequence[object]) -> int:
+    return len(parts) if all(as_mark(part) in MARKS for part in parts) else 0
+
+
+def chosen_labels(value: object) -> list[str] | None:
+    """Those of a Label Studio result. A choice in a tree is named by its path, as in 物流/慢."""
+    match value:
+        case {"choices": [*choices]} | {"taxonomy": [*choices]}:
+            paths = (one if isinstance(one, list) else [one] for one in choices)
+            return ["/".join(map(cell_text, path)) for path in paths]
+    return None
+
+
+def _parts(value: object) -> Sequence[object]:
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{", "(", "array(", "set(")):
+        value = _written_out(value.strip())
+    if isinstance(value, dict) and value and _marks_in(list(value.values())):
+        return [name for name, mark in value.items() if MARKS[as_mark(mark)]]
+    parts: list[object] = []
+    for part in value if isinstance(value, list) else [value]:
+        if (chosen := chosen_labels(part)) is not None:
+            parts += chosen
+        elif isinstance(part, list | dict | bytes):
+            raise LabelError("the label is neither one value nor a list of values")
+        else:
+            parts.append(part)
+    return parts
+
+
 def _written_out(cell: str) -> object:
-    """A list in a cell, as JSON or as pandas prints it. Any other cell stays as it is."""
-    for source in cell, cell.replace("'", '"'):
-        try:
-            return json.loads(source)
-        except (ValueError, RecursionError):
-            continue
+    """A list in a cell, as JSON, Python or NumPy prints it. Any other cell stays as it is."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    printed = array[1] if (array := _ARRAY.fullmatch(cell)) else cell
+    if _PRINTED_LIST.fullmatch(printed):
+        with suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(item) for item in re.findall(_ITEM, printed)]
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell.replace("'", '"'))
+    if printed.startswith(("['", '["')):
+        raise LabelError('the label is a list that is cut short or damaged; write it as ["a", "b"]')
     return cell
 
 

@@ -1,80 +1,105 @@
 """Files with a text on each line: plain, or with fastText's labels."""
 
-import io
+import csv
 import re
 from collections.abc import Iterator, Sequence
-from typing import IO
+from contextlib import suppress
 
-from glyphgate.errors import DataError
 from glyphgate.files.columns import Wanted
 from glyphgate.files.delimited import DELIMITERS
-from glyphgate.files.header import suggested_flags
+from glyphgate.files.header import ID, are_keys, leading_keys, suggested_flags
 from glyphgate.files.table import Row, Table
 from glyphgate.text.display import excerpt
 
 PLAIN_ENDINGS = (".txt", ".text", ".log", ".train", ".valid", ".dev", ".test", "")
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S*[^\s,])(?:\s*,)?")  # some scripts add a comma
+# Scripts that write fastText files through a CSV library put a comma beside a label.
+_LABEL = re.compile(r"(?:[,，;]|(?<![^\s,，;]))__label__([^\s,，;]+)(?:\s*[,，;](?!__label__))?")
+_LABEL_UP_TO_SPACE = re.compile(r"(?<!\S)__label__(\S+)")
+_LABEL_FIRST = re.compile(r'"?__label__')
+_ID_FIRST = re.compile(rf"{ID.pattern}[\s,;]+(?=__label__)")
+_QUOTED = re.compile(r'"__label__|" |__label__\S*[,;]"|".*"[,;]"?__label__')
+_CELLS = re.compile(r"__label__\S*[,;]")
+_COMMENT = "__comment__"  # doccano writes its annotators' comments after the text
 _CHINESE = "[\u2018-\u2026\u3001-\u9fff\uf900-\ufaff\uff01-\uff5e\U00020000-\U0003ffff]"
 _WORD_BREAK = re.compile(f"(?<={_CHINESE}) | (?={_CHINESE})")
 
 
-def decode(stream: IO[bytes], encoding: str) -> Iterator[str]:
-    number = 0
-    try:
-        for line in io.TextIOWrapper(stream, encoding):
-            number += 1
-            yield line.lstrip("\ufeff") or "\n"  # files that were joined each bring their mark
-    except UnicodeError as error:
-        if isinstance(error, UnicodeDecodeError):
-            number += error.object.count(b"\n", 0, error.start)
-        raise DataError(
-            f"line {number + 1} is not {encoding} text; name the file's encoding with --encoding "
-            "(Excel on Chinese Windows writes gb18030, or utf-16 as Unicode Text)"
-        ) from error
-    except LookupError as error:
-        raise DataError(
-            f'--encoding "{excerpt(encoding)}" is not an encoding; try utf-8, gb18030 or big5'
-        ) from error
-
-
 def read_plain(lines: Iterator[str], head: Sequence[str], wanted: Wanted) -> Table:
-    for delimiter in sorted(DELIMITERS):
+    for delimiter in *sorted(DELIMITERS), "_!_", " ":
         rows = [line.split(delimiter) for line in dict.fromkeys(map(str.strip, head))]
         if _are_columns(rows, delimiter):
+            cure = "" if delimiter in DELIMITERS else "put tabs between the columns and "
             wanted.warnings.append(
                 f"the lines look like columns parted by {delimiter!r}, but each is read as one "
-                f"text; to leave the rest out, give {suggested_flags(rows, labelled=False)}"
+                f"text; to leave the rest out, {cure}give {suggested_flags(rows, labelled=False)}"
             )
             break
-    return Table(["text"], (Row(place, [text], text) for place, text in _numbered(lines)))
+    numbered = ((at, line.removesuffix("\n")) for at, line in enumerate(lines, 1) if line.strip())
+    return Table(["text"], (Row(f"line {at}", [text], text) for at, text in numbered))
 
 
 def _are_columns(rows: Sequence[Sequence[str]], delimiter: str) -> bool:
     parted = [cells for cells in rows if len(cells) > 1]
     if delimiter == "\t":
         return 2 * len(parted) >= len(rows)
-    # Texts hold commas too, so one end must repeat itself as labels do.
-    ends = min(len({cells[end] for cells in parted}) for end in (0, -1))
-    return len(parted) == len(rows) > 3 and 2 * ends <= len(rows)
+    # Texts hold commas and spaces too, so one end must hold ids or labels.
+    ends_in_keys = delimiter != " " and are_keys([cells[-1] for cells in parted])
+    return 10 * len(parted) >= 9 * len(rows) and bool(leading_keys(parted) or ends_in_keys)
 
 
 def is_fasttext(head: Sequence[str]) -> bool:
-    return 2 * sum(1 for line in head if _LABEL.search(line)) >= len(head)
+    """An export of a project that is not finished has labels on only some lines."""
+    labelled = sum(1 for line in head if _LABEL.search(line))
+    return 2 * labelled >= len(head) or any(map(_LABEL_FIRST.match, head))
 
 
-def read_fasttext(lines: Iterator[str]) -> Table:
-    return Table(["text", "label"], (_fasttext_row(*found) for found in _numbered(lines)))
+def read_fasttext(lines: Iterator[str], head: Sequence[str], wanted: Wanted) -> Table:
+    separator = wanted.options.label_separator
+    known = {label for line in head for label in _LABEL.findall(line)}
+    for token in (token for line in head for token in _LABEL_UP_TO_SPACE.findall(line)):
+        if not separator and "," in token and known.issuperset(token.split(",")):
+            wanted.warnings.append(
+                f'in "{excerpt(token)}", what follows the comma is read as text; if it is a '
+                'label too, give --label-separator ","'
+            )
+            break
+    rows = (_fasttext_row(f"line {at}", record, separator) for at, record in _records(lines))
+    return Table(["text", "label"], rows)
 
 
-def _fasttext_row(place: str, line: str) -> Row:
-    labels = tuple(dict.fromkeys(_LABEL.findall(line)))
-    # fastText needs Chinese cut into words. The texts that a model will be asked about are not.
-    text = _WORD_BREAK.sub("", " ".join(_LABEL.sub("", line).split()))
-    return Row(place, [text, ",".join(labels)], text, labels or None)
-
-
-def _numbered(lines: Iterator[str]) -> Iterator[tuple[str, str]]:
+def _records(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    """Each with its line's number. One in quotes may run over several lines."""
+    start, held = 0, list[str]()
     for number, line in enumerate(lines, 1):
-        if line.strip():
-            yield f"line {number}", line.removesuffix("\n")
+        if held and _LABEL_FIRST.match(line):  # the quote was a stray one
+            yield from ((at, own) for at, own in enumerate(held, start) if own.strip())
+            held = []
+        is_odd = line.count('"') % 2
+        if held or (is_odd and _QUOTED.match(line)):
+            start = start if held else number
+            held.append(line)
+            if is_odd and len(held) > 1:
+                yield start, "".join(held)
+                held = []
+        elif line.strip().strip(",;"):
+            yield number, line
+    yield from ((at, own) for at, own in enumerate(held, start) if own.strip())
+
+
+def _fasttext_row(place: str, line: str, separator: str | None) -> Row:
+    if _QUOTED.match(line):
+        delimiter = ";" if re.match(r'[^\s,]*;"', line) else ","
+        with suppress(csv.Error):
+            line = " ".join(next(csv.reader([line.strip()], delimiter=delimiter, strict=True)))
+    elif _CELLS.match(line):
+        line = line.rstrip().rstrip(",;")  # a spreadsheet's empty cells
+    line = line.partition(_COMMENT)[0]
+    pattern = _LABEL_UP_TO_SPACE if separator else _LABEL
+    if (first := _ID_FIRST.match(line)) and pattern.sub("", line[first.end() :]).strip():
+        line = line[first.end() :]
+    names = (name for token in pattern.findall(line) for name in token.split(separator))
+    labels = tuple(dict.fromkeys(name.removeprefix("__label__") for name in names if name))
+    # fastText needs Chinese cut into words. The texts that a model will be asked about are not.
+    text = _WORD_BREAK.sub("", " ".join(pattern.sub(" ", line).split()))
+    return Row(place, [text, ",".join(labels)], text, labels or None)

@@ -1,7 +1,8 @@
 """JSON: an object a line, or one array of objects."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
 
@@ -10,6 +11,14 @@ from glyphgate.files.columns import ColumnError, Wanted
 from glyphgate.files.label_studio import flatten_tasks, is_task
 from glyphgate.files.table import HEAD_ROWS, Row, Table, Unreadable, cell_text
 from glyphgate.text.display import excerpt
+
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"[^"\n]*"\s*,\s*"')
+
+
+def is_json(head: Sequence[str]) -> bool:
+    """One text that looks like JSON does not make a file of texts JSON."""
+    alike = sum(line.lstrip()[0] in '[]{}"' for line in head)
+    return 2 * alike > len(head) and bool(_JSON_START.match("".join(head)))
 
 
 def read_json(lines: Iterator[str], wanted: Wanted) -> Table:

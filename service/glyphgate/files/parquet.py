@@ -7,6 +7,7 @@ from typing import IO, Any
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import Wanted
+from glyphgate.files.encoding import MARK_BAD_BYTES
 from glyphgate.files.objects import read_objects
 from glyphgate.files.table import Table
 from glyphgate.text.display import excerpt
@@ -63,11 +64,36 @@ def _items(file: Any, classes: dict[str, list[object]]) -> Iterator[tuple[str, o
     number = 0
     with _parsing():
         for batch in file.iter_batches(batch_size=1024, use_threads=False):
-            for item in batch.to_pylist():
-                number += 1
+            for values in zip(*map(_values, batch.columns), strict=True):
+                number, item = number + 1, dict(zip(batch.schema.names, values, strict=True))
                 for column in classes.keys() & item.keys():
                     item[column] = _named(item[column], classes[column])
                 yield f"row {number}", item
+
+
+def _values(column: Any) -> Any:
+    """Python has no times with nanoseconds or past the year 9999, so Arrow writes those as text."""
+    import pyarrow
+
+    try:
+        return column.to_pylist()
+    except UnicodeError:
+        cells = column.cast(pyarrow.large_binary()).to_pylist()
+        return [(cell or b"").decode(errors=MARK_BAD_BYTES) for cell in cells]
+    except (OverflowError, ValueError):
+        return column.cast(_times_as_text(column.type)).to_pylist()
+
+
+def _times_as_text(kind: Any) -> Any:
+    import pyarrow
+
+    if pyarrow.types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_times_as_text(field.type)) for field in kind])
+    if pyarrow.types.is_map(kind):
+        return pyarrow.map_(_times_as_text(kind.key_type), _times_as_text(kind.item_type))
+    if pyarrow.types.is_nested(kind):
+        return pyarrow.large_list(_times_as_text(kind.value_type))
+    return pyarrow.string() if pyarrow.types.is_temporal(kind) else kind
 
 
 def _named(value: object, names: list[object]) -> object:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from glyphgate.files.formulas import as_written
 from glyphgate.files.table import Row, Table, warn
 
 RECEIPTS_COLUMN, SPLIT_COLUMN, DRAW_COLUMN = "receipts", "split", "draw"
@@ -15,8 +14,7 @@ def as_review_queue(table: Table) -> Table:
     def rows(source: Iterator[Row]) -> Iterator[Row]:
         for row in source:
             if RECEIPTS_COLUMN in table.columns:  # those of a JSON file come with its rows
-                table.partly_labelled, row.text = True, as_written(row.text)
-                row.labels = row.labels and tuple(map(as_written, row.labels))
+                table.partly_labelled = True
                 marks = "".join(words_under(SPLIT_COLUMN, table, row))
                 row.split = "dev" if marks.lower() == "dev" else "train"
             yield row

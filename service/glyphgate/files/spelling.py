@@ -1,6 +1,7 @@
 """One label in several spellings, and several labels taken for one."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import product
@@ -27,7 +28,8 @@ def respellings(counts: Counter[str], known: Collection[str]) -> dict[str, str]:
 
 
 def _plain(label: str) -> str:
-    return _ENDING.sub("", "".join(normalize(label).casefold().split()))
+    composed = unicodedata.normalize("NFC", normalize(label))
+    return _ENDING.sub("", "".join(composed.casefold().split()))
 
 
 def doubts(labels: Collection[str], known: Collection[str]) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Writes a review queue for Excel, for any spreadsheet, or for Label Studio."""
 
-import csv
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from glyphgate.errors import DataError
-from glyphgate.files.formulas import guarded, inert
+from glyphgate.files.formulas import csv_writer, guarded
 from glyphgate.files.output import drafting
 from glyphgate.files.review_queue import RECEIPTS_COLUMN
 from glyphgate.files.table import warn
@@ -42,7 +41,7 @@ def _cells(item: Item, multi_label: bool) -> list[str | float]:
 
     found = item.latest
     return [
-        guarded(found.text),
+        found.text,
         "" if item.labels is None else shown(item.labels),
         shown(found.answer),
         ", ".join(f"{label} {score:.2f}" for label, score in found.best.items()),
@@ -56,11 +55,10 @@ def _cells(item: Item, multi_label: bool) -> list[str | float]:
 
 def _csv(queue: Queue, path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as stream:  # as Excel needs it
-        writer = csv.writer(stream)
-        writer.writerow(_COLUMNS)
-        writer.writerows(
-            [inert(str(cell)) for cell in _cells(item, queue.multi_label)] for item in queue.items
-        )
+        write = csv_writer(stream)
+        write(_COLUMNS)
+        for item in queue.items:
+            write(_cells(item, queue.multi_label))
 
 
 def _workbook(queue: Queue, path: Path) -> None:
@@ -101,7 +99,7 @@ def _fill(sheet: Any, rows: Sequence[Sequence[str | float]]) -> None:
 def _escaped(cell: str | float) -> str | float:
     if not isinstance(cell, str):
         return cell
-    return _UNSAFE_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", cell)
+    return _UNSAFE_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", guarded(cell))
 
 
 def _tasks(queue: Queue, path: Path) -> None:
@@ -113,6 +111,7 @@ def _tasks(queue: Queue, path: Path) -> None:
     for item in queue.items:
         data = dict(zip(_COLUMNS, _cells(item, queue.multi_label), strict=True))
         del data["label"]
+        data["text"] = guarded(item.latest.text)
         tasks.append(
             {
                 "data": data,
