@@ -9,7 +9,7 @@ from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
 from glyphgate.classifier import Classifier
 from glyphgate.errors import GlyphgateError
 from glyphgate_export.cli.export import export
-from tests.support.models import topic_rows, untrained_checkpoint
+from tests.support.models import save_rows, topic_rows, untrained_checkpoint
 
 WEIGHTS = ("weights.fp16.safetensors", "weights.int8.safetensors")
 RULES = "rules:\n  - {id: mine, label: food, any: [今天]}\n"
@@ -37,6 +37,20 @@ def test_every_kind_of_source_gives_the_same_weight_files(small_bundle, dev, tmp
     for number, (source, options) in enumerate(sources):
         export(source, dev, tmp_path / str(number), **options)
         assert contents(tmp_path / str(number), WEIGHTS) == contents(small_bundle, WEIGHTS)
+
+
+@pytest.mark.long
+def test_three_rows_for_each_text_support_the_promise_of_one(learnt_bundle, tmp_path, capsys):
+    rows = topic_rows(40, seed=5)
+    lines = [f"{by},{at},{row.label},{row.text}" for at, row in enumerate(rows) for by in (1, 2, 3)]
+    lines[0] = lines[0].replace(rows[0].label, rows[1].label)
+    (tmp_path / "three.csv").write_text("\n".join(["annotator,id,label,text", *lines]), "utf-8")
+    export(learnt_bundle, tmp_path / "three.csv", tmp_path / "three")
+    said = capsys.readouterr().err
+    assert "120 dev rows hold 40 different texts" in said and "disagree about the label: 1" in said
+    export(learnt_bundle, save_rows(tmp_path / "one.jsonl", rows), tmp_path / "one")
+    one, three = (Bundle.open(tmp_path / name).gate for name in ("one", "three"))
+    assert three.promised_error == one.promised_error != 0.03 and three.promise == one.promise
 
 
 def test_a_longer_window_reads_a_long_text_at_once(small_bundle, dev, tmp_path):

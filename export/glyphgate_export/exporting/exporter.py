@@ -12,6 +12,7 @@ from glyphgate.bundle.manifest import Manifest
 from glyphgate.bundle.task import Choices
 from glyphgate.errors import DataError, ExportError
 from glyphgate.files import Example
+from glyphgate.files.examples import each_text_once
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate_export.calibration.fit import GateFit
@@ -62,7 +63,7 @@ def write_bundle(
 ) -> Manifest:
     task, targets = source.task, options.targets
     learnt = {*options.learnt, *(read_fingerprints(options.expert) if options.expert else ())}
-    dev = _unseen(dev, learnt, report)
+    dev = each_text_once(_unseen(dev, learnt, report), lambda said: report(f"warning: {said}"))
     texts, truth = (
         [row.text for row in dev],
         task.truth([row.labels for row in dev], lambda row: "--dev"),

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from glyphgate.bundle.loading import MANIFEST_FILE
 from glyphgate.bundle.task import Scores, Task
 from glyphgate.errors import DataError
 from glyphgate.files import Example
-from glyphgate.files.examples import split_dev
+from glyphgate.files.examples import each_text_once, split_dev
 from glyphgate.files.output import replacing
 from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR
 from glyphgate.text.display import excerpt
@@ -138,6 +138,7 @@ def gather(
                 )
     else:
         corpus = Corpus(rows, dev, inherited)
+    corpus = replace(corpus, dev=each_text_once(corpus.dev, display.warn))
     if len(corpus.dev) < (needed := dev_rows_for(target_error)):
         in_all = f", or {round(needed / MOST_HELD_OUT):,} rows in all" if dev is None else ""
         display.say(
