@@ -12,12 +12,12 @@ from glyphgate.backends import cuda
 from glyphgate.errors import DeviceError
 from glyphgate.server.settings import ServerSettings
 from loadtest.processes import SERVE
-from tests.support.serving import eventually, stall, steady_load
+from tests.support.serving import eventually, last_values, stall, steady_load
 
 
 def refusal(*flags):
     """The one line with which a start fails."""
-    command = [*SERVE, "--port", "0", "--metrics-port", "0", *map(str, flags)]
+    command = [*SERVE, *last_values("--port", 0, "--metrics-port", 0, *flags)]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
     [line] = ended.stderr.splitlines()
     assert ended.returncode == 1

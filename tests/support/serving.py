@@ -74,11 +74,22 @@ class RunningServer(Server):
         return [json.loads(line) for line in lines if line.startswith("{")]
 
 
+def last_values(*words):
+    """Leaves out the flags that later ones override, since `serve` refuses to choose."""
+    flags = {}
+    for at, word in enumerate(map(str, words)):
+        if word.startswith("--"):
+            name = word.partition("=")[0]
+            own = flags[at if name in ("--model", "--canary", "--shadow") else name] = []
+        own.append(word)
+    return [word for own in flags.values() for word in own]
+
+
 @contextmanager
 def running_server(*flags, command=SERVE):
     """Later flags win, so `flags` may override `QUICK`."""
     with (
-        glyphgate_server(*QUICK, *map(str, flags), command=command) as server,
+        glyphgate_server(*last_values(*QUICK, *flags), command=command) as server,
         grpc.insecure_channel(server.address) as channel,
     ):
         yield RunningServer(**vars(server), channel=channel)
