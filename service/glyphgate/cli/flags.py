@@ -43,10 +43,9 @@ def spelt(name: str) -> str:
 def setting_flag(name: str, field: FieldInfo, panel: str) -> Parameter:
     """Values stay text until the settings check them, so a flag and its variable act alike."""
     kind: Any = list[str] if field.default == [] else bool if field.annotation is bool else str
-    is_choice = get_origin(field.annotation) is Literal
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     option = typer.Option(
-        help=field.description,
-        metavar="|".join(get_args(field.annotation)) if is_choice else "VALUE",
+        help=f"{field.description} One of {', '.join(choices)}." if choices else field.description,
         show_default=str(field.default) if field.default not in (None, []) else False,
         rich_help_panel=panel,
     )
