@@ -43,6 +43,11 @@ def test_fasttext_labels_end_at_a_comma_and_may_follow_an_id(save, capsys, line,
     assert not capsys.readouterr().err
 
 
+def test_a_stray_quote_in_fasttext_joins_no_lines(save):
+    path = save("a.txt", '" 很 好 __label__a\n屏幕 5" __label__b\n')
+    assert pairs(path) == [('"很好', "a"), ('屏幕5"', "b")]
+
+
 def test_fasttext_with_several_labels_and_commas(save, capsys):
     both = [("又慢又破", ("包装", "物流")), ("666", ("包装",))]
     assert (
@@ -50,6 +55,8 @@ def test_fasttext_with_several_labels_and_commas(save, capsys):
     )
     path = save("a.txt", "__label__物流,包装 又 慢 又 破\n__label__包装 666")
     assert pairs(path, label_separator=",") == both
+    bars = save("b.txt", "__label__物流|包装,又 慢 又 破\n__label__包装,666")
+    assert pairs(bars, label_separator="|") == both
     read_examples([path])
     assert '--label-separator ","' in capsys.readouterr().err
 

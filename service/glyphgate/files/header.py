@@ -13,7 +13,7 @@ from glyphgate.files.table import FileOptions, Row, listed
 
 ID = re.compile(r"(?a:(?=[a-zA-Z_-]*[0-9])[\w-]+)")
 # doccano joins labels with "#", which may also end a label, as in C#.
-_DOCCANO_COLUMNS = {"id", "label", "comments"}, {"id", "data", "label"}
+_DOCCANO_COLUMNS = {"id", "text", "label", "comments"}, {"id", "data", "label"}
 _DOCCANO_SEPARATOR = re.compile(r"(?<=.)#(?=[^#])")
 
 

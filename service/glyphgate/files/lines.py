@@ -15,7 +15,7 @@ PLAIN_ENDINGS = (".txt", ".text", ".log", ".train", ".valid", ".dev", ".test", "
 
 # Scripts that write fastText files through a CSV library put a comma beside a label.
 _LABEL = re.compile(r"(?:[,，;]|(?<![^\s,，;]))__label__([^\s,，;]+)(?:\s*[,，;](?!__label__))?")
-_LABEL_UP_TO_SPACE = re.compile(r"(?<!\S)__label__(\S+)")
+_LABEL_UP_TO_SPACE = re.compile(r"(?<!\S)__label__(\S+)(?: ,)?")
 _LABEL_FIRST = re.compile(r'"?__label__')
 _ID_FIRST = re.compile(rf"{ID.pattern}[\s,;]+(?=__label__)")
 _QUOTED = re.compile(r'"__label__|" |__label__\S*[,;]"|".*"[,;]"?__label__')
@@ -72,7 +72,7 @@ def _records(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
     """Each with its line's number. One in quotes may run over several lines."""
     start, held = 0, list[str]()
     for number, line in enumerate(lines, 1):
-        if held and _LABEL_FIRST.match(line):  # the quote was a stray one
+        if held and "__label__" in line:  # the quote was a stray one
             yield from ((at, own) for at, own in enumerate(held, start) if own.strip())
             held = []
         is_odd = line.count('"') % 2
@@ -95,7 +95,7 @@ def _fasttext_row(place: str, line: str, separator: str | None) -> Row:
     elif _CELLS.match(line):
         line = line.rstrip().rstrip(",;")  # a spreadsheet's empty cells
     line = line.partition(_COMMENT)[0]
-    pattern = _LABEL_UP_TO_SPACE if separator else _LABEL
+    pattern = _LABEL_UP_TO_SPACE if separator in (",", "，", ";") else _LABEL
     if (first := _ID_FIRST.match(line)) and pattern.sub("", line[first.end() :]).strip():
         line = line[first.end() :]
     names = (name for token in pattern.findall(line) for name in token.split(separator))
