@@ -13,6 +13,7 @@ from glyphgate_client.results import (
     GateStep,
     Head,
     Influence,
+    LabelProbability,
     LabelPromise,
     Model,
     Prediction,
@@ -84,6 +85,7 @@ def prediction(found: pb.Prediction) -> Prediction:
         escalated=found.escalated,
         receipt=found.receipt,
         audit=found.audit,
+        ranking=[LabelProbability(one.label, one.probability) for one in found.ranking],
     )
 
 
@@ -100,6 +102,7 @@ def explanation(found: pb.ExplainResponse) -> Explanation:
         offsets=list(found.offsets),
         heads=[Head(head.reliability, list(head.attention)) for head in found.heads],
         explained_label=found.explained_label,
+        gate_score=found.gate_score,
     )
 
 

@@ -29,6 +29,7 @@ class ReviewReason(str, Enum):
     UNFAMILIAR = "REVIEW_REASON_UNFAMILIAR"
     UNREADABLE = "REVIEW_REASON_UNREADABLE"
     RULE = "REVIEW_REASON_RULE"
+    TIGHTENED = "REVIEW_REASON_TIGHTENED"
 
 
 @dataclass(slots=True)
@@ -46,6 +47,12 @@ class Window:
     start: int
     end: int
     label: str
+
+
+@dataclass(slots=True)
+class LabelProbability:
+    label: str
+    probability: float
 
 
 @dataclass(slots=True)
@@ -70,6 +77,7 @@ class Prediction:
     # These two are drawn at random, so equal answers may differ in them.
     receipt: str = field(default="", compare=False)
     audit: bool = field(default=False, compare=False)
+    ranking: Sequence[LabelProbability] = ()
 
 
 @dataclass(slots=True)
@@ -98,3 +106,4 @@ class Explanation:
     offsets: Sequence[int]
     heads: Sequence[Head]
     explained_label: str = ""
+    gate_score: float = 0.0

@@ -60,7 +60,7 @@ def reading(text, *said, **more):
 
 
 def answers(judge, found):
-    return Answers(ModelIdentity("model", "1", "", TASK), found, judge.decide(found))
+    return Answers(ModelIdentity("model", "1", "", judge.task), found, judge.decide(found))
 
 
 def scores(lexicon, text):
@@ -75,7 +75,7 @@ class OneAtATime:
 
     def decide(self, found):
         decided = answers(self.whole, found)
-        view, decisions = decided.prediction(0), decided.decisions
+        view, decisions = decided.predictions()[0], decided.decisions
         fields = {name: getattr(view, name) for name in view.__slots__ if name != "receipt"}
         return SimpleNamespace(
             step=STEPS[decisions.steps[0]], doubtful=decisions.doubtful[0], **fields

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from scipy.stats import binom
 
 from glyphgate.bundle.task import Task
@@ -15,6 +16,8 @@ from glyphgate_export.calibration.bound import (
     error_bound,
     lowest_threshold,
 )
+from glyphgate_export.calibration.escalation import rows_to_consult, weigh_expert
+from glyphgate_export.calibration.familiarity import UNFAMILIAR_SHARE, fit_bar
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 from tests.gate.readings import SURE, TASK, readings
@@ -136,11 +139,78 @@ def test_the_promise_says_whether_it_saw_long_texts(windows, words):
     assert words in fit(readings(["好"] * 300, SURE, windows=windows), [1] * 300, 0.03).promise
 
 
-def test_the_fallback_learns_to_follow_a_lexicon_that_knows_better():
+def test_the_gate_learns_to_follow_and_to_accept_a_lexicon_that_knows_better():
     task, words = Task(["a", "b", "c"]), "甲乙丙"
     lexicon = Lexicon([Entry(word, label, 30) for label, word in enumerate(words)], task)
     dev = readings([*words] * 100, (0.5, 0.3, 0.2))
     parameters = fit_gate({"int8": dev}, np.array([0, 1, 2] * 100), task, lexicon, 0.05)
     decisions = Gate(task, parameters, lexicon, RuleSet()).decide(dev)
     assert decisions.labels[:3].tolist() == [0, 1, 2]
-    assert decisions.doubtful[:3].tolist() == [False, True, True]
+    assert decisions.doubtful[:3].tolist() == [False, False, False]
+
+
+def test_the_final_answer_is_never_right_less_often_than_the_lexicon():
+    """The model is sure and right where the lexicon is too, and sure and wrong in a few rows."""
+    lexicon = Lexicon([Entry("差", 0, 100), Entry("好", 1, 100)], TASK)
+    texts, truth = ["好", "差"] * 100, np.array([1, 0] * 100)
+    said = np.eye(2)[truth] * 0.8 + 0.1
+    truth[:40], said[:40], said[40:84] = 1 - truth[:40], 0.5, (0.999, 0.001)
+    said[:40] = np.eye(2)[truth[:40]] * 0.1 + 0.45
+    dev = readings(texts, said)
+    parameters = fit_gate({"": dev}, truth, TASK, lexicon, 0.05)
+    assert (Gate(TASK, parameters, lexicon, RuleSet()).decide(dev).labels == truth).mean() >= 0.8
+
+
+def with_expert(rng, rows):
+    """Two independent opinions, the expert's the sharper, and the true chance of label 1."""
+    truth = rng.integers(2, size=rows)
+    model, expert = (2 * gap * rng.normal((2 * truth - 1) * gap) for gap in (1.0, 1.5))
+    both = [np.column_stack([expit(-odds), expit(odds)]) for odds in (model, expert)]
+    return readings(["好"] * rows, both[0]), both[1], truth
+
+
+def fit_pair(dev, opinion, truth):
+    fitted = GateFit({"": dev}, truth, TASK, NO_PHRASES)
+    rows = rows_to_consult(fitted)
+    weigh_expert(fitted, rows, {"": opinion[rows]}, Targets(0.05))
+    return fitted.parameters(Targets(0.05))
+
+
+def serve_pair(parameters, found, opinion, truth):
+    """The share accepted and the error among those, without the expert and then with it."""
+    judge = Gate(TASK, parameters, NO_PHRASES, RuleSet())
+    decisions, figures = judge.decide(found), []
+    for rows in (np.zeros(0, int), judge.escalating(found, decisions)):
+        judge.reconsider(found, decisions, rows, opinion[rows])
+        wrong = (decisions.labels != truth)[decisions.accepted]
+        figures.append((decisions.accepted.mean(), wrong.sum() / max(len(wrong), 1)))
+    return figures
+
+
+def test_neither_threshold_pays_for_the_other():
+    rng = np.random.default_rng(5)
+    dev, opinion, truth = with_expert(rng, 3000)
+    pair = fit_pair(dev, opinion, truth)
+    assert pair.threshold == fit(dev, truth, 0.05).threshold
+    (alone, error_alone), (together, error) = serve_pair(pair, *with_expert(rng, 20_000))
+    assert together > alone + 0.15 and max(error_alone, error) < pair.promised_error == 0.05
+
+
+@pytest.mark.long
+def test_over_many_dev_draws_the_promise_holds_with_the_expert_and_without():
+    rng, draws = np.random.default_rng(6), 100
+    live, failures = with_expert(rng, 20_000), np.zeros(2)
+    for _ in range(draws):
+        pair = fit_pair(*with_expert(rng, 600))
+        failures += [error > pair.promised_error for _, error in serve_pair(pair, *live)]
+    assert failures.max() <= binom.ppf(0.95, draws, 1 - CONFIDENCE)
+
+
+def test_short_and_long_dev_rows_are_unfamiliar_equally_often():
+    rng = np.random.default_rng(7)
+    lengths = rng.integers(5, 100, 20_000)
+    familiarity = np.exp(rng.normal(0, 0.1 + lengths**-0.5))
+    least = GateParameters(familiarity_bar=fit_bar(familiarity, lengths)).familiarity_by_length()
+    unfamiliar = familiarity < least.take(lengths, mode="clip")
+    for rows in (lengths < 20, lengths > 70):
+        assert unfamiliar[rows].mean() == pytest.approx(UNFAMILIAR_SHARE, abs=0.012)

@@ -1,17 +1,31 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from glyphgate.bundle.task import MultiLabelTask, highest
 from glyphgate.gate.evidence import MAX_PHRASES, MAX_RULE_SPANS
-from glyphgate.gate.parameters import Blend, Coefficients
+from glyphgate.gate.gate import Gate
+from glyphgate.gate.lexicon.lexicon import Lexicon
+from glyphgate.gate.lexicon.lexicon_file import Entry
+from glyphgate.gate.parameters import (
+    CLOSED,
+    Blend,
+    Coefficients,
+    Escalation,
+    GateParameters,
+    LabelGate,
+)
+from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.gate.scripts import usual_scripts
-from glyphgate.prediction import GateStep
+from glyphgate.prediction import GateStep, ReviewReason, Source
 from glyphgate.text.normalize import Normalization, TextBatch
 from tests.gate.readings import FOREIGN, SURE, UNSURE, answers, gate, reading, readings, rule
 
-COLD = ("凉了", 0, 200)
+COLD = ("凉了", 0, 100)
+MODEL_FIRST = {"coefficients": Coefficients()}  # as in the bundles of formats 1 and 2
 
 
 @pytest.mark.parametrize(
@@ -25,9 +39,10 @@ COLD = ("凉了", 0, 200)
         ("还行", UNSURE, GateStep.UNDECIDED, "positive", True),
     ],
 )
-def test_the_five_steps_decide_in_order(text, probabilities, step, label, doubtful):
+@pytest.mark.parametrize("kind", [{}, MODEL_FIRST])
+def test_the_five_steps_decide_in_order(text, probabilities, step, label, doubtful, kind):
     rules = rule("refund", any="退货", priority=9), rule("pest", any="虫子", always=True)
-    decision = gate(*rules, phrases=[COLD]).decide(reading(text, probabilities))
+    decision = gate(*rules, phrases=[COLD], **kind).decide(reading(text, probabilities))
     assert (decision.step, decision.label, decision.doubtful) == (step, label, doubtful)
     assert bool(decision.evidence) == (step not in (GateStep.ACCEPTED, GateStep.UNDECIDED))
 
@@ -43,9 +58,83 @@ def test_reliability_stays_a_probability_at_the_extremes(probabilities):
 
 
 def test_a_lexicon_that_objects_lowers_reliability():
-    judge = gate(phrases=[COLD], coefficients=Coefficients(agreement=2))
+    judge = gate(phrases=[COLD], coefficients=Coefficients(agreement=4))
     assert judge.decide(reading("菜凉了", SURE)).doubtful
     assert not judge.decide(reading("菜很香", SURE)).doubtful
+
+
+def test_the_gate_accepts_a_final_answer_that_overturns_the_model():
+    found = gate(phrases=[("凉了", 0, 300)]).decide(reading("菜凉了"))
+    assert (found.label, found.model_label, found.needs_review) == ("negative", "positive", False)
+    assert (found.source, found.evidence[0].text) == (Source.LEXICON, "凉了")
+    assert found.scores == {"negative": 0.45, "positive": 0.55}
+    sure = 0.45 * np.exp(3) / (0.45 * np.exp(3) + 0.55)
+    assert (found.confidence, found.reliability) == pytest.approx((sure, 1 - sure))
+    assert [(one.label, one.probability) for one in found.ranking] == [
+        ("negative", found.confidence),
+        ("positive", found.reliability),
+    ]
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("kind", [{}, MODEL_FIRST])
+@pytest.mark.parametrize("mode", ["calibrated", "attention", "off"])
+def test_the_label_is_the_first_of_the_ranking(multi_label, kind, mode):
+    rng, words = np.random.default_rng(0), "甲乙丙丁"
+    task = MultiLabelTask.of(list("abcd"), multi_label)
+    lexicon = Lexicon([Entry(word, at, 700) for at, word in enumerate(words)], task)
+    texts = ["".join(rng.choice([*words, "无"], 2)) for _ in range(200)]
+    found = readings(texts, task.activate(rng.normal(0, 2, (200, 4))), attention=0.2)
+    found.labels = task.choose(found.probabilities)
+    parameters = GateParameters(escalation=Escalation(below=0.6, blend=Blend(expert=1)), **kind)
+    judge = Gate(task, parameters, lexicon, RuleSet(), mode)
+    decided = answers(judge, found)
+    rows = judge.escalating(found, decided.decisions)
+    judge.reconsider(
+        found, decided.decisions, rows, task.activate(rng.normal(0, 2, (len(rows), 4)))
+    )
+    decided.refresh()
+    for one in decided.predictions():
+        assert sorted(rank.label for rank in one.ranking) == task.labels
+        assert [rank.label for rank in one.ranking[: len(one.labels)]] == one.labels
+
+
+@pytest.mark.parametrize("most", [0, 1, 3, 30, 500])
+def test_the_highest_scores_come_first_and_ties_keep_their_order(most):
+    scores = np.random.default_rng(0).integers(20, size=(9, 100)).astype(float)
+    expected = [sorted(range(100), key=lambda at: -row[at])[: most or None] for row in scores]
+    assert highest(scores, most).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "raised", "reason"),
+    [
+        ({}, 0, ReviewReason.DOUBTFUL),
+        ({"expert": 0.7}, 0, ReviewReason.NONE),
+        ({"expert": 0.7}, 0.76, ReviewReason.TIGHTENED),
+        ({"expert": 0.7, "own": 0.9}, 0, ReviewReason.DOUBTFUL),
+    ],
+)
+def test_the_expert_has_thresholds_of_its_own(thresholds, raised, reason):
+    escalation = Escalation(below=1, blend=Blend(expert=1), threshold=thresholds.get("expert"))
+    own = LabelGate(
+        threshold=0.8, target_error=0.1, promised_error=0.1, expert_threshold=thresholds.get("own")
+    )
+    judge = gate(escalation=escalation, by_label={"positive": own} if "own" in thresholds else {})
+    judge.whole.raised_threshold, found = raised, reading("好", (0.5, 0.5))
+    decided = answers(judge.whole, found)
+    judge.whole.reconsider(found, decided.decisions, np.array([0]), np.array([[0.25, 0.75]]))
+    assert decided.predictions()[0].review_reason is reason
+
+
+@pytest.mark.parametrize("raised", [0.99, CLOSED])
+def test_a_raised_threshold_sends_accepted_answers_to_the_fallback(raised):
+    judge = gate(rule(any="退货"))
+    judge.whole.raised_threshold = raised
+    found = judge.decide(reading("好", SURE))
+    assert (found.label, found.review_reason) == ("positive", ReviewReason.TIGHTENED)
+    assert judge.decide(reading("好")).review_reason is ReviewReason.DOUBTFUL
+    assert judge.decide(reading("退货", SURE)).step is GateStep.RULE
 
 
 def test_a_weak_phrase_does_not_overturn_the_model():
@@ -105,7 +194,11 @@ def test_a_stray_foreign_dev_row_does_not_make_its_language_readable():
 def test_evidence_is_capped_in_number_and_length():
     characters = [chr(0x4E00 + index) for index in range(200)]
     text = "".join(characters)
-    judge = gate(rule(any=characters), phrases=[(c, 0, 1 + ord(c) % 256) for c in characters])
+    judge = gate(
+        rule(any=characters),
+        phrases=[(c, 0, 1 + ord(c) % 256) for c in characters],
+        threshold=CLOSED,
+    )
     assert len(judge.decide(reading(text)).evidence) == MAX_RULE_SPANS
     phrases = [found.text for found in judge.matches(reading(text)) if not found.rule_id]
     assert phrases == characters[::-1][:MAX_PHRASES]
@@ -136,4 +229,4 @@ def test_a_text_is_judged_alike_alone_and_in_a_batch(rows):
     rules = rule("refund", any="退货"), rule("pest", any="虫子", always=True)
     judge = gate(*rules, phrases=[COLD, ("了", 1, 30), ("了菜凉", 1, 500)]).whole
     together = answers(judge, readings(*zip(*rows, strict=True))).predictions()
-    assert together == [answers(judge, reading(*row)).prediction(0) for row in rows]
+    assert together == [answers(judge, reading(*row)).predictions()[0] for row in rows]

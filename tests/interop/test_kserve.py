@@ -61,6 +61,9 @@ def test_outputs_are_those_of_classify_and_those_that_the_metadata_lists(server,
     assert [api.ReviewReason.Value(name.decode()) for name in found.pop("review_reason")] == [
         one.review_reason for one in expected
     ]
+    assert [
+        [api.LabelProbability(**rank) for rank in json.loads(one)] for one in found.pop("ranking")
+    ] == [list(one.ranking) for one in expected]
     assert len(set(found.pop("receipt"))) == len(TEXTS)
     for name, values in found.items():
         texts_decoded = [value.decode() if isinstance(value, bytes) else value for value in values]

@@ -20,6 +20,7 @@ class ReviewReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REVIEW_REASON_UNFAMILIAR: _ClassVar[ReviewReason]
     REVIEW_REASON_UNREADABLE: _ClassVar[ReviewReason]
     REVIEW_REASON_RULE: _ClassVar[ReviewReason]
+    REVIEW_REASON_TIGHTENED: _ClassVar[ReviewReason]
 
 class GateStep(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -39,6 +40,7 @@ REVIEW_REASON_DOUBTFUL: ReviewReason
 REVIEW_REASON_UNFAMILIAR: ReviewReason
 REVIEW_REASON_UNREADABLE: ReviewReason
 REVIEW_REASON_RULE: ReviewReason
+REVIEW_REASON_TIGHTENED: ReviewReason
 GATE_STEP_UNSPECIFIED: GateStep
 GATE_STEP_ALWAYS_RULE: GateStep
 GATE_STEP_ACCEPTED: GateStep
@@ -132,7 +134,7 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., retry_after_ms: _Optional[int] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "scores", "reliability", "attention_reliability", "source", "needs_review", "model_label", "rule_id", "evidence", "windows", "model", "model_version", "rules_version", "confidence", "labels", "review_reason", "escalated", "receipt", "audit")
+    __slots__ = ("label", "scores", "reliability", "attention_reliability", "source", "needs_review", "model_label", "rule_id", "evidence", "windows", "model", "model_version", "rules_version", "confidence", "labels", "review_reason", "escalated", "receipt", "audit", "ranking")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -159,6 +161,7 @@ class Prediction(_message.Message):
     ESCALATED_FIELD_NUMBER: _ClassVar[int]
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     AUDIT_FIELD_NUMBER: _ClassVar[int]
+    RANKING_FIELD_NUMBER: _ClassVar[int]
     label: str
     scores: _containers.ScalarMap[str, float]
     reliability: float
@@ -178,7 +181,16 @@ class Prediction(_message.Message):
     escalated: bool
     receipt: str
     audit: bool
-    def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., reliability: _Optional[float] = ..., attention_reliability: _Optional[float] = ..., source: _Optional[_Union[Source, str]] = ..., needs_review: bool = ..., model_label: _Optional[str] = ..., rule_id: _Optional[str] = ..., evidence: _Optional[_Iterable[_Union[Evidence, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., model: _Optional[str] = ..., model_version: _Optional[str] = ..., rules_version: _Optional[str] = ..., confidence: _Optional[float] = ..., labels: _Optional[_Iterable[str]] = ..., review_reason: _Optional[_Union[ReviewReason, str]] = ..., escalated: bool = ..., receipt: _Optional[str] = ..., audit: bool = ...) -> None: ...
+    ranking: _containers.RepeatedCompositeFieldContainer[LabelProbability]
+    def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., reliability: _Optional[float] = ..., attention_reliability: _Optional[float] = ..., source: _Optional[_Union[Source, str]] = ..., needs_review: bool = ..., model_label: _Optional[str] = ..., rule_id: _Optional[str] = ..., evidence: _Optional[_Iterable[_Union[Evidence, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., model: _Optional[str] = ..., model_version: _Optional[str] = ..., rules_version: _Optional[str] = ..., confidence: _Optional[float] = ..., labels: _Optional[_Iterable[str]] = ..., review_reason: _Optional[_Union[ReviewReason, str]] = ..., escalated: bool = ..., receipt: _Optional[str] = ..., audit: bool = ..., ranking: _Optional[_Iterable[_Union[LabelProbability, _Mapping]]] = ...) -> None: ...
+
+class LabelProbability(_message.Message):
+    __slots__ = ("label", "probability")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    probability: float
+    def __init__(self, label: _Optional[str] = ..., probability: _Optional[float] = ...) -> None: ...
 
 class Evidence(_message.Message):
     __slots__ = ("start", "end", "text", "label", "weight", "rule_id")
@@ -219,7 +231,7 @@ class ExplainRequest(_message.Message):
     def __init__(self, text: _Optional[str] = ..., model: _Optional[str] = ..., aggregation: _Optional[str] = ..., skip_expert: bool = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("prediction", "step", "gate", "threshold", "matches", "window", "block", "influences", "offsets", "heads", "explained_label")
+    __slots__ = ("prediction", "step", "gate", "threshold", "matches", "window", "block", "influences", "offsets", "heads", "explained_label", "gate_score")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     GATE_FIELD_NUMBER: _ClassVar[int]
@@ -231,6 +243,7 @@ class ExplainResponse(_message.Message):
     OFFSETS_FIELD_NUMBER: _ClassVar[int]
     HEADS_FIELD_NUMBER: _ClassVar[int]
     EXPLAINED_LABEL_FIELD_NUMBER: _ClassVar[int]
+    GATE_SCORE_FIELD_NUMBER: _ClassVar[int]
     prediction: Prediction
     step: GateStep
     gate: str
@@ -242,7 +255,8 @@ class ExplainResponse(_message.Message):
     offsets: _containers.RepeatedScalarFieldContainer[int]
     heads: _containers.RepeatedCompositeFieldContainer[Head]
     explained_label: str
-    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., step: _Optional[_Union[GateStep, str]] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., matches: _Optional[_Iterable[_Union[Evidence, _Mapping]]] = ..., window: _Optional[int] = ..., block: _Optional[int] = ..., influences: _Optional[_Iterable[_Union[Influence, _Mapping]]] = ..., offsets: _Optional[_Iterable[int]] = ..., heads: _Optional[_Iterable[_Union[Head, _Mapping]]] = ..., explained_label: _Optional[str] = ...) -> None: ...
+    gate_score: float
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., step: _Optional[_Union[GateStep, str]] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., matches: _Optional[_Iterable[_Union[Evidence, _Mapping]]] = ..., window: _Optional[int] = ..., block: _Optional[int] = ..., influences: _Optional[_Iterable[_Union[Influence, _Mapping]]] = ..., offsets: _Optional[_Iterable[int]] = ..., heads: _Optional[_Iterable[_Union[Head, _Mapping]]] = ..., explained_label: _Optional[str] = ..., gate_score: _Optional[float] = ...) -> None: ...
 
 class Influence(_message.Message):
     __slots__ = ("start", "end", "weight")

@@ -45,16 +45,15 @@ def rows_needed(error: float, confidence: float = CONFIDENCE) -> int:
 
 
 def candidate_thresholds(
-    reliability: NDArray[np.float64], confidence: float = CONFIDENCE, lowest: float = 0.0
+    reliability: NDArray[np.float64], confidence: float = CONFIDENCE
 ) -> list[float]:
     """Without a look at the errors: falling, from the one that should give the tightest bound."""
-    reliability = reliability[reliability >= lowest]
     if not len(reliability):
         return []
     falling = np.sort(reliability)[::-1]
     expected = error_bound(np.cumsum(1 - falling), np.arange(1, len(falling) + 1), confidence)
     step = math.ceil(len(falling) / _CANDIDATES)
-    return sorted({*falling[int(expected.argmin()) :: step].tolist(), lowest}, reverse=True)
+    return sorted({*falling[int(expected.argmin()) :: step].tolist(), 0.0}, reverse=True)
 
 
 def lowest_threshold(

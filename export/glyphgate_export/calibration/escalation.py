@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from glyphgate.text.ragged import Indexes
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 
-SHARES = (0.1, 0.22, 0.35, 0.5)
-# In accuracy. Each share is taken if it adds this much to the one before it.
-_WORTHWHILE = (0.0, 0.002, 0.015, 0.015)
+SHARES = (0.1, 0.22, 0.35, 0.5, 0.75, 1.0)
+# The expert is slow, so each further share must mend this many answers for each text that it adds.
+# The bar is lower for the first shares, and for answers that are often wrong.
+_LEAST_YIELD, _LEAST_YIELD_OF_EASY = 0.017, 0.11
+_FEW, _MOST_EASY, _HARD_UNDER = 0.22, 0.5, 0.7
 LEAST_GAIN = 0.003
 
 
@@ -24,11 +27,18 @@ class Choice:
     review: float
 
 
+class _Trial(NamedTuple):
+    below: float
+    choice: Choice
+    expected: float
+    counted: float
+    """Two estimates of the gain in accuracy."""
+
+
 def rows_to_consult(fit: GateFit) -> Indexes:
-    """All that any of `SHARES` would send, in any way of serving."""
-    highest = _below(fit, SHARES[-1])
-    lowest = np.min([one.first.reliability for one in fit.served.values()], axis=0)
-    return np.asarray(fit.eligible[lowest[fit.eligible] < highest])
+    """All that any share on offer would send, in any way of serving."""
+    lowest = np.min([first.confidence for first in fit.firsts], axis=0)
+    return np.flatnonzero(fit.eligible & (lowest < _offers(fit)[-1]))
 
 
 def weigh_expert(
@@ -41,41 +51,39 @@ def weigh_expert(
     for name, one in fit.served.items():
         one.expert = one.readings.probabilities.copy()
         one.expert[rows] = opinions[name]
-    task, default = fit.task, fit.default
-    blend, pairs = fit.cross_blend(rows, with_expert=True)
-    seconds = [default.verdicts(probabilities, blend) for probabilities in pairs]
-    fallback = default.verdicts(fit.fallback)
+    blend, fit.seconds = fit.cross_blend(rows)
+    task, first, second = fit.task, fit.firsts[0], fit.seconds[0]
     # A few hundred rows count a gain only to within a point. The pair's own odds are steadier.
-    expected = task.top_probability(pairs[0]) - task.probability_of(
-        pairs[0], task.choose(fit.fallback)
+    expected = task.top_probability(second.final) - task.probability_of(
+        second.final, task.choose(first.final)
     )
-    counted = fallback.wrong.astype(float) - seconds[0].wrong
+    counted = first.wrong.astype(float) - second.wrong
 
-    def adopt(share: float) -> tuple[Choice, float, float]:
-        below = _below(fit, share) if share else 0.0
-        going = [
-            (one.first.reliability >= 0) & (one.first.reliability < below)
-            for one in fit.served.values()
-        ]
-        fit.escalation = Escalation(below=below, blend=blend) if share else None
-        ways = zip(fit.served.values(), going, seconds, strict=True)
-        fit.escalated = [one.first.but(own, second) for one, own, second in ways] if share else []
-        accuracy = 1 - float(fallback.but(going[0], seconds[0]).wrong.mean())
-        choice = Choice(float(going[0].mean()), accuracy, 1 - fit.accepted(fit.pledges(targets)))
-        return choice, float((expected * going[0]).mean()), float((counted * going[0]).mean())
+    def adopt(below: float) -> _Trial:
+        fit.escalation = Escalation(below=below, blend=blend) if below else None
+        way = fit.ways(fit.pledges(targets))[0]
+        shares = way.escalated.mean(), 1 - way.verdicts.wrong.mean(), 1 - way.accepted.mean()
+        gains = (float((gain * way.escalated).mean()) for gain in (expected, counted))
+        return _Trial(below, Choice(*map(float, shares)), *gains)
 
-    tried, taken = [adopt(share) for share in (0, *SHARES)], 0
-    while taken < len(SHARES) and tried[taken + 1][1] - tried[taken][1] >= _WORTHWHILE[taken]:
-        taken += 1
-    if np.mean(tried[taken][1:]) < LEAST_GAIN:
-        taken = 0
-    return [choice for choice, *_ in tried], adopt((0, *SHARES)[taken])[0]
+    trials = list(map(adopt, [0.0, *_offers(fit)]))
+    taken = trials[0]
+    for trial in trials[1:]:
+        is_easy = trial.choice.share > _FEW + 0.01 and trial.below > _HARD_UNDER
+        least = _LEAST_YIELD_OF_EASY if is_easy else _LEAST_YIELD
+        if trial.expected - taken.expected < least * (trial.choice.share - taken.choice.share):
+            break
+        taken = trial
+    if (taken.expected + taken.counted) / 2 < LEAST_GAIN:
+        taken = trials[0]
+    return list(dict.fromkeys(trial.choice for trial in trials)), adopt(taken.below).choice
 
 
-def _below(fit: GateFit, share: float) -> float:
-    trust = np.sort(fit.default.first.reliability[fit.eligible])
-    return (
-        float(trust[min(int(share * len(fit.default.truth)), len(trust) - 1)])
-        if len(trust)
-        else 0.0
-    )
+def _offers(fit: GateFit) -> list[float]:
+    """The confidences under which texts might go, rising: one for each share worth a try."""
+    trust = np.append(np.sort(fit.firsts[0].confidence[fit.eligible]), 1.0)
+    offers = set()
+    for share in SHARES:
+        below = float(trust[min(int(share * len(fit.eligible)), len(trust) - 1)])
+        offers.add(below if share <= _MOST_EASY else max(min(below, _HARD_UNDER), *offers))
+    return sorted(offers)

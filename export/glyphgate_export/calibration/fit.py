@@ -1,26 +1,26 @@
 """Fits the gate on dev readings, by the same code that the server judges with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from glyphgate.bundle.task import Choices, Scores, Task
+from glyphgate.bundle.task import Choices, Task
 from glyphgate.gate.editable import quoted
 from glyphgate.gate.lexicon.lexicon import Lexicon
-from glyphgate.gate.parameters import (
-    CLOSED,
-    Blend,
-    Coefficients,
-    Escalation,
-    GateParameters,
-    LabelGate,
-)
+from glyphgate.gate.parameters import CLOSED, Blend, Escalation, GateParameters, LabelGate
 from glyphgate.gate.reading import Readings
-from glyphgate.gate.reliability import reliability
 from glyphgate.gate.scripts import Readability, usual_scripts
 from glyphgate.text.ragged import Indexes
-from glyphgate_export.calibration.bound import candidate_thresholds, lowest_threshold, rows_needed
-from glyphgate_export.calibration.dev import DevReading, Verdicts
+from glyphgate_export.calibration import familiarity
+from glyphgate_export.calibration.bound import (
+    Judged,
+    candidate_thresholds,
+    lowest_threshold,
+    rows_needed,
+)
+from glyphgate_export.calibration.dev import NEVER, DevReading, Verdicts
 from glyphgate_export.calibration.folds import folds
 from glyphgate_export.calibration.promise import (
     CONFIDENCE,
@@ -29,12 +29,19 @@ from glyphgate_export.calibration.promise import (
     rounded_up,
     word_promise,
 )
-from glyphgate_export.calibration.regression import fit_coefficients, with_confidence
+from glyphgate_export.calibration.regression import with_confidence
 
 # A weaker bound than this says nothing that a user could act on.
 _WEAKEST_PROMISE = 0.3
-# The share of dev rows that may count as unfamiliar, or more if none of their pairs is known.
-_UNFAMILIAR_SHARE, _MOST_UNFAMILIAR = 0.02, 0.05
+
+
+@dataclass
+class Way:
+    """The dev rows' answers in one way of serving."""
+
+    verdicts: Verdicts
+    escalated: NDArray[np.bool_]
+    accepted: NDArray[np.bool_]
 
 
 class GateFit:
@@ -46,46 +53,43 @@ class GateFit:
     def __init__(
         self, pipelines: Mapping[str, Readings], truth: Choices, task: Task, lexicon: Lexicon
     ) -> None:
-        self.task, self._lexicon = task, lexicon
+        self.task = task
         self.served = {
             name: DevReading(task, readings, lexicon.find(readings.focused), truth)
             for name, readings in pipelines.items()
         }
         self.default = default = next(iter(self.served.values()))
-        self._scripts = usual_scripts(default.readings.texts)
-        self._least_familiarity = _least_familiarity(default.found.familiarity)
-        is_readable = Readability(self._scripts).readable(default.readings)
-        self.eligible = (
-            is_readable & (default.found.familiarity >= self._least_familiarity)
-        ).nonzero()[0]
-        """The rows that the gate could accept."""
-        for fitted, scored in folds(self.eligible):
-            coefficients = self._coefficients(fitted)
-            for one in self.served.values():
-                one.first.reliability[scored] = reliability(one.signals_of(scored), coefficients)
-        self.blend, [self.fallback, *_] = self.cross_blend(np.arange(len(truth)), with_expert=False)
-        """`fallback` has the probabilities that the model and the lexicon give together."""
-        self.escalation: Escalation | None = None
-        self.escalated: list[Verdicts] = []
-        """For each pipeline, its answers with the expert's where that reads a row."""
-
-    def cross_blend(self, rows: Indexes, with_expert: bool) -> tuple[Blend, list[Scores]]:
-        """A blend fitted on these rows, and each pipeline's cross-fitted probabilities."""
-        found = [one.readings.probabilities.copy() for one in self.served.values()]
-        for fitted, scored in folds(rows):
-            blend = self.default.fit_blend(fitted, with_expert)
-            for probabilities, one in zip(found, self.served.values(), strict=True):
-                probabilities[scored] = one.blended(blend, scored)
-        # A blend answers only where the model is in doubt.
-        trust = self.default.first.reliability
-        unsure = rows[trust[rows] <= np.median(trust)]
-        right = ~self.default.verdicts(found[0]).wrong[unsure]
-        blend = with_confidence(
-            self.default.fit_blend(rows, with_expert),
-            self.task.top_probability(found[0][unsure]),
-            right,
+        found = default.found
+        self._fitted = GateParameters(
+            scripts=usual_scripts(default.readings.texts),
+            least_familiarity=familiarity.least_familiarity(found.familiarity),
+            familiarity_bar=familiarity.fit_bar(found.familiarity, found.lengths),
+            lexicon=lexicon.digest,
         )
-        return blend, found
+        least = self._fitted.familiarity_by_length().take(found.lengths, mode="clip")
+        is_readable = Readability(self._fitted.scripts).readable(default.readings)
+        self.eligible = is_readable & (found.familiarity >= least)
+        """The rows that the gate could accept."""
+        self.blend, self.firsts = self.cross_blend(np.arange(len(truth)))
+        """`firsts` has each pipeline's answers without the expert."""
+        self.escalation: Escalation | None = None
+        self.seconds: list[Verdicts] = []
+        """The same with the expert, and filler in the rows that it did not read."""
+
+    def cross_blend(self, rows: Indexes) -> tuple[Blend, list[Verdicts]]:
+        """A blend fitted on these rows, and each pipeline's cross-fitted answers."""
+        readings, task = list(self.served.values()), self.task
+        finals = [one.readings.probabilities.copy() for one in readings]
+        for fitted, scored in folds(rows):
+            blend = self.default.fit_blend(fitted) if len(fitted) else Blend()
+            for final, one in zip(finals, readings, strict=True):
+                final[scored] = one.blended(blend, scored)
+        blend = self.default.fit_blend(rows)
+        if task.multi_label:
+            right = task.right(task.choose(finals[0][rows]), self.default.truth[rows])
+            blend = with_confidence(blend, task.top_probability(finals[0][rows]), right)
+        pairs = zip(readings, finals, strict=True)
+        return blend, [one.verdicts(final, blend, self.eligible) for one, final in pairs]
 
     def pledges(self, targets: Targets, open_without_promise: bool = False) -> dict[str, Pledge]:
         """For each label with a target, and under "" for the rest. All hold together."""
@@ -94,80 +98,111 @@ class GateFit:
         rest = [at for at, label in enumerate(labels) if label not in groups]
         if rest := rest + [-1] * self.task.multi_label:
             groups[""] = rest
-        confidence = 1 - (1 - CONFIDENCE) / len(groups)
-        # No threshold is under the escalation's, so which texts go does not depend on it.
-        lowest = self.escalation.below if self.escalation else 0.0
-        ways, pledges = [*(one.first for one in self.served.values()), *self.escalated], {}
+        confidence, pledges = 1 - (1 - CONFIDENCE) / len(groups), {}
         for label, members in groups.items():
-            target, judged = (
-                targets.by_label.get(label, targets.overall),
-                [way.among(members) for way in ways],
-            )
-            candidates = candidate_thresholds(judged[0].reliability, confidence, lowest)
-            bounded = lowest_threshold(candidates, judged, target, confidence)
-            threshold, promised = (
-                GateParameters().threshold if open_without_promise else CLOSED,
-                None,
-            )
-            if bounded and bounded.error <= max(target, _WEAKEST_PROMISE):
-                threshold = bounded.threshold
-                promised = target if bounded.error <= target else rounded_up(bounded.error)
-            subject = (
-                f" as {quoted(label)}"
-                if label
-                else " with any other label" * bool(targets.by_label)
-            )
+            target = targets.by_label.get(label, targets.overall)
+            judged = [first.among(members) for first in self.firsts]
+            threshold, promised = _bound(judged[0], judged, target, confidence)
+            others = " with any other label" * bool(targets.by_label)
+            subject = f" as {quoted(label)}" if label else others
             needed = rows_needed(target, confidence)
             pledges[label] = Pledge(
                 subject, target, promised, threshold, len(judged[0].wrong), needed
             )
+        if self.escalation:
+            ways = self.ways(pledges)
+            for label, members in groups.items():
+                pledges[label] = _with_expert(pledges[label], ways, members, confidence)
+        for label, pledge in pledges.items():
+            if open_without_promise and pledge.promised is None:
+                usual = GateParameters().threshold
+                pledges[label] = replace(pledge, threshold=usual, expert_threshold=usual)
         return pledges
 
-    def accepted(self, pledges: Mapping[str, Pledge], verdicts: Verdicts | None = None) -> float:
-        """The share of the dev rows; by default, as the bundle serves them."""
-        verdicts = verdicts or (self.escalated[0] if self.escalated else self.default.first)
-        names = [*self.task.labels, ""]
-        own = [pledges.get(name) or pledges.get("") for name in names]
-        thresholds = np.array([one.threshold if one else CLOSED for one in own])
-        return float((verdicts.reliability >= thresholds[verdicts.top]).mean())
+    def ways(self, pledges: Mapping[str, Pledge], with_expert: bool = True) -> list[Way]:
+        """The answers of each pipeline under these pledges."""
+        own = [pledges.get(name) or pledges.get("") for name in [*self.task.labels, ""]]
+        usual = np.array([one.threshold if one else CLOSED for one in own])
+        expert = np.array([one.expert_threshold if one else CLOSED for one in own])
+        ways = []
+        for at, first in enumerate(self.firsts):
+            way = Way(first, np.zeros_like(first.wrong), first.confidence >= usual[first.top])
+            if with_expert and self.escalation:
+                second, is_low = self.seconds[at], first.confidence < self.escalation.below
+                going = self.eligible & is_low & ~way.accepted
+                accepted = way.accepted | going & (second.confidence >= expert[second.top])
+                way = Way(first.but(going, second), going, accepted)
+            ways.append(way)
+        return ways
+
+    def accepted(self, pledges: Mapping[str, Pledge]) -> float:
+        """The share of the dev rows, as the bundle serves them by default."""
+        return float(self.ways(pledges)[0].accepted.mean())
 
     def parameters(self, targets: Targets, open_without_promise: bool = False) -> GateParameters:
         pledges, readings = self.pledges(targets, open_without_promise), self.default.readings
-        accepting = [one.promised for one in pledges.values() if one.threshold < CLOSED]
+        accepting = [
+            one.promised
+            for one in pledges.values()
+            if min(one.threshold, one.expert_threshold) < CLOSED
+        ]
         accepted = self.accepted(pledges)
         long_rows = sum(len(windows) > 1 for windows in readings.windows.values())
-        return GateParameters(
-            threshold=pledges[""].threshold
-            if "" in pledges
-            else min(one.threshold for one in pledges.values()),
-            promise=word_promise(list(pledges.values()), len(readings), accepted, long_rows),
-            target_error=targets.overall,
-            promised_error=None
+        general = pledges.get("") or min(pledges.values(), key=lambda one: one.threshold)
+        escalation = self.escalation and self.escalation.model_copy(
+            update={"threshold": general.expert_threshold}
+        )
+        fields = {
+            "threshold": general.threshold,
+            "promise": word_promise(list(pledges.values()), len(readings), accepted, long_rows),
+            "target_error": targets.overall,
+            "promised_error": None
             if None in accepting
             else max(filter(None, accepting), default=None),
-            by_label={
+            "by_label": {
                 label: LabelGate(
-                    threshold=one.threshold, target_error=one.target, promised_error=one.promised
+                    threshold=one.threshold,
+                    target_error=one.target,
+                    promised_error=one.promised,
+                    expert_threshold=one.expert_threshold if escalation else None,
                 )
                 for label, one in pledges.items()
                 if label
             },
-            expected_doubtful=1 - accepted,
-            scripts=self._scripts,
-            least_familiarity=self._least_familiarity,
-            coefficients=self._coefficients(self.eligible),
-            blend=self.blend,
-            escalation=self.escalation,
-            lexicon=self._lexicon.digest,
-        )
-
-    def _coefficients(self, rows: Indexes) -> Coefficients:
-        return fit_coefficients(self.default.signals_of(rows), ~self.default.first.wrong[rows])
+            "expected_doubtful": 1 - accepted,
+            "blend": self.blend,
+            "escalation": escalation,
+        }
+        return self._fitted.model_copy(update=fields)
 
 
-def _least_familiarity(familiarity: Scores) -> float:
-    """It is set without a look at the labels, so it costs the promise nothing."""
-    least = float(np.sort(familiarity)[int(_UNFAMILIAR_SHARE * len(familiarity))])
-    if not least and (familiarity == 0).mean() <= _MOST_UNFAMILIAR:
-        return 1e-6
-    return least
+def _bound(
+    scored: Judged, judged: Sequence[Judged], target: float, confidence: float
+) -> tuple[float, float | None]:
+    """A threshold from among the scores of `scored`, and the error that it lets us promise."""
+    candidates = candidate_thresholds(scored.reliability, confidence)
+    bounded = lowest_threshold(candidates, judged, target, confidence)
+    if not bounded or bounded.error > max(target, _WEAKEST_PROMISE):
+        return CLOSED, None
+    return bounded.threshold, target if bounded.error <= target else rounded_up(bounded.error)
+
+
+def _with_expert(
+    pledge: Pledge, ways: Sequence[Way], members: list[int], confidence: float
+) -> Pledge:
+    """Adds the threshold for the texts that the expert reads.
+
+    The other threshold was fitted without it, so it keeps the promise whenever the expert is off
+    or skipped. This one must keep it for all that the two accept together.
+    """
+
+    def judged(way: Way, kept: float) -> Judged:
+        settled = np.where(way.accepted, kept, NEVER)
+        scores = np.where(way.escalated, way.verdicts.confidence, settled)
+        return replace(way.verdicts, confidence=scores).among(members)
+
+    together, target = [judged(way, CLOSED) for way in ways], pledge.promised or pledge.target
+    threshold, promised = _bound(judged(ways[0], NEVER), together, target, confidence)
+    if pledge.promised is not None and promised != pledge.promised:
+        return pledge
+    return replace(pledge, promised=promised, expert_threshold=threshold)

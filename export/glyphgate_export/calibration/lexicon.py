@@ -1,28 +1,30 @@
-"""Learns the lexicon: a logistic regression on character n-grams scaled by naive Bayes, pruned."""
+"""Learns the lexicon: linear SVMs on the TF-IDF of character n-grams, pruned and fitted again."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import Bounds, minimize
-from scipy.special import expit
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC
 
 from glyphgate.bundle.task import Task
 from glyphgate.files import Example
 from glyphgate.files.output import replacing
-from glyphgate.gate.lexicon.lexicon import POINTS, prior_log_odds
-from glyphgate.gate.lexicon.lexicon_file import Entry, format_entries
+from glyphgate.gate.lexicon.lexicon import prior_log_odds
+from glyphgate.gate.lexicon.lexicon_file import POINTS, Entry, format_entries
 from glyphgate.text.normalize import Normalization
+from glyphgate.text.ragged import Indexes
+from glyphgate_export.calibration.phrases import Floats, PhraseCounts
 
-LONGEST_PHRASE = 3
-MAX_ENTRIES = 50_000
-_INVERSE_PENALTY, _INVERSE_PENALTY_APART = 4.0, 4.0
-
-Floats = NDArray[np.float64]
+# Each label has so many weights, within these limits for all of them together.
+WEIGHTS_PER_LABEL, FEWEST_WEIGHTS, MOST_WEIGHTS = 6_000, 70_000, 400_000
+_LOG_ODDS = 4.0
+"""About what an SVM's margin of one is worth."""
+_TELLING_CHARACTER = 0.9
+"""A character is evidence on its own if it outweighs this share of the words."""
 
 
 def write_lexicon(
@@ -33,80 +35,80 @@ def write_lexicon(
     # The byte order mark is what tells Excel that the file is UTF-8.
     with replacing(path, "utf-8-sig") as stream:
         stream.write(format_entries(entries, task.labels, normalization))
-    return len({entry.phrase for entry in entries})
+    return len({entry.phrase for entry in entries} - {""})
 
 
 def learn_entries(
     examples: Sequence[Example], task: Task, normalization: Normalization
 ) -> list[Entry]:
-    """The weightiest first."""
-    rows = sorted({(normalization.apply(example.text), example.labels) for example in examples})
-    if len({labels for _, labels in rows}) < 2:
+    """The biases, and then each phrase's rows together, the weightiest first."""
+    labelled = sorted((normalization.apply(example.text), example.labels) for example in examples)
+    rows = dict(labelled)  # a text that is repeated counts once
+    if len(set(rows.values())) < 2 or not (phrases := PhraseCounts(list(rows))).counts.nnz:
         return []
-    truth = task.members(
-        task.truth([labels for _, labels in rows], lambda row: "the lexicon's rows")
-    )
-    counter = CountVectorizer(analyzer=_phrases, binary=True, min_df=2)
-    try:
-        present = counter.fit_transform(text for text, _ in rows)
-    except ValueError:  # no phrase stands in two rows
-        return []
-    weights = _fit(present, truth, task)
-    worth = weights.max(axis=1) * np.sqrt(np.asarray(present.sum(axis=0)).ravel())
-    kept = np.argsort(-worth, kind="stable")[:MAX_ENTRIES]
-    points = np.rint(_fit(present[:, kept], truth, task) * POINTS).astype(int)
-    phrases = counter.get_feature_names_out()[kept]
-    entries = [
-        Entry(phrases[row], int(label), int(points[row, label]))
-        for row, label in zip(*np.nonzero(points), strict=True)
-    ]
-    return sorted(entries, key=lambda entry: (-entry.weight, entry))[:MAX_ENTRIES]
-
-
-def _phrases(text: str) -> list[str]:
-    lengths = range(1, LONGEST_PHRASE + 1)
-    return [text[start : start + n] for n in lengths for start in range(len(text) - n + 1)]
-
-
-def _fit(present: sparse.csr_matrix, truth: NDArray[np.bool_], task: Task) -> Floats:
-    """Phrases by labels; none is negative."""
-    counts = np.maximum(np.asarray(present.sum(axis=1)).ravel(), 1)
-    features = sparse.diags(counts**-0.5) @ present
-    weights = np.zeros((present.shape[1], len(task.labels)), np.float32)
+    members = task.members(task.truth(list(rows.values()), lambda row: "the lexicon's rows"))
+    saliences = phrases.saliences(members)
+    # In the file, the phrases of a usual text have a salience of about `POINTS`.
+    scale = np.sqrt(np.average(saliences**2, weights=phrases.texts))
+    saliences = np.maximum(np.rint(saliences / scale * POINTS), 1)
     is_pair = len(task.labels) == 2 and not task.multi_label
-    for label in np.flatnonzero(truth.any(axis=0))[int(is_pair) :]:
-        own = truth[:, label]
-        ratios = _log_shares(present[own]) - _log_shares(present[~own])
-        if task.multi_label:
-            used = ((ratios > 0) & (present[own].getnnz(axis=0) > 0)).nonzero()[0]
-            scaled = features[:, used] @ sparse.diags(ratios[used])
-            weights[used, label] = _raising(scaled, own, prior_log_odds(task)) * ratios[used]
-            continue
-        model = LogisticRegression(
-            C=_INVERSE_PENALTY, solver="liblinear", dual=True, fit_intercept=False, random_state=0
-        )
-        weights[:, label] = model.fit(features @ sparse.diags(ratios), own).coef_[0] * ratios
-    if not task.multi_label:  # only the differences between labels count
-        weights -= weights.min(axis=1, keepdims=True)
-    return weights.astype(np.float64)
+    sides = members.T[1:] if is_pair else members.T
+    chosen = _prune(phrases, saliences, sides)
+    columns = np.unique(np.concatenate(chosen))
+    features = phrases.features(columns, saliences).tocsc()
+    biases, cells = [], []
+    for label, (holds, own) in enumerate(zip(sides, chosen, strict=True), int(is_pair)):
+        margins, bias = _svm(features[:, columns.searchsorted(own)], holds)
+        weights, labels = np.rint(margins * saliences[own] * _LOG_ODDS), np.full(len(own), label)
+        if is_pair:  # only the difference counts, so a phrase speaks for one label
+            weights, labels = np.abs(weights), (weights > 0).astype(int)
+        cells.append(np.stack([own, labels, weights]).astype(int))
+        biases.append(Entry("", label, round((bias * _LOG_ODDS - prior_log_odds(task)) * POINTS)))
+    topics = np.zeros(len(saliences))
+    topics[columns] = phrases.topics(members)[columns]
+    # The training rows have a familiarity of about 1.
+    mean = max((phrases.counts @ topics).sum() / sum(map(len, rows)), 1e-9)
+    topics = np.ceil(topics / mean * POINTS).clip(max=999_999)
+    return biases + _entries(phrases, np.concatenate(cells, axis=1), saliences, topics)
 
 
-def _raising(features: sparse.csr_matrix, holds: NDArray[np.bool_], prior: float) -> Floats:
-    """A logistic regression whose weights can only raise the odds, which scikit-learn lacks."""
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = prior + features @ weights
-        value = np.logaddexp(0, odds).sum() - odds[holds].sum()
-        pull = weights / _INVERSE_PENALTY_APART
-        return value + pull @ weights / 2, features.T @ (expit(odds) - holds) + pull
-
-    start = np.zeros(features.shape[1])
-    if not len(start):
-        return start
-    bounds, options = Bounds(0, np.inf), {"maxiter": 60}
-    return np.asarray(minimize(loss, start, jac=True, bounds=bounds, options=options).x)
+def _prune(phrases: PhraseCounts, saliences: Floats, sides: NDArray[np.bool_]) -> list[Indexes]:
+    """For each label, the phrases that keep a weight for it."""
+    everything = np.arange(len(saliences))
+    most = int(np.clip(WEIGHTS_PER_LABEL * len(sides), FEWEST_WEIGHTS, MOST_WEIGHTS)) // len(sides)
+    features = phrases.features(everything, saliences)
+    # A common phrase matters to more texts, but a weight for each label makes it slow to serve.
+    reach = saliences * phrases.texts ** (1 / len(sides))
+    worths = (np.abs(_svm(features, holds)[0]) * reach for holds in sides)
+    return [np.sort(np.argsort(-worth, kind="stable")[:most]) for worth in worths]
 
 
-def _log_shares(present: sparse.csr_matrix) -> Floats:
-    counts = 1.0 + np.asarray(present.sum(axis=0)).ravel()
-    return np.asarray(np.log(counts / counts.sum()))
+def _svm(features: sparse.spmatrix, holds: NDArray[np.bool_]) -> tuple[Floats, float]:
+    """The weights and the bias that tell these rows from the rest."""
+    if holds.all() or not holds.any():
+        return np.zeros(features.shape[1]), 2.0 if holds.all() else -2.0
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a nearly converged fit serves as well
+        svm = LinearSVC(tol=0.05, dual=True, random_state=0).fit(features, holds)
+    return svm.coef_[0], float(svm.intercept_[0])
+
+
+def _entries(
+    phrases: PhraseCounts, cells: Indexes, saliences: Floats, topics: Floats
+) -> list[Entry]:
+    """`cells` has a column for each weight, with its phrase, its label and itself."""
+    highest = np.full(len(saliences), -np.inf)
+    np.maximum.at(highest, cells[0], cells[2])
+    is_word = phrases.is_word & (highest > 0)
+    telling = np.quantile(highest[is_word], _TELLING_CHARACTER) if is_word.any() else 0
+    is_whole = is_word & ((phrases.lengths > 1) | (highest >= telling))
+    entries: list[Entry] = []
+    order, last, phrase = np.lexsort([-cells[2], cells[0], -highest[cells[0]]]), -1, ""
+    for column, label, weight in cells.T[order].tolist():
+        if column != last:
+            last, phrase = column, phrases.phrase(column)
+            described = int(saliences[column]), int(topics[column]), not is_whole[column]
+            entries.append(Entry(phrase, label, weight, *described))
+        elif weight:
+            entries.append(Entry(phrase, label, weight))
+    return entries

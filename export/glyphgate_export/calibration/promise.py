@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from glyphgate.errors import SettingsError
 from glyphgate.gate.editable import label_problem
-from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR, GateParameters
+from glyphgate.gate.parameters import CLOSED, DEFAULT_TARGET_ERROR, GateParameters
 from glyphgate.text.display import excerpt
 
 CONFIDENCE = 0.95
@@ -59,6 +59,8 @@ class Pledge:
     threshold: float
     rows: int
     rows_needed: int
+    expert_threshold: float = CLOSED
+    """For the texts that the expert reads."""
 
     @property
     def keeps_target(self) -> bool:

@@ -52,7 +52,7 @@ class Gating:
 
     @property
     def accuracies(self) -> dict[str, float]:
-        return {name: 1 - float(one.first.wrong.mean()) for name, one in self.fit.served.items()}
+        return {name: one.model_accuracy for name, one in self.fit.served.items()}
 
     def weigh(self, expert: Bundle, targets: Targets) -> ExpertReport | None:
         """None if no dev row would go to it."""
@@ -131,7 +131,7 @@ class Gating:
 def _expected(fit: GateFit, decisions: Decisions) -> Expected:
     task, rows = fit.task, len(decisions.steps)
     counts, names = (
-        Counter(task.top(decisions.labels, decisions.probabilities).tolist()),
+        Counter(task.top(decisions.labels, decisions.order).tolist()),
         dict(enumerate(task.labels)),
     )
     names |= {-1: ""} if task.multi_label else {}

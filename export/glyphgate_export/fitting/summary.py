@@ -64,5 +64,5 @@ def _lexicon_alone(classifier: Classifier, dev: Sequence[Example], targets: Targ
         attention=np.zeros(len(dev)),
     )
     fit = GateFit({"": own}, task.truth([row.labels for row in dev], str), task, Lexicon([], task))
-    accuracy = 1 - float(fit.default.first.wrong.mean())
+    accuracy = fit.default.model_accuracy
     return Part("The lexicon alone", accuracy, fit.accepted(fit.pledges(targets)), speed)

@@ -13,6 +13,8 @@ from glyphgate.text.display import excerpt
 from glyphgate.text.ragged import Indexes
 
 TINY = 1e-9
+_SORTING_PAYS_FROM = 8
+"""To pick more than one column in this many, a sort is quicker than a search for each."""
 
 Scores = NDArray[np.floating[Any]]
 """A row for each text or window, and a column for each label."""
@@ -28,6 +30,21 @@ def log_odds(probabilities: NDArray[Any]) -> Scores:
 
 def logistic(odds: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))  # this form cannot overflow
+
+
+def highest(scores: Scores, most: int = 0) -> Indexes:
+    """The columns of each row's `most` highest scores, or of all, the highest first.
+
+    Of equal scores the earlier column comes first, as it does in `Task.choose`.
+    """
+    if not 0 < most * _SORTING_PAYS_FROM < scores.shape[1]:
+        return (-scores).argsort(axis=1, kind="stable")[:, : most or None]
+    rest, rows = scores.copy(), np.arange(len(scores))
+    columns = np.empty((len(scores), most), np.intp)
+    for place in range(most):
+        columns[:, place] = best = rest.argmax(axis=1)
+        rest[rows, best] = -np.inf
+    return columns
 
 
 @dataclass(frozen=True)

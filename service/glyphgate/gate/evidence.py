@@ -40,13 +40,13 @@ class PhraseEvidence:
     def of(
         cls, lexicon: Lexicon, found: Phrases, readings: Readings, rows: Indexes
     ) -> "PhraseEvidence":
-        owners, phrases, offsets = found.first(rows, MAX_PHRASES)
+        owners, phrases, offsets = lexicon.evidence(found, rows, MAX_PHRASES)
         places = readings.focus_starts[owners] + offsets
         starts, ends = readings.texts.sent_spans(owners, places, places + lexicon.lengths[phrases])
         bounds = [*owners.searchsorted(rows).tolist(), len(places)]
         own = dict(zip(rows.tolist(), map(slice, bounds, bounds[1:]), strict=True))
         quote_ends = np.minimum(ends, starts + MAX_PHRASE)
-        weights = lexicon.highest[phrases] * found.units[owners]
+        weights = lexicon.highest[phrases] / found.norms[owners]
         return cls(own, owners, starts, ends, quote_ends, lexicon.favoured[phrases], weights)
 
     def quotes(self, row: int, text: str) -> list[str]:

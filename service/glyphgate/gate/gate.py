@@ -1,16 +1,16 @@
-"""The steps from readings to answers. No I/O, and no state that changes."""
+"""The steps from readings to answers. No I/O."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.bundle.task import Choices, Scores, Task
+from glyphgate.bundle.task import Choices, Scores, Task, highest
 from glyphgate.gate.evidence import PhraseEvidence, rule_evidence
 from glyphgate.gate.lexicon.lexicon import Lexicon, Phrases
-from glyphgate.gate.parameters import GateParameters, PassageBar
+from glyphgate.gate.parameters import CLOSED, GateParameters, PassageBar
 from glyphgate.gate.reading import Readings
-from glyphgate.gate.reliability import blended, confidence, reliability, signals
+from glyphgate.gate.reliability import blended, confidence, regressed_reliability
 from glyphgate.gate.rules.rule_set import Match, RuleSet
 from glyphgate.gate.scripts import Readability
 from glyphgate.prediction import Evidence, GateStep, ReviewReason, Source
@@ -22,7 +22,7 @@ ALWAYS_RULE, ACCEPTED, RULE, LEXICON, UNDECIDED, EXPERT = range(len(STEPS))
 SOURCES = (Source.RULE, Source.MODEL, Source.RULE, Source.LEXICON, Source.MODEL, Source.MODEL)
 """For each step, who chose the label."""
 REASONS = tuple(ReviewReason)
-NO_REVIEW, DOUBTFUL, UNFAMILIAR, UNREADABLE, BY_RULE = range(len(REASONS))
+NO_REVIEW, DOUBTFUL, UNFAMILIAR, UNREADABLE, BY_RULE, TIGHTENED = range(len(REASONS))
 
 
 @dataclass(slots=True)
@@ -32,11 +32,18 @@ class Decisions:
     labels: Choices
     confidence: NDArray[np.float64]
     """The probability that `labels` is right."""
+    final: Scores
+    """The final distribution. `labels` and `confidence` come from it, unless a rule decides."""
     probabilities: Scores
     model_labels: Choices
     """These two are the readings', but where the expert read a text they are the pair's."""
     reliability: NDArray[np.float64]
     """The probability that `model_labels` is right; 0 for a text that the model cannot read."""
+    gate_score: NDArray[np.float64]
+    """What a calibrated threshold applies to: the confidence before any rule, or the reliability
+    where the gate judges the model alone."""
+    thresholds: NDArray[np.float64]
+    """The threshold that applied."""
     steps: Indexes
     """Positions in `STEPS`."""
     doubtful: NDArray[np.bool_]
@@ -48,6 +55,18 @@ class Decisions:
     phrases: PhraseEvidence
     """Where the lexicon chose it."""
     lexicon_scores: Scores
+    sorts_by_model: bool = False
+    """A gate that judges the model alone sorts a text's several labels by the model's scores."""
+
+    @property
+    def order(self) -> Scores:
+        """What sorts a text's labels, so that its surest is the first."""
+        return self.probabilities + self.labels if self.sorts_by_model else self.final
+
+    def ranking(self, most: int = 0) -> tuple[Indexes, Scores]:
+        """Each row's `most` best labels, or all, the best first; and their probabilities."""
+        labels = highest(self.order, most)
+        return labels, self.final[np.arange(len(labels))[:, None], labels]
 
     @property
     def needs_review(self) -> NDArray[np.bool_]:
@@ -74,51 +93,84 @@ class Gate:
         self.readability = Readability(parameters.scripts)
         thresholds = {"calibrated": parameters.threshold, "attention": attention_threshold}
         self.threshold = thresholds.get(mode, 0.0)
-        own = parameters.by_label if mode == "calibrated" else {}
-        self._thresholds = np.array(  # the last is for an answer with no label
-            [own[label].threshold if label in own else self.threshold for label in task.labels]
-            + [self.threshold]
+        self.raised_threshold = 0.0
+        """May be set at any time. An answer whose `gate_score` is under it is not accepted."""
+        self.judges_final = mode == "calibrated" and parameters.coefficients is None
+        """Otherwise the gate judges the model's own answer, and asks the lexicon only in doubt."""
+        self._label_thresholds, self._expert_thresholds = (
+            np.array(parameters.thresholds(task.labels, with_expert))
+            if mode == "calibrated"
+            else np.full(len(task.labels) + 1, self.threshold)
+            for with_expert in (False, True)
         )
-
-    def thresholds(self, chosen: Choices, probabilities: Scores) -> NDArray[np.float64]:
-        return self._thresholds.take(self.task.top(chosen, probabilities))
+        self._least_familiarity = parameters.familiarity_by_length()
 
     def passage_bar(self, label: int) -> PassageBar:
         return self._parameters.passages.get(self.task.labels[label]) or PassageBar()
 
-    def reliability(self, readings: Readings, found: Phrases | None = None) -> NDArray[np.float64]:
-        found = found or self._lexicon.find(readings.focused)
-        signs = signals(self.task, readings, found.scores)
-        return reliability(signs, self._parameters.coefficients)
+    def reliability(self, readings: Readings) -> NDArray[np.float64]:
+        found = self._lexicon.find(readings.focused)
+        final = blended(self.task, self._parameters.blend, readings.probabilities, found.scores)
+        return self._reliability(readings, found, final)
 
     def decide(self, readings: Readings) -> Decisions:
+        task, blend = self.task, self._parameters.blend
         found, readable = self._lexicon.find(readings.focused), self.readability.readable(readings)
-        trust = self.reliability(readings, found) * readable
-        reasons = self._reasons(readings, found, trust, readable)
+        final = blended(task, blend, readings.probabilities, found.scores)
+        labels = task.choose(final)
+        trust = confidence(task, blend, final, labels) * readable
+        reliability = self._reliability(readings, found, final) * readable
+        score, judged, order = (
+            (trust.copy(), labels, final)
+            if self.judges_final
+            else (reliability.copy(), readings.labels, readings.probabilities)
+        )
+        thresholds = self._label_thresholds.take(task.top(judged, order))
+        if readings.passages:
+            self._ask_passages(readings, np.arange(len(readings)), judged, thresholds)
+        reasons = self._reasons(readings, found, score, thresholds, readable)
         doubtful = reasons != NO_REVIEW
         decisions = Decisions(
-            labels=readings.labels.copy(),
-            confidence=trust.copy(),
+            labels=labels,
+            confidence=trust,
+            final=final,
             probabilities=readings.probabilities,
             model_labels=readings.labels,
-            reliability=trust,
+            reliability=reliability,
+            gate_score=score,
+            thresholds=thresholds,
             steps=np.where(doubtful, UNDECIDED, ACCEPTED),
             doubtful=doubtful,
             reasons=reasons,
             rules={},
             phrases=PhraseEvidence.none(),
             lexicon_scores=found.scores,
+            sorts_by_model=task.multi_label and not self.judges_final,
         )
-        ruled = self._ruled(readings, decisions)
-        if ruled or np.count_nonzero(doubtful):
-            self._fall_back(readings, decisions, found, ruled, readable)
+        by_lexicon, ruled = doubtful & (found.counts > 0), self._ruled(readings, doubtful)
+        if self.judges_final:
+            by_lexicon |= ~task.right(labels, readings.labels)
+        else:
+            own = ~by_lexicon
+            labels[own], trust[own] = readings.labels[own], reliability[own]
+            decisions.final = np.where(own[:, None], readings.probabilities, final)
+        if ruled:
+            for row, matches in ruled.items():
+                self._follow(decisions, row, readings.texts.originals[row], matches)
+            rows = list(ruled)
+            by_lexicon[rows] = False
+            trust[rows] = confidence(task, blend, final[rows], labels[rows]) * readable[rows]
+        if len(shown := by_lexicon.nonzero()[0]):
+            decisions.steps[shown] = LEXICON
+            shown = shown[found.counts[shown] > 0]  # the biases alone can change a label
+            decisions.phrases = PhraseEvidence.of(self._lexicon, found, readings, shown)
         return decisions
 
     def escalating(self, readings: Readings, decisions: Decisions) -> Indexes:
         """The rows that the expert should read: the most doubtful of those that no rule took."""
         if not (escalation := self._parameters.escalation):
             return np.zeros(0, np.intp)
-        wanted = (decisions.reasons == DOUBTFUL) & (decisions.reliability < escalation.below)
+        wanted = (decisions.reasons == DOUBTFUL) & (decisions.gate_score < escalation.below)
         wanted[[*decisions.rules, *readings.errors]] = False
         return np.flatnonzero(wanted)
 
@@ -133,19 +185,20 @@ class Gate:
         )
         chosen = task.choose(pair)
         trust = confidence(task, blend, pair, chosen)
-        passes = (trust >= self.thresholds(chosen, pair)) & (self.mode == "calibrated")
-        for at, row in enumerate(rows.tolist()):
+        thresholds = self._expert_thresholds.take(task.top(chosen, pair))
+        self._ask_passages(readings, rows, chosen, thresholds)
+        reasons = self._doubts(trust, thresholds) if self.mode == "calibrated" else DOUBTFUL
+        for row in rows.tolist():
             decisions.phrases.rows.pop(row, None)
-            if passage := readings.passages.get(row):  # clearing one passage clears no other
-                passes[at] &= chosen[at] == readings.labels[row] and trust[at] >= passage[1]
         if decisions.probabilities is readings.probabilities:
             decisions.probabilities = readings.probabilities.copy()
             decisions.model_labels = readings.labels.copy()
-        decisions.probabilities[rows], decisions.steps[rows] = pair, EXPERT
+        decisions.final[rows] = decisions.probabilities[rows] = pair
         decisions.labels[rows] = decisions.model_labels[rows] = chosen
         decisions.confidence[rows] = decisions.reliability[rows] = trust
-        decisions.doubtful[rows] = ~passes
-        decisions.reasons[rows] = np.where(passes, NO_REVIEW, DOUBTFUL)
+        decisions.gate_score[rows], decisions.thresholds[rows] = trust, thresholds
+        decisions.steps[rows], decisions.reasons[rows] = EXPERT, reasons
+        decisions.doubtful[rows] = reasons != NO_REVIEW
 
     def matches(self, readings: Readings, row: int) -> list[Evidence]:
         """What the rules and the lexicon find, whether or not it decides."""
@@ -154,53 +207,55 @@ class Gate:
         spans = rule_evidence(text, self._rules.matches(text))
         return [*spans, *phrases.of_row(row, text, self.task.labels)]
 
-    def _reasons(
-        self, readings: Readings, found: Phrases, trust: Scores, readable: NDArray[np.bool_]
-    ) -> Indexes:
-        score = readings.attention if self.mode == "attention" else trust
-        reasons = (score < self.thresholds(readings.labels, readings.probabilities)) * DOUBTFUL
-        if self.mode == "calibrated":
-            for row, (_, needed) in readings.passages.items():
-                reasons[row] = DOUBTFUL if trust[row] < needed else reasons[row]
-            reasons[found.familiarity < self._parameters.least_familiarity] = UNFAMILIAR
-        if self.mode != "off":
-            reasons[~readable] = UNREADABLE
+    def _reliability(
+        self, readings: Readings, found: Phrases, final: Scores
+    ) -> NDArray[np.float64]:
+        if coefficients := self._parameters.coefficients:
+            return regressed_reliability(self.task, coefficients, readings, found.scores)
+        return confidence(self.task, self._parameters.blend, final, readings.labels)
+
+    def _ask_passages(
+        self, readings: Readings, rows: Indexes, chosen: Choices, thresholds: Scores
+    ) -> None:
+        """Raises the thresholds of those rows in which one passage speaks for a long text."""
+        for at, row in enumerate(rows.tolist() if self.mode == "calibrated" else ()):
+            if passage := readings.passages.get(row):
+                # That one passage is harmless after all says nothing of the rest of the text.
+                needed = passage[1] if chosen[at] == readings.labels[row] else CLOSED
+                thresholds[at] = max(thresholds[at], needed)
+
+    def _doubts(self, score: Scores, thresholds: Scores) -> Indexes:
+        reasons = (score < thresholds) * DOUBTFUL
+        if raised := self.raised_threshold:
+            reasons[(reasons == NO_REVIEW) & (score < raised)] = TIGHTENED
         return np.asarray(reasons)
 
-    def _ruled(self, readings: Readings, decisions: Decisions) -> dict[int, list[Match]]:
+    def _reasons(
+        self,
+        readings: Readings,
+        found: Phrases,
+        score: Scores,
+        thresholds: Scores,
+        readable: NDArray[np.bool_],
+    ) -> Indexes:
+        if self.mode == "calibrated":
+            reasons = self._doubts(score, thresholds)
+            least = self._least_familiarity.take(found.lengths, mode="clip")
+            reasons[found.familiarity < least] = UNFAMILIAR
+        else:
+            reasons = (readings.attention < thresholds) * DOUBTFUL
+        if self.mode != "off":
+            reasons[~readable] = UNREADABLE
+        return reasons
+
+    def _ruled(self, readings: Readings, doubtful: NDArray[np.bool_]) -> dict[int, list[Match]]:
         """With one label to a text the first rule decides. With several, each adds its own."""
         texts, most = readings.texts.originals, None if self.task.multi_label else 1
         ruled = self._rules.always(texts, most)
-        rows = [
-            row for row in decisions.doubtful.nonzero()[0].tolist() if not (most and row in ruled)
-        ]
-        if rows:
+        if rows := [row for row in doubtful.nonzero()[0].tolist() if not (most and row in ruled)]:
             for at, matches in self._rules.fallback([texts[row] for row in rows], most).items():
                 ruled.setdefault(rows[at], []).extend(matches)
         return ruled
-
-    def _fall_back(
-        self,
-        readings: Readings,
-        decisions: Decisions,
-        found: Phrases,
-        ruled: dict[int, list[Match]],
-        readable: NDArray[np.bool_],
-    ) -> None:
-        task, blend = self.task, self._parameters.blend
-        changing = decisions.doubtful & (found.counts > 0)
-        weighed = changing.copy()
-        changing[list(ruled)] = True
-        rows = changing.nonzero()[0]
-        probabilities = blended(task, blend, readings.probabilities[rows], found.scores[rows])
-        decisions.labels[weighed] = task.choose(probabilities)[weighed[rows]]
-        decisions.steps[weighed] = LEXICON
-        for row, matches in ruled.items():
-            self._follow(decisions, row, readings.texts.originals[row], matches)
-        trust = confidence(task, blend, probabilities, decisions.labels[rows])
-        decisions.confidence[rows] = trust * readable[rows]
-        shown = (decisions.steps == LEXICON).nonzero()[0]
-        decisions.phrases = PhraseEvidence.of(self._lexicon, found, readings, shown)
 
     def _follow(self, decisions: Decisions, row: int, text: str, matches: list[Match]) -> None:
         evidence = sorted(rule_evidence(text, matches), key=lambda e: e.start)

@@ -1,8 +1,13 @@
 """What export fits for the gate, and the manifest keeps."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
+
+from glyphgate.settings import MAX_CHARACTERS
 
 DEFAULT_TARGET_ERROR = 0.03
 CLOSED = 2.0
@@ -11,6 +16,8 @@ RELIABILITIES = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 1)
 """The buckets of the server's histogram, at which export notes what to expect."""
 DOCUMENT_LENGTH = 300
 """Of the texts that export composes to fit a `PassageBar`."""
+FAMILIARITY_OFFSET = 0.05
+"""Added to a familiarity, which may be 0, before its logarithm is taken."""
 _MOST_PHRASES_CHANGED, _MOST_WEIGHT_CHANGED = 0.1, 0.3
 
 
@@ -28,11 +35,12 @@ class Blend(_Fitted):
     """For each label; empty for none."""
     slope: float = 1.0
     shift: float = 0.0
-    """From the log-odds that the blend gives an answer, to those that the answer is right."""
+    """From the log-odds that the blend gives an answer, to those that the answer is right. Export
+    fits them where a text has several labels, which the blend takes for independent."""
 
 
 class Coefficients(_Fitted):
-    """The log-odds that the model is right is `bias` plus the `Signals`, each times its own."""
+    """Of a logistic regression for whether the model is right, in bundles of formats 1 and 2."""
 
     bias: float = 0.0
     margin: float = 1.0
@@ -48,6 +56,17 @@ class LabelGate(_Fitted):
     threshold: float = Field(ge=0, le=CLOSED)
     target_error: float = Field(gt=0, lt=1)
     promised_error: float | None = Field(ge=0, le=1)
+    expert_threshold: float | None = Field(default=None, ge=0, le=CLOSED)
+
+
+class FamiliarityBar(_Fitted):
+    """The least familiarity of a text on topic. A short text's varies more, so its bar is lower."""
+
+    level: float = Field(le=20)
+    slope: float = Field(ge=-100, le=0)
+    """The logarithm of the bar plus `FAMILIARITY_OFFSET` is `level + slope / sqrt(length)`."""
+    longest: int = Field(ge=2, le=MAX_CHARACTERS)
+    """Few dev rows were longer, so the bar rises no further."""
 
 
 class PassageBar(_Fitted):
@@ -78,8 +97,10 @@ class Escalation(_Fitted):
     """Which doubtful texts go to the expert, and how its opinion counts."""
 
     below: float
-    """The reliability under which a text goes."""
+    """The `gate_score` under which a doubtful text goes."""
     blend: Blend
+    threshold: float | None = Field(default=None, ge=0, le=CLOSED)
+    """For the texts that the expert read; None for the same as without it."""
     expected: Expected | None = None
 
 
@@ -103,7 +124,7 @@ class LexiconDigest(_Fitted):
 
 
 class GateParameters(_Fitted):
-    """The defaults are an unfitted gate, whose reliability is the model's top probability."""
+    """The defaults are an unfitted gate, which weighs the model and the lexicon equally."""
 
     threshold: float = Field(default=0.8, ge=0, le=CLOSED)
     promise: str = "This gate was not calibrated, and makes no promise."
@@ -119,7 +140,10 @@ class GateParameters(_Fitted):
     scripts: tuple[str, ...] = ("han",)
     """What the dev texts were written in."""
     least_familiarity: float = Field(default=0.0, ge=0, le=1)
-    coefficients: Coefficients = Coefficients()
+    """For a text of any length."""
+    familiarity_bar: FamiliarityBar | None = None
+    coefficients: Coefficients | None = None
+    """Where a bundle has them, its thresholds apply to the model's answer, not the final one."""
     blend: Blend = Blend()
     passages: dict[str, PassageBar] = {}
     escalation: Escalation | None = None
@@ -132,6 +156,27 @@ class GateParameters(_Fitted):
         own = [(label, one.promised_error) for label, one in self.by_label.items()]
         bounds = [(None, self.promised_error), *own]
         return {label: bound for label, bound in bounds if bound is not None}
+
+    def thresholds(self, labels: Sequence[str], with_expert: bool) -> list[float]:
+        """For each label, and last for an answer with no label."""
+
+        def pick(usual: float, expert: float | None) -> float:
+            return expert if with_expert and expert is not None else usual
+
+        general = pick(self.threshold, self.escalation.threshold if self.escalation else None)
+        own = {
+            name: pick(one.threshold, one.expert_threshold) for name, one in self.by_label.items()
+        }
+        return [own.get(label, general) for label in labels] + [general]
+
+    def familiarity_by_length(self) -> NDArray[np.float64]:
+        """The least for a text of each length. The last entry holds for all longer texts."""
+        least = np.full(3, self.least_familiarity)
+        if bar := self.familiarity_bar:
+            curve = bar.level + bar.slope / np.sqrt(np.arange(bar.longest + 1).clip(1))
+            least = np.maximum(np.exp(curve) - FAMILIARITY_OFFSET, self.least_familiarity)
+        least[:2] = 0  # a single character holds no phrase to go by
+        return least
 
     def without_promise(self, reason: str) -> "GateParameters":
         none = {"promised_error": None}

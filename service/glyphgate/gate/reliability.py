@@ -1,6 +1,4 @@
-"""The probability that the model's label is right, and the answer to give when it is low."""
-
-from typing import NamedTuple
+"""The final distribution over the labels, and the probability that an answer is right."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,37 +7,8 @@ from glyphgate.bundle.task import Choices, Scores, Task, log_odds, logistic
 from glyphgate.gate.parameters import Blend, Coefficients
 from glyphgate.gate.reading import Readings
 
-# Dev data seldom holds a text over a window, so the fit must not be carried further than that.
+# Dev data seldom held a text over a window, so the fit must not be carried further than that.
 _LONGEST = 512
-
-
-class Signals(NamedTuple):
-    """Each has an entry for each text."""
-
-    margin: Scores
-    """The log-odds that the model gives its own answer."""
-    agreement: Scores
-    """The lexicon's score for the model's label, less its best score for another."""
-    attention: Scores
-    length: Scores
-    disagreement: Scores
-
-
-def signals(task: Task, readings: Readings, scores: Scores) -> Signals:
-    lengths = readings.focus_ends - readings.focus_starts
-    return Signals(
-        log_odds(task.top_probability(readings.probabilities)),
-        task.lead(scores, readings.labels),
-        readings.attention,
-        np.log(np.minimum(np.maximum(lengths, 1), _LONGEST)),
-        readings.disagreement,
-    )
-
-
-def reliability(found: Signals, weights: Coefficients) -> NDArray[np.float64]:
-    # Term by term: a matrix product would round a text differently in another batch.
-    terms = (getattr(weights, name) * signal for name, signal in found._asdict().items())
-    return logistic(sum(terms, np.asarray(weights.bias)))
 
 
 def blended(
@@ -56,6 +25,23 @@ def confidence(
     task: Task, blend: Blend, probabilities: Scores, chosen: Choices
 ) -> NDArray[np.float64]:
     """The probability that these answers are right, given what `blended` gave."""
+    own = task.probability_of(probabilities, chosen)
+    if blend.slope == 1 and not blend.shift:
+        return own
+    return logistic(blend.slope * log_odds(own) + blend.shift)
+
+
+def regressed_reliability(
+    task: Task, weights: Coefficients, readings: Readings, lexicon: Scores
+) -> NDArray[np.float64]:
+    """The probability that the model is right, as bundles of formats 1 and 2 were fitted."""
+    lengths = readings.focus_ends - readings.focus_starts
+    # Term by term: a matrix product would round a text differently in another batch.
     return logistic(
-        blend.slope * log_odds(task.probability_of(probabilities, chosen)) + blend.shift
+        weights.bias
+        + weights.margin * log_odds(task.top_probability(readings.probabilities))
+        + weights.agreement * task.lead(lexicon, readings.labels)
+        + weights.attention * readings.attention
+        + weights.length * np.log(np.minimum(np.maximum(lengths, 1), _LONGEST))
+        + weights.disagreement * readings.disagreement
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from glyphgate.bundle.task import Ranked, Task
 from glyphgate.gate.gate import EXPERT, REASONS, SOURCES, Decisions
 from glyphgate.gate.reading import Readings
-from glyphgate.prediction import Evidence, Prediction, Window
+from glyphgate.prediction import Evidence, LabelProbability, Prediction, Window
 from glyphgate.review import receipt
 from glyphgate.text.ragged import Indexes
 
@@ -64,7 +64,7 @@ class Answers:
     def refresh(self) -> None:
         """Works out what follows from the decisions, as they now stand."""
         task, decisions = self.model.task, self.decisions
-        self.labels = task.ranked(decisions.labels, decisions.probabilities)
+        self.labels = task.ranked(decisions.labels, decisions.order)
         self.model_labels = task.ranked(decisions.model_labels, decisions.probabilities)
         self.audit = (
             np.zeros(len(self.labels), np.bool_)
@@ -96,9 +96,14 @@ class Answers:
         return [span.text for span in self.evidence(row)]
 
     def predictions(self) -> list[Prediction]:
-        return [self.prediction(row) for row in range(len(self.readings))]
+        labels, probabilities = self.decisions.ranking()
+        names = np.array(self.model.task.labels, object).take(labels).tolist()
+        return [
+            self._prediction(row, list(map(LabelProbability, *ranking)))
+            for row, ranking in enumerate(zip(names, probabilities.tolist(), strict=True))
+        ]
 
-    def prediction(self, row: int) -> Prediction:
+    def _prediction(self, row: int, ranking: list[LabelProbability]) -> Prediction:
         readings, decisions, model = self.readings, self.decisions, self.model
         model_label, length = model.top(self.model_labels[row]), len(readings.texts.originals[row])
         return Prediction(
@@ -121,4 +126,5 @@ class Answers:
             escalated=bool(decisions.steps[row] == EXPERT),
             receipt=self.receipt(row),
             audit=bool(self.audit[row]),
+            ranking=ranking,
         )

@@ -54,14 +54,11 @@ class Occlusion:
 
     def explanation(self, outcome: Outcome, answers: Answers) -> Explanation:
         gate, decisions, output = self._model.gate, answers.decisions, _whole(outcome)
-        [threshold] = gate.thresholds(decisions.model_labels, decisions.probabilities).tolist()
-        if passage := self.readings.passages.get(0) if gate.mode == "calibrated" else None:
-            threshold = max(threshold, passage[1])
         return Explanation(
-            prediction=answers.prediction(0),
+            prediction=answers.predictions()[0],
             step=STEPS[decisions.steps[0]],
             gate=gate.mode,
-            threshold=threshold,
+            threshold=float(decisions.thresholds[0]),
             matches=gate.matches(self.readings, 0),
             window=self.window,
             block=self.block,
@@ -69,6 +66,7 @@ class Occlusion:
             offsets=self.offsets,
             heads=self._heads(output),
             explained_label=self._model.labels[self.label],
+            gate_score=float(decisions.gate_score[0]),
         )
 
     def _influences(self, output: Output) -> list[Influence]:

@@ -107,7 +107,7 @@ class Story:
             return f"The rule {rule} is marked always, so it decided before the gate."
         if self.found.gate == "off":
             return "The gate is off, so the model decided."
-        name, score = "reliability", answer.reliability
+        name, score = "chance of a right answer", self.found.gate_score
         if self.found.gate == "attention":
             name, score = "attention score", answer.attention_reliability
         measure, threshold = f"The {name}, {score:.3f},", f"{self.found.threshold:.3f}"
@@ -116,12 +116,17 @@ class Story:
             return f"The model was in doubt, so the expert read the text too. {measure} {outcome}."
         if step is GateStep.ACCEPTED:
             return f"{measure} reaches the threshold of {threshold}, so the model decided."
+        if step is GateStep.LEXICON and not answer.needs_review:
+            enough = f"{measure} reaches the threshold of {threshold}"
+            return f"The lexicon overturned the model's label. {enough}."
         doubt = f"{measure} is under the threshold of {threshold}"
         if self.found.threshold > 1:
             doubt = "This model makes no promise and accepts no answer"
         if answer.review_reason is ReviewReason.UNFAMILIAR:
             doubt = "The text is unlike those that the model learnt from"
-        if answer.reliability == 0:
+        if answer.review_reason is ReviewReason.TIGHTENED:
+            doubt = f"Audits have raised the threshold. {measure} is under it"
+        if self.found.gate_score == 0:
             doubt = "The model cannot read this text"
         if step is GateStep.RULE and answer.needs_review:
             return f"{doubt}. The rule {rule} gave its label, for review."

@@ -11,7 +11,7 @@ from glyphgate.bundle.task import Choices, Scores, Task
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
 from glyphgate.files.table import Row, chunks
-from glyphgate.gate.gate import Decisions
+from glyphgate.gate.gate import Decisions, Gate
 from glyphgate.report.statistics import Flags, Floats, Indices
 
 
@@ -20,7 +20,7 @@ class Rulings(NamedTuple):
 
     labels: Choices
     model_labels: Choices
-    """What `scores` is about: the model's answer, or with the expert's opinion the pair's."""
+    """What `scores` is about, and the gate judged: the answer before any rule."""
     tops: Indices
     scores: Floats
     accepted: Flags
@@ -57,10 +57,10 @@ def run_trial(
         labels.append(readings.labels)
         confidence.append(task.top_probability(readings.probabilities))
         decisions = classifier.answer(readings).decisions
-        parts["calibrated"].append(_rulings(task, decisions, decisions.reliability))
+        parts["calibrated"].append(_rulings(classifier.gate, decisions, decisions.gate_score))
         if classifier.has_attention:
             decisions = by_attention.decide(readings)
-            parts["attention"].append(_rulings(task, decisions, readings.attention))
+            parts["attention"].append(_rulings(by_attention, decisions, readings.attention))
         advance(len(chunk))
     rulings = {
         mode: Rulings(*map(np.concatenate, zip(*own, strict=True))) for mode, own in parts.items()
@@ -70,8 +70,8 @@ def run_trial(
     return Trial(task, rows, truth, *own, rulings, thresholds)
 
 
-def _rulings(task: Task, found: Decisions, scores: Floats) -> Rulings:
-    tops, accepted = task.top(found.model_labels, found.probabilities), ~found.doubtful
-    return Rulings(
-        found.labels, found.model_labels, tops, scores, accepted, found.needs_review, found.steps
-    )
+def _rulings(gate: Gate, found: Decisions, scores: Floats) -> Rulings:
+    judged = found.final if gate.judges_final else found.probabilities
+    labels, accepted = gate.task.choose(judged), ~found.doubtful
+    tops = gate.task.top(labels, judged)
+    return Rulings(found.labels, labels, tops, scores, accepted, found.needs_review, found.steps)

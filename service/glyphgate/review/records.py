@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
+from glyphgate.bundle.task import highest
 from glyphgate.gate.gate import REASONS
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 
@@ -24,8 +25,8 @@ def model_record(model: ModelIdentity, time: float) -> Record:
 def answer_records(answers: Answers, rows: Sequence[int], time: float) -> Iterator[Record]:
     model, decisions, labels = answers.model, answers.decisions, answers.model.task.labels
     head = _head("answer", time) | {"model": model.name, "version": model.version}
-    probabilities = decisions.probabilities[rows]
-    best = (-probabilities).argsort(axis=1)[:, :_BEST].tolist()
+    probabilities = decisions.final[rows]
+    best = highest(probabilities, _BEST).tolist()
     for row, own, scores in zip(rows, best, probabilities.round(4).tolist(), strict=True):
         yield head | {
             "receipt": answers.receipt(row),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from glyphgate.bundle.task import highest
 from glyphgate.gate.gate import EXPERT, REASONS, SOURCES
 from glyphgate.pipeline.answers import Answers
 from glyphgate.prediction import Evidence, Window
@@ -37,6 +38,7 @@ def json_answers(answers: Answers, top_scores: int = 0, only: Iterable[str] = ()
         "escalated": (step == EXPERT for step in steps),
         "receipt": map(answers.receipt, rows),
         "audit": answers.audit.tolist(),
+        "ranking": _rankings(answers, top_scores),
     }
     columns = {name: columns[name] for name in only or columns}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -49,11 +51,17 @@ def _floats(values: ArrayLike) -> Any:
 
 def _scores(answers: Answers, most: int) -> Iterator[dict[str, float]]:
     labels, scores = np.array(answers.model.task.labels, object), answers.decisions.probabilities
-    best = (-scores).argsort(kind="stable")[:, : most or None]
+    best = highest(scores, most)
     for names, values in zip(
         labels[best], _floats(np.take_along_axis(scores, best, 1)), strict=True
     ):
         yield dict(zip(names, values, strict=True))
+
+
+def _rankings(answers: Answers, most: int) -> Iterator[list[Json]]:
+    names, (labels, values) = answers.model.task.labels, answers.decisions.ranking(most)
+    for ranking in map(zip, labels.tolist(), _floats(values)):
+        yield [{"label": names[label], "probability": value} for label, value in ranking]
 
 
 def _evidence(spans: Sequence[Evidence]) -> list[Json]:

@@ -37,6 +37,7 @@ _OUTPUTS = {
     "escalated": "BOOL",
     "receipt": "BYTES",
     "audit": "BOOL",
+    "ranking": "BYTES",  # a JSON list
     "model_version": "BYTES",
 }
 _KINDS = {str: "a string", bool: "a bool", int: "an integer"}
@@ -165,6 +166,8 @@ def _data(name: str, rows: list[Json], labels: Sequence[str]) -> Sequence[Any]:
     if name == "labels":
         lists = {own: json.dumps(own, ensure_ascii=False) for own in {row[name] for row in rows}}
         return [lists[row[name]] for row in rows]
+    if name == "ranking":
+        return [json.dumps(row[name], ensure_ascii=False) for row in rows]
     return [row[name] for row in rows]
 
 

@@ -1,9 +1,14 @@
 import csv
+import math
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from glyphgate.bundle.task import Task
 from glyphgate.errors import RuleError
@@ -15,12 +20,29 @@ from glyphgate_export.calibration.lexicon import write_lexicon
 from tests.gate.readings import LABELS, TASK, scores
 
 CLEAN = "glyphgate lexicon 1\nphrase\tlabel\tweight\n好吃\tpositive\t150\n[=1+1]\tnegative\t20\n"
+DESCRIBED = """glyphgate lexicon 2
+phrase	label	weight	salience	topic	fragment
+[]	positive	-50
+好吃	positive	200	30	400	0
+好吃	negative	-10
+吃	negative	900	40	0	1
+凉	negative	70
+"""
 ENTRIES = [Entry("好吃", 1, 150), Entry("=1+1", 0, 20)]
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "lexicon.tsv"
+
+
+def find(lexicon, *texts):
+    return lexicon.find(TextBatch(texts, Normalization.KEEP_FORMS).points)
+
+
+def shown(lexicon, text):
+    _, phrases, starts = lexicon.evidence(find(lexicon, text), np.array([0]), 8)
+    return [text[at : at + size] for at, size in zip(starts, lexicon.lengths[phrases], strict=True)]
 
 
 def test_scores_add_each_phrase_once_over_the_root_of_their_number():
@@ -41,6 +63,28 @@ def test_a_batch_scores_as_a_search_of_each_text_for_each_phrase_would(weights, 
     ):
         held = [weight for phrase, weight in weights.items() if phrase in text]
         assert found.tolist() == pytest.approx([0, sum(held) / 100 / max(len(held), 1) ** 0.5])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        DESCRIBED,
+        DESCRIBED.split("\n", 1)[1].replace("\t", ","),
+        "\n".join(DESCRIBED.split("\n")[:2] + DESCRIBED.split("\n")[:1:-1]),
+        DESCRIBED.replace("-10", "-10\t\t\t"),
+    ],
+    ids=["clean", "untitled", "sorted", "padded"],
+)
+def test_format_2_scores_as_tf_idf_does(path, content):
+    path.write_text(content, "utf-8")
+    lexicon = Lexicon.load(path, TASK, Normalization.KEEP_FORMS)
+    twice = 1 + math.log(2)
+    norm = math.hypot(30, 40 * twice, 100)
+    expected = [(900 * twice - 10 + 70) / norm, 200 / norm - 0.5]
+    assert scores(lexicon, "好吃吃凉") == pytest.approx(expected)
+    assert scores(lexicon, "无") == [0, -0.5]
+    assert find(lexicon, "好吃吃凉好吃").familiarity.tolist() == [2 * 4 / 5]
+    assert (shown(lexicon, "凉吃好吃"), shown(lexicon, "吃")) == (["好吃", "凉"], ["吃"])
 
 
 @pytest.mark.parametrize("content", ["", "\ufeff\r\n"])
@@ -75,12 +119,14 @@ def test_the_file_reads_alike_after_an_editor_or_a_spreadsheet(path, content):
         (CLEAN + "差\tbad\t1", 'line 5: label "bad" is not one of negative, positive'),
         (CLEAN + "差\tnegative\t1,5", "line 5: weight .* whole number"),
         (CLEAN + "差\tnegative\t1.500", "line 5: weight .* whole number"),
-        (CLEAN + "差\tnegative\t-3", "line 5: weight .* whole number"),
+        (DESCRIBED + "差\tnegative\t3\t0", "line 8: salience 0 is under 1"),
+        (DESCRIBED + "差\tnegative\t3\t9\tx", "line 8: topic .* whole number"),
+        (CLEAN.replace("lexicon 1", "lexicon 2"), "line 2: the header must name .* salience"),
         (CLEAN + "差\tnegative\tnan", "line 5: weight"),
         (CLEAN + "差 negative 3", "line 5: .*tab"),
         (CLEAN + "\tnegative\t3", "line 5: a phrase has 1 to 100"),
         (CLEAN + '"差\tnegative\t3\n坏"\tnegative\t3', "line 6: a quotation mark"),
-        (CLEAN.replace("lexicon 1", "lexicon 2"), "format 2 .* upgrade"),
+        (CLEAN.replace("lexicon 1", "lexicon 3"), "format 3 .* upgrade"),
         ("好吃\tpositive\t150\n", "no header row"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
@@ -124,6 +170,24 @@ def test_a_learnt_lexicon_finds_the_words_that_mark_each_label(path, label_count
     for index, word in enumerate(words):
         found = scores(lexicon, f"我们的{word}消息")
         assert found.index(max(found)) == index
+        assert shown(lexicon, f"我们的{word}消息")[0] == word
+    on_topic, everyday = find(lexicon, "我们的足球消息", "我们的今天消息").familiarity
+    assert on_topic > 1.5 * everyday
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_with_many_labels_the_lexicon_is_as_good_as_a_linear_svm(path, multi_label):
+    rng, task = np.random.default_rng(0), Task.of([f"l{at}" for at in range(40)], multi_label)
+    usage = rng.dirichlet(np.full(400, 0.05), 40) * 0.3 + rng.dirichlet(np.ones(400)) * 0.7
+    truth = np.arange(1200) % 40
+    texts = ["".join(map(chr, 0x4E00 + rng.choice(400, 30, p=usage[at]))) for at in truth]
+    rows = [Example(text, f"l{at}") for text, at in zip(texts[:600], truth, strict=False)]
+    write_lexicon(rows, task, path, Normalization.KEEP_FORMS)
+    found = find(Lexicon.load(path, task, Normalization.KEEP_FORMS), *texts[600:]).scores
+    svm = make_pipeline(TfidfVectorizer(analyzer="char", ngram_range=(1, 3)), LinearSVC(dual=True))
+    baseline = svm.fit(texts[:600], truth[:600]).score(texts[600:], truth[600:])
+    assert (found.argmax(axis=1) == truth[600:]).mean() >= baseline - 0.02 > 0.5  # its noise
+    assert (found > 0).sum(axis=1).mean() < 1
 
 
 @pytest.mark.parametrize(

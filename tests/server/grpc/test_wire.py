@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glyphgate.bundle.task import Task
+from glyphgate.gate.parameters import Blend
 from glyphgate.server.grpc import wire
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.gate.readings import answers, gate, readings, rule
@@ -27,3 +28,11 @@ def test_each_answer_reads_back_as_its_prediction(rows, windows, labels):
         names = {name: getattr(prediction, name).value for name in ("source", "review_reason")}
         expected = pb.Prediction(**asdict(prediction) | names)
         assert pb.ClassifyResponse.FromString(wire.field(1, content)).prediction == expected
+
+
+def test_top_scores_cuts_the_ranking_too_and_a_bias_alone_may_change_the_label():
+    judge = gate(blend=Blend(biases=(1, 0))).whole
+    [content] = wire.predictions(answers(judge, readings(["好"])), top_scores=1)
+    found = pb.Prediction.FromString(content)
+    assert (list(found.scores), found.label, found.evidence) == (["positive"], "negative", [])
+    assert found.ranking == [pb.LabelProbability(label="negative", probability=found.confidence)]

@@ -1,4 +1,4 @@
-"""Weighted phrases: a second opinion that errs in other places than the model."""
+"""Weighted phrases: a linear model on TF-IDF, which errs in other places than the model does."""
 
 import zlib
 from collections.abc import Iterable
@@ -9,69 +9,87 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Task
-from glyphgate.gate.lexicon.lexicon_file import Entry, read_entries
+from glyphgate.gate.lexicon.lexicon_file import POINTS, Entry, read_entries
 from glyphgate.gate.lexicon.trie import GOLDEN, Trie
 from glyphgate.gate.parameters import LexiconDigest
 from glyphgate.text.normalize import Normalization
 from glyphgate.text.ragged import Indexes, Ragged, starts_of
 
-POINTS = 100
-"""The weight that moves a label's log-odds by one, in a text that holds no other phrase."""
 # A match is one integer, so that one sort orders them by text, by phrase and by offset.
 _OFFSET_BITS, _PHRASE_BITS = 17, 24
 _ROW_SHIFT = _OFFSET_BITS + _PHRASE_BITS
 _OFFSET_MASK, _PHRASE_MASK = (1 << _OFFSET_BITS) - 1, (1 << _PHRASE_BITS) - 1
 _SKETCH_BITS = 6
+_MOST_REPEATS = 100
+TERM_FREQUENCY = np.append(0, 1 + np.log(np.arange(1, _MOST_REPEATS + 1)))
+"""What a phrase counts for, by how often a text has it. The last entry holds for more."""
 
 
 def prior_log_odds(task: Task) -> float:
-    """A label's score before any phrase. With several labels it is low, as weights only add."""
+    """A label's score before any row of the lexicon. Of several labels, few hold for a text."""
     return -5.0 if task.multi_label else 0.0
 
 
 @dataclass(slots=True)
 class Phrases:
-    """What a lexicon found in a batch. A phrase that a text repeats counts once."""
+    """What a lexicon found in a batch."""
 
     matches: Ragged
-    """For each text, the weightiest first."""
+    """For each text, the first place of each phrase: whole words before fragments, and then the
+    weightiest first."""
     counts: Indexes
-    units: NDArray[np.float64]
-    """For each text, what one point of weight adds to a score."""
+    lengths: Indexes
+    """Of the texts."""
+    norms: NDArray[np.float64]
+    """For each text, what its phrases' weights are divided by."""
     scores: NDArray[np.float64]
     """For each text and label, a logit."""
     familiarity: NDArray[np.float64]
-    """The share of a text's character pairs that begin a phrase; 1 for a single character."""
-
-    def first(self, rows: Indexes, most: int) -> tuple[Indexes, Indexes, Indexes]:
-        """The row, phrase and offset of these texts' first matches."""
-        counts = np.minimum(self.counts[rows], most)
-        keys = Ragged.cut(self.matches.values, self.matches.starts[rows], counts).values
-        return keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK, keys & _OFFSET_MASK
+    """The sum of the phrases' `topic`, for each pair of neighbouring characters."""
 
 
 class Lexicon:
     def __init__(self, entries: Iterable[Entry], task: Task) -> None:
-        by_phrase: dict[str, dict[int, int]] = {}
-        for phrase, label, weight in entries:
-            own = by_phrase.setdefault(phrase, {})
-            own[label] = own.get(label, 0) + weight
-        # Phrases are numbered from 1, the weightiest first, because 0 means no match.
-        ranked = sorted(by_phrase.items(), key=_rank, reverse=True)
-        phrases, rows = [phrase for phrase, _ in ranked], [{0: 0}, *(own for _, own in ranked)]
+        width, (phrases, ids, numbers) = len(task.labels), _columns(entries)
+        labels, weights, saliences = numbers[:3]
+        # A cell is one phrase's weight for one label. Each phrase has one at least.
+        cells, places = np.unique(ids * width + labels, return_inverse=True)
+        (owners, labels), weights = np.divmod(cells, width), np.bincount(places, weights)
+        starts = owners.searchsorted(np.arange(len(phrases) + 1))
+        best = np.lexsort([-weights, owners]).take(starts[:-1])
+        is_described, described = saliences > 0, np.zeros((3, len(phrases)))
+        described[0] = POINTS
+        described[:, ids[is_described]] = numbers[2:, is_described]
+        saliences, topics, fragments = described
+
+        # Phrases are numbered in the order of evidence. The empty one stays 0, which is no match.
+        order = np.lexsort([labels[best], weights[best], -fragments, owners[best] == 0])[::-1]
+        self._trie = Trie([phrases[at] for at in order[1:].tolist()])
+        self._size, self._whole = len(phrases) - 1, int((fragments == 0).sum())
+        self.favoured, self.highest = labels[best[order]], weights[best[order]]
+        self.lengths, self._saliences = self._trie.lengths, saliences[order]
+        biases = np.bincount(labels[: starts[1]], weights[: starts[1]], width)
+        self._priors = prior_log_odds(task) + biases / POINTS
         # Sparse, as a phrase speaks for few of 500 labels.
-        self._starts = starts_of(list(map(len, rows)))
-        self._counts = np.diff(self._starts)
-        self._labels = np.array([label for own in rows for label in own], np.intp)
-        self._weights = np.array([weight for own in rows for weight in own.values()], np.float64)
-        self.favoured = np.array([max(sorted(own), key=own.__getitem__) for own in rows])
-        self.highest = np.maximum.reduceat(self._weights, self._starts[:-1])
-        self.lengths = np.array([0, *map(len, phrases)])
-        self._trie, self._label_count = Trie(phrases), len(task.labels)
-        self._prior = prior_log_odds(task)
-        hashes = np.array([0, *(zlib.crc32(phrase.encode()) for phrase in phrases)], np.int64)
+        self._counts = np.diff(starts)[order]
+        self._counts[0] = 1
+        own = Ragged.cut(np.arange(len(cells)), starts[order], self._counts)
+        self._starts, self._labels, self._weights = (
+            own.starts,
+            labels[own.values],
+            weights[own.values],
+        )
+        if is_described.any():
+            self._frequency, self._topics = TERM_FREQUENCY, np.zeros(len(self.lengths))
+            self._topics[: len(order)] = topics[order] / POINTS
+        else:  # as in format 1: a phrase counts once, and any pair that begins one is on topic
+            self._frequency, self._topics = TERM_FREQUENCY[:2], (self.lengths == 2) * 1.0
+        hashes = np.array([zlib.crc32(phrase.encode()) for phrase in phrases], np.int64)
         self.digest = _digest(
-            hashes.repeat(self._counts), self._labels, self._weights, len(phrases)
+            np.append(hashes[owners], hashes),
+            np.append(labels, np.full(len(phrases), -1)),
+            np.append(weights, saliences - POINTS),
+            self._size,
         )
 
     @classmethod
@@ -79,43 +97,67 @@ class Lexicon:
         return cls(read_entries(path, task.labels, normalization), task)
 
     def __len__(self) -> int:
-        return len(self.lengths) - 1
+        return self._size
 
     def find(self, texts: Ragged) -> Phrases:
         """`texts` are normalized code points."""
-        places, nodes, known = self._trie.walk(texts)
-        row_keys = np.arange(len(texts) + 1) << _ROW_SHIFT
-        keys = (row_keys - texts.starts)[:-1].repeat(texts.lengths).take(places)
+        size, lengths = len(texts), texts.lengths
+        places, nodes = self._trie.walk(texts)
+        row_keys = np.arange(size + 1) << _ROW_SHIFT
+        keys = (row_keys - texts.starts)[:-1].repeat(lengths).take(places)
         keys += places + (nodes << _OFFSET_BITS)
-        keys = keys.compress(nodes <= len(self))
+        topics = np.bincount(keys >> _ROW_SHIFT, self._topics.take(nodes), size)
+        keys = keys.compress(nodes <= self._size)
         keys.sort()
-        pairs, is_first = keys >> _OFFSET_BITS, np.ones(len(keys), np.bool_)
-        np.not_equal(pairs[1:], pairs[:-1], out=is_first[1:])
-        keys = keys.compress(is_first)
-        matches = Ragged(keys, keys.searchsorted(row_keys))
-        counts = matches.lengths
-        # Overlapping phrases carry the same information, so many count for less than their sum.
-        units = 1 / (POINTS * np.sqrt(np.maximum(counts, 1)))
-        scores = self._totals(keys, len(texts)) * units[:, None] + self._prior
-        bounds, gaps = known.searchsorted(texts.starts), texts.lengths - 1
-        familiarity = np.where(gaps > 0, (bounds[1:] - bounds[:-1]) / np.maximum(gaps, 1), 1.0)
-        return Phrases(matches, counts, units, scores, familiarity)
+        pairs, is_first = keys >> _OFFSET_BITS, np.ones(len(keys) + 1, np.bool_)
+        np.not_equal(pairs[1:], pairs[:-1], out=is_first[1:-1])
+        firsts = is_first.nonzero()[0]
+        keys = keys.take(firsts[:-1])
+        frequencies = self._frequency.take(firsts[1:] - firsts[:-1], mode="clip")
+        rows, phrases = keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK
+        squares = np.bincount(rows, np.square(self._saliences.take(phrases) * frequencies), size)
+        norms = np.sqrt(np.maximum(squares, 1))
+        scores = self._totals(rows, phrases, frequencies, size) / norms[:, None] + self._priors
+        matches, familiarity = (
+            Ragged(keys, keys.searchsorted(row_keys)),
+            topics / np.maximum(lengths - 1, 1),
+        )
+        return Phrases(matches, matches.lengths, lengths, norms, scores, familiarity)
 
-    def _totals(self, keys: NDArray[np.int64], texts: int) -> NDArray[np.float64]:
-        rows, entries = keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK
+    def evidence(
+        self, found: Phrases, rows: Indexes, most: int
+    ) -> tuple[Indexes, Indexes, Indexes]:
+        """The row, phrase and offset of each match to show. Fragments are a last resort."""
+        starts, keys = found.matches.starts[rows], found.matches.values
+        whole = keys.searchsorted((rows << _ROW_SHIFT) + (self._whole << _OFFSET_BITS)) - starts
+        counts = np.minimum(np.where(whole, whole, found.counts[rows]), most)
+        keys = Ragged.cut(keys, starts, counts).values
+        return keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK, keys & _OFFSET_MASK
+
+    def _totals(
+        self, rows: Indexes, phrases: Indexes, frequencies: NDArray[np.float64], size: int
+    ) -> NDArray[np.float64]:
+        width = len(self._priors)
+        cells, entries = rows * width, phrases
         if len(self._weights) > len(self._counts):  # some phrase has several labels
-            counts = self._counts.take(entries)
-            shifts = self._starts.take(entries) - starts_of(counts)[:-1]
-            rows = rows.repeat(counts)
-            entries = np.arange(len(rows)) + shifts.repeat(counts)
-        cells = rows * self._label_count + self._labels.take(entries)
-        totals = np.bincount(cells, self._weights.take(entries), texts * self._label_count)
-        return totals.reshape(texts, self._label_count).astype(np.float64, copy=False)
+            counts = self._counts.take(phrases)
+            shifts = self._starts.take(phrases) - starts_of(counts)[:-1]
+            cells, frequencies = cells.repeat(counts), frequencies.repeat(counts)
+            entries = np.arange(len(cells)) + shifts.repeat(counts)
+        cells += self._labels.take(entries)
+        totals = np.bincount(cells, self._weights.take(entries) * frequencies, size * width)
+        return totals.reshape(size, width).astype(np.float64, copy=False)
 
 
-def _rank(phrase: tuple[str, dict[int, int]]) -> tuple[object, ...]:
-    text, own = phrase
-    return max(own.values()), sorted((item for item in own.items() if item[1]), reverse=True), text
+def _columns(entries: Iterable[Entry]) -> tuple[list[str], Indexes, Indexes]:
+    """The phrases in order, the empty one first; each entry's among them; and its other fields."""
+    written, numbers = [""], [0] * (len(Entry._fields) - 1)
+    for entry in entries:
+        written.append(entry[0])
+        numbers += entry[1:]
+    ids = {phrase: at for at, phrase in enumerate(sorted(set(written)))}
+    columns = np.array(numbers, np.intp).reshape(len(written), -1).T
+    return list(ids), np.array(list(map(ids.__getitem__, written))), columns
 
 
 def _digest(

@@ -9,6 +9,8 @@ import io
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +20,14 @@ from glyphgate.text.normalize import Normalization, normalize
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+POINTS = 100
+"""The file's numbers are in hundredths."""
 
 _COLUMNS = ("phrase", "label", "weight")
-_WEIGHT = re.compile(r"\s*(\d{1,6})(?:[.,]00?)?\s*")
+_PHRASE_COLUMNS = ("salience", "topic", "fragment")
+"""Format 2 adds these. They describe a phrase, and one of its rows is enough to hold them."""
+_NUMBER = re.compile(r"\s*(-?\d{1,6})(?:[.,]00?)?\s*")
 _VERSION = re.compile(r"glyphgate lexicon (\d{1,9})")
 _NORMALIZATION = re.compile(r"normalization (\d{1,9})")
 # Excel writes UTF-8 only with commas or semicolons.
@@ -31,8 +37,16 @@ _HEADER = re.compile(r"(?im)^(?=.*\bphrase\b)(?=.*\bweight\b).*?([\t,;])")
 
 class Entry(NamedTuple):
     phrase: str
+    """Every text holds the empty phrase, so its weight is the label's bias."""
     label: int
     weight: int
+    salience: int = 0
+    """What the phrase adds to a text's norm, as IDF does. 0 leaves it and the next two to
+    another row of the phrase."""
+    topic: int = 0
+    """How much it shows that a text is about what the training rows were about."""
+    fragment: bool = False
+    """It is no whole word, so it makes poor evidence."""
 
 
 def format_entries(
@@ -41,8 +55,10 @@ def format_entries(
     content = io.StringIO()
     writer = csv.writer(content, delimiter="\t", lineterminator="\n")
     title = f"glyphgate lexicon {FORMAT_VERSION} with normalization {normalization.value}"
-    writer.writerows([[title], _COLUMNS])
-    writer.writerows((_wrap(e.phrase), _wrap(labels[e.label]), e.weight) for e in entries)
+    writer.writerows([[title], _COLUMNS + _PHRASE_COLUMNS])
+    for phrase, label, weight, salience, topic, fragment in entries:
+        described = (salience, topic, int(fragment)) if salience else ()
+        writer.writerow((_wrap(phrase), _wrap(labels[label]), weight, *described))
     return content.getvalue()
 
 
@@ -61,21 +77,25 @@ def read_entries(
         raise RuleError(f"{path}: format {version[1]} is from a later release; upgrade glyphgate")
     learnt = _learnt_with(path, preamble, normalization)
     rows = csv.reader(io.StringIO(content[header.start() :]), delimiter=header[1], strict=True)
-    indexes = {label: index for index, label in enumerate(labels)}
+    parser = _RowParser(labels, normalization)
     try:
         names = [name.strip().lower() for name in next(rows)]
-        if not set(_COLUMNS) <= set(names):
-            raise ValueError(f"the header must name the columns {', '.join(_COLUMNS)}")
-        phrase, label, weight = map(names.index, _COLUMNS)
+        # A spreadsheet may have lost the title, so the header alone also tells format 2.
+        is_described = (version and int(version[1]) > 1) or set(_PHRASE_COLUMNS) <= set(names)
+        wanted = _COLUMNS + _PHRASE_COLUMNS if is_described else _COLUMNS
+        if not set(wanted) <= set(names):
+            raise ValueError(f"the header must name the columns {', '.join(wanted)}")
+        columns = list(map(names.index, wanted))
+        fewest, cells_of = max(columns[: len(_COLUMNS)]) + 1, itemgetter(*columns)
         for row in rows:
             if not "".join(row).strip():
                 continue
-            if len(row) <= max(phrase, label, weight) or "".join(row[len(names) :]).strip():
+            if len(row) < fewest or "".join(row[len(names) :]).strip():
                 raise ValueError(f"expected the header's cells, parted by {_DELIMITERS[header[1]]}")
-            written = _unwrap(row[phrase])
+            cells = cells_of(row + [""] * (len(names) - len(row)))
             # With its outer space dropped, a learnt "好 " would add to the weight of 好.
-            if learnt >= normalization or not _has_outer_space(written):
-                yield _entry(written, _unwrap(row[label]), row[weight], indexes, normalization)
+            if learnt >= normalization or not _has_outer_space(_unwrap(cells[0])):
+                yield parser.entry(*cells)
     except (ValueError, csv.Error) as error:
         line = preamble.count("\n") + rows.line_num
         raise RuleError(f"{path}: line {line}: {error}") from error
@@ -98,19 +118,57 @@ def _has_outer_space(phrase: str) -> bool:
     return plain != plain.strip(" ")
 
 
-def _entry(
-    phrase: str, label: str, weight: str, indexes: dict[str, int], normalization: Normalization
-) -> Entry:
-    if "\n" in phrase:
+class _RowParser:
+    """Most cells of a large file are repeats, so each different one is parsed once."""
+
+    def __init__(self, labels: Sequence[str], normalization: Normalization) -> None:
+        self._phrase = cache(partial(_phrase, normalization))
+        self._label = cache(partial(_label, labels))
+        self._weight = cache(partial(_number, "weight", None, None))
+        self._salience = cache(partial(_number, "salience", POINTS, 1))
+        self._topic = cache(partial(_number, "topic", 0, 0))
+        self._fragment = cache(partial(_number, "fragment", 0, 0))
+
+    def entry(
+        self,
+        phrase: str,
+        label: str,
+        weight: str,
+        salience: str = "",
+        topic: str = "",
+        fragment: str = "",
+    ) -> Entry:
+        cells = self._phrase(phrase), self._label(label), self._weight(weight)
+        if not (cells[0] and (salience + topic + fragment).strip()):
+            return Entry(*cells)
+        return Entry(
+            *cells, self._salience(salience), self._topic(topic), self._fragment(fragment) > 0
+        )
+
+
+def _phrase(normalization: Normalization, cell: str) -> str:
+    if "\n" in (written := _unwrap(cell)):
         raise ValueError("a quotation mark above is not closed; put that phrase in [brackets]")
-    phrase = normalization.apply(phrase)
-    if not 0 < len(phrase) <= MAX_PHRASE:
+    if not 0 < len(phrase := normalization.apply(written)) <= MAX_PHRASE and cell.strip() != "[]":
         raise ValueError(f"a phrase has 1 to {MAX_PHRASE} visible characters")
-    if label not in indexes:
-        raise ValueError(label_problem(label, list(indexes)))
-    if not (number := _WEIGHT.fullmatch(weight)):
-        raise ValueError(f"weight {quoted(weight)} is not a whole number of one to six digits")
-    return Entry(phrase, indexes[label], int(number[1]))
+    return phrase
+
+
+def _label(labels: Sequence[str], cell: str) -> int:
+    if (label := _unwrap(cell)) not in labels:
+        raise ValueError(label_problem(label, labels))
+    return labels.index(label)
+
+
+def _number(column: str, blank: int | None, least: int | None, cell: str) -> int:
+    if blank is not None and not cell.strip():
+        return blank
+    if not (found := _NUMBER.fullmatch(cell)):
+        raise ValueError(f"{column} {quoted(cell)} is not a whole number of one to six digits")
+    number = int(found[1])
+    if least is not None and number < least:
+        raise ValueError(f"{column} {number} is under {least}")
+    return number
 
 
 def _wrap(cell: str) -> str:

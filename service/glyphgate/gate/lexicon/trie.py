@@ -62,12 +62,11 @@ class Trie:
             }
         )
         self._depth = max(map(len, phrases), default=0)
+        self.lengths = np.array([0, *map(len, nodes)])
+        """Of each node's string."""
 
-    def walk(self, texts: Ragged) -> tuple[Indexes, NDArray[np.int64], Indexes]:
-        """Each place in `texts.values` where a node's string starts, and that node.
-
-        Third, in order, the places of those strings that have two characters.
-        """
+    def walk(self, texts: Ragged) -> tuple[Indexes, NDArray[np.int64]]:
+        """Each place in `texts.values` where a node's string starts, and that node."""
         # No normalized text holds a 0, so a walk ends with its text.
         following = np.zeros(len(texts.values) + 1, np.int64)
         following[:-2] = texts.values[1:]
@@ -80,5 +79,4 @@ class Trie:
             found, reached = self._edges.follow(nodes[-1] << _POINT_BITS | points)
             places.append(places[-1].take(found))
             nodes.append(reached)
-        pairs = places[1] if len(places) > 1 else places[0][:0]
-        return np.concatenate(places), np.concatenate(nodes), pairs
+        return np.concatenate(places), np.concatenate(nodes)

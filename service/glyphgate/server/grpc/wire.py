@@ -5,12 +5,13 @@ share, once, and a text's numbers are patched into a piece of fixed layout.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from glyphgate.bundle.task import Ranked, Scores
+from glyphgate.bundle.task import Ranked, Scores, highest
 from glyphgate.gate.gate import EXPERT, REASONS, SOURCES
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 from glyphgate.pipeline.model import Render
@@ -56,6 +57,7 @@ def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
         answers.serials.tolist(),
         map(len, readings.texts.originals),
     )
+    score_heads, ranking_heads = _entry_heads(model)
     rows = [
         patched
         + _verdict(model, said, own[:1], step, reason, audit)
@@ -65,8 +67,11 @@ def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
             zip(*columns, strict=True)
         )
     ]
+    rows = _with_entries(rows, ranking_heads, *decisions.ranking(top_scores))
     if is_cut:
-        rows = list(map(bytes.__add__, rows, _highest(decisions.probabilities, labels, top_scores)))
+        best = highest(decisions.probabilities, top_scores)
+        values = np.take_along_axis(decisions.probabilities, best, axis=1)
+        rows = _with_entries(rows, score_heads, best, values)
     for row, windows in long.items():
         spans = [pb.Window(start=w.start, end=w.end, label=w.label) for w in windows]
         passage = () if row in decisions.rules else readings.passages.get(row, ())[:1]
@@ -81,15 +86,28 @@ def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
     return rows
 
 
-def _highest(probabilities: Scores, labels: Sequence[str], count: int) -> list[bytes]:
-    best = np.argpartition(-probabilities, count, axis=1)[:, :count]
-    values = np.take_along_axis(probabilities, best, axis=1).tolist()
-    return [
-        b"".join(
-            _score(labels[label]) + _FLOAT.pack(value) for label, value in zip(*row, strict=True)
-        )
-        for row in zip(best.tolist(), values, strict=True)
-    ]
+def _with_entries(
+    rows: list[bytes], heads: NDArray[np.object_], labels: Indexes, values: Scores
+) -> list[bytes]:
+    """Adds to each row an entry for each of its labels: the label's head, and then its value."""
+    pieces = np.empty((len(rows), 1 + 2 * labels.shape[1]), object)
+    pieces[:, 0], pieces[:, 1::2] = np.array(rows, object), heads.take(labels)
+    pieces[:, 2::2] = values.astype("<f4", order="C").view("V4")
+    return list(map(b"".join, pieces.tolist()))
+
+
+@lru_cache(64)
+def _entry_heads(model: ModelIdentity) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    """For each label, its entry in `scores` and in `ranking`, up to the number that ends it."""
+
+    def heads(messages: Iterable[pb.Prediction]) -> NDArray[np.object_]:
+        return np.array([one.SerializeToString()[: -_FLOAT.size] for one in messages], object)
+
+    ranks = (pb.LabelProbability(label=label, probability=1) for label in model.task.labels)
+    return (
+        heads(pb.Prediction(scores={label: 1}) for label in model.task.labels),
+        heads(pb.Prediction(ranking=[rank]) for rank in ranks),
+    )
 
 
 @lru_cache(64)
@@ -130,11 +148,6 @@ def _verdict(
     )
     receipt = pb.Prediction(receipt=model.receipt_head(said, audit) + "0" * SERIAL_LENGTH)
     return verdict.SerializeToString() + receipt.SerializeToString()[:-SERIAL_LENGTH]
-
-
-@lru_cache(4096)
-def _score(label: str) -> bytes:
-    return pb.Prediction(scores={label: 1}).SerializeToString()[: -_FLOAT.size]
 
 
 @lru_cache(4096)

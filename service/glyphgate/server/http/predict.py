@@ -136,7 +136,7 @@ def _renderer(function: Function) -> Render[Scored]:
 
 
 def _scores(function: Function, answers: Answers) -> list[Scored]:
-    task, probabilities = answers.model.task, answers.decisions.probabilities
+    task, probabilities = answers.model.task, answers.decisions.final
     values = _apply(function, task, probabilities) if function else probabilities
     orders = (-probabilities).argsort(axis=1, kind="stable").tolist()
     return [

@@ -73,7 +73,7 @@ class CallCounts(Tally, pipeline.Observer):
 
     def answered(self, answers: Answers, rows: Rows) -> None:
         model, decisions = answers.model, answers.decisions
-        tops = model.task.top(decisions.labels, decisions.probabilities)
+        tops = model.task.top(decisions.labels, decisions.order)
         columns = (column[rows].tolist() for column in (decisions.steps, tops, decisions.reasons))
         for (step, top, reason), count in Counter(zip(*columns, strict=True)).items():
             label = model.task.labels[top] if top >= 0 else ""

@@ -1,0 +1,143 @@
+"""Counts the phrases of training rows, and works out what the lexicon says of each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from glyphgate.gate.lexicon.lexicon import TERM_FREQUENCY
+from glyphgate.text.normalize import code_points
+from glyphgate.text.ragged import Indexes
+
+LONGEST_PHRASE = 3  # so many code points fit in one integer
+_POINT_BITS = 21
+_FEWEST_TEXTS = 2
+"""What only one text says stays out of the lexicon: it may be private, and is seldom said again."""
+_PRIOR_ROWS, _LEAST_INFORMATION = 2, 0.05
+_CLUSTERINGS, _CLUSTER_ROWS, _CLUSTER_ROUNDS = (6, 8, 12), 40_000, 8
+_LEAST_COHESION, _WORD_SHARE = np.log(3), 0.4
+
+Floats = NDArray[np.float64]
+
+
+class PhraseCounts:
+    """The phrases that several of these different, normalized texts hold."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        points = code_points("".join(text + "\0" for text in texts)).astype(np.int64)
+        rows = np.arange(len(texts)).repeat([len(text) + 1 for text in texts])
+        blocks, keys, whole, breaks = [], [], [], _word_breaks(points)
+        places = np.flatnonzero(points)
+        packed, is_unbroken = points[places], breaks[places]
+        for length in range(1, LONGEST_PHRASE + 1):
+            unique, columns, counts = np.unique(packed, return_inverse=True, return_counts=True)
+            cells = np.ones(len(places)), (rows[places], columns)
+            block = sparse.csr_matrix(cells, (len(texts), len(unique)))
+            kept = block.getnnz(axis=0) >= _FEWEST_TEXTS
+            is_word = is_unbroken & breaks[places + length]
+            blocks.append(block[:, kept])
+            keys.append(unique[kept])
+            whole.append((np.bincount(columns, is_word, len(unique)) >= _WORD_SHARE * counts)[kept])
+            going = points[places + length] != 0
+            places, is_unbroken = places[going], (is_unbroken & ~breaks[places + length])[going]
+            packed = packed[going] << _POINT_BITS | points[places + length]
+        self.counts = sparse.hstack(blocks, "csr")
+        """A row for each text, and a column for each phrase."""
+        self.lengths = np.arange(1, LONGEST_PHRASE + 1).repeat(list(map(len, keys)))
+        self.texts = self.counts.getnnz(axis=0)
+        """How many texts hold each phrase."""
+        self.is_word = np.concatenate(whole)
+        """Whether it often stands between two breaks, with none inside."""
+        self._keys = np.concatenate(keys)
+
+    def phrase(self, column: int) -> str:
+        key, shifts = int(self._keys[column]), reversed(range(self.lengths[column]))
+        return "".join(chr(key >> _POINT_BITS * shift & (1 << _POINT_BITS) - 1) for shift in shifts)
+
+    def features(self, columns: Indexes, weights: Floats) -> sparse.csr_matrix:
+        """TF-IDF as the lexicon works it out, with `weights` in the place of IDF."""
+        found = self.counts[:, columns]
+        found.data = TERM_FREQUENCY.take(found.data.astype(int), mode="clip")
+        return normalize(found @ sparse.diags(weights[columns]))
+
+    def saliences(self, members: NDArray[np.bool_]) -> Floats:
+        """The geometric mean of a phrase's IDF and of how much it tells about the label."""
+        shares = _shares(members)
+        entropy = max(-shares @ np.log(shares), _LEAST_INFORMATION)
+        return np.asarray(
+            np.sqrt((self._information(members) / entropy + _LEAST_INFORMATION) * self._idf)
+        )
+
+    def topics(self, members: NDArray[np.bool_]) -> Floats:
+        """How much each phrase shows that a text is about what these texts are about.
+
+        Everyday phrases are spread evenly over the texts, and would be as common in any others.
+        A phrase of the subject gathers in some kinds of text, or under some labels. The kinds are
+        found by clustering, several times over, since one clustering is much a matter of chance.
+        """
+        random = np.random.default_rng(0)
+        columns = np.flatnonzero((self.lengths < LONGEST_PHRASE) & (self.texts > _FEWEST_TEXTS))
+        gathering = self._information(members)
+        if len(columns):
+            features = self.features(columns, self._idf)
+            for count in _CLUSTERINGS:
+                gathering += self._information(_cluster(features, count, random)) / len(
+                    _CLUSTERINGS
+                )
+        return np.asarray(gathering * np.log(self.texts) * (self.lengths > 1))
+
+    @property
+    def _idf(self) -> Floats:
+        return np.asarray(np.log((1 + self.counts.shape[0]) / (1 + self.texts)) + 1)
+
+    def _information(self, members: NDArray[np.bool_]) -> Floats:
+        """How far each phrase's spread over these groups of texts is from that of all texts, as a
+        Kullback-Leibler divergence. A few imagined texts keep a rare phrase near zero."""
+        members = members[:, members.any(axis=0)]
+        shares = _shares(members)
+        counts = ((self.counts > 0).T @ sparse.csr_matrix(members, dtype=float)).tocsr()
+        totals = np.asarray(counts.sum(axis=1)).ravel() + _PRIOR_ROWS
+        # With hundreds of labels the table is too large to hold, but its empty cells sum up simply.
+        imagined = _PRIOR_ROWS * shares[counts.indices]
+        own = counts.data + imagined
+        counts.data = own * np.log(own / imagined)
+        sums = np.asarray(counts.sum(axis=1)).ravel()
+        return np.asarray(np.maximum(sums / totals + np.log(_PRIOR_ROWS / totals), 0))
+
+
+def _shares(members: NDArray[np.bool_]) -> Floats:
+    counts = members.sum(axis=0)
+    return np.asarray(counts[counts > 0] / counts.sum())
+
+
+def _cluster(
+    features: sparse.csr_matrix, count: int, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Spherical k-means. By distance, as scikit-learn clusters, short texts fall into one heap."""
+    sample = features[random.permutation(features.shape[0])[:_CLUSTER_ROWS]]
+    members = np.arange(sample.shape[0])[:, None] % count == np.arange(count)
+    members[10 * count :] = False
+    for _ in range(_CLUSTER_ROUNDS):
+        centres = normalize(sample.T @ members, axis=0)
+        members = (sample @ centres).argmax(axis=1)[:, None] == np.arange(count)
+    return np.asarray((features @ centres).argmax(axis=1)[:, None] == np.arange(count))
+
+
+def _word_breaks(points: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """For each place, whether a word is likely to begin there.
+
+    Two characters cohere by how much more often they are neighbours than chance would make them.
+    A word begins where they hardly cohere, or much less than a pair beside them does.
+    """
+    unique, characters, counts = np.unique(points, return_inverse=True, return_counts=True)
+    left, right = np.roll(characters, 1), characters
+    _, pairs, seen = np.unique(left * len(unique) + right, return_inverse=True, return_counts=True)
+    cohesion = np.log((seen[pairs] - 0.9) * len(points) / counts[left] / counts[right])
+    is_letter = np.array([chr(point).isalnum() for point in unique.tolist()])
+    is_ascii = is_letter & (unique < 0x80)
+    cohesion[~(is_letter[left] & is_letter[right])] = -np.inf
+    cohesion[is_ascii[left] & is_ascii[right]] = np.inf
+    around = np.maximum(np.roll(cohesion, 1), np.roll(cohesion, -1))
+    return np.asarray((cohesion < _LEAST_COHESION) | (cohesion < around - _LEAST_COHESION))
