@@ -8,6 +8,9 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field, model_validator
 MAX_CHARACTERS = 100_000
 MAX_TEXTS = 1024
 
+# A GPU needs large batches from the start, since launching its kernels costs the same for any size.
+_CUDA_DEFAULTS = {"batch_size": 256, "batch_size_step": 128}
+
 GateMode = Literal["calibrated", "attention", "off"]
 
 
@@ -26,6 +29,9 @@ class Settings(BaseModel):
     )
     early_exit: bool = Field(
         default=True, description="On CPU, let a window leave at the first exit that is sure."
+    )
+    packed: bool = Field(
+        default=True, description="On CUDA, run the graph without padding if its self-test passes."
     )
 
     rules: Path | None = Field(default=None, description="YAML rules, in place of the bundle's.")
@@ -49,12 +55,16 @@ class Settings(BaseModel):
     )
 
     queue_tokens: int = Field(default=500_000, ge=1024, description="Tokens that may wait.")
-    batch_size: int = Field(default=32, ge=1, description="The governor's usual ceiling.")
+    batch_size: int = Field(
+        default=32, ge=1, description="The governor's usual ceiling; on CUDA, by default 256."
+    )
     max_batch_size: int | None = Field(
         default=None, ge=1, description="Its highest ceiling; by default 48 on CPU, 512 on CUDA."
     )
     batch_size_step: int = Field(
-        default=16, ge=1, description="How much the ceiling grows past the usual one."
+        default=16,
+        ge=1,
+        description="How much the ceiling grows past the usual one; on CUDA, by default 128.",
     )
     tokens_per_slot: int = Field(
         default=128, ge=1, description="Padded tokens in a batch for each unit of the ceiling."
@@ -77,6 +87,12 @@ class Settings(BaseModel):
     arena_limit: ByteSize | None = Field(
         default=None, gt=0, description="A hard cap on ONNX Runtime's memory arena."
     )
+
+    def on(self, device: str) -> "Settings":
+        """With the device's own defaults for what the user has not set."""
+        defaults = _CUDA_DEFAULTS if device == "cuda" else {}
+        unset = defaults.keys() - self.model_fields_set
+        return self.model_copy(update={name: defaults[name] for name in unset})
 
     @model_validator(mode="after")
     def _marks_are_in_order(self) -> "Settings":

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,8 +10,8 @@ from glyphgate.engine.memory import MemoryGauge
 from glyphgate.settings import Settings
 
 
-def limits(readings, highest=48):
-    governor, seen = Governor(Settings(), highest), []
+def limits(readings, highest=48, settings=None):
+    governor, seen = Governor(settings or Settings(), highest), []
     for reading in readings:
         governor.after_batch(reading)
         seen.append(governor.limit)
@@ -59,6 +60,30 @@ def test_the_process_gauge_counts_children_until_they_end():
         with_child = gauge.now()
         child.communicate(b"\n")
     assert with_child - gauge.now() == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize(("high", "lasts"), [(0.8, True), (0.25, False)])
+def test_a_reading_lasts_longer_only_far_from_the_high_mark(monkeypatch, high, lasts):
+    readings, clock = [0.21, 0.2], SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr("glyphgate.engine.memory.time", clock)
+    monkeypatch.setattr("glyphgate.backends.cuda.memory_share", lambda _: readings.pop())
+    gauge = MemoryGauge.of_gpu(0, high)
+    assert gauge() == 0.2
+    clock.monotonic = lambda: 0.05
+    assert gauge() == (0.2 if lasts else 0.21)
+
+
+@pytest.mark.parametrize(
+    ("device", "given", "highest", "expected"),
+    [
+        ("cpu", {}, 48, [32, 48, 48]),
+        ("cuda", {}, 512, [256, 384, 512]),
+        ("cuda", {"batch_size": 32, "batch_size_step": 16}, 48, [32, 48, 48]),
+    ],
+)
+def test_the_ceiling_suits_the_device_unless_the_user_sets_it(device, given, highest, expected):
+    seen = limits([0.1] * 11, highest, Settings(**given).on(device))
+    assert seen[::5] == expected
 
 
 def test_a_failed_reading_is_none_and_is_logged_once(caplog):

@@ -11,13 +11,15 @@ from cachetools.func import ttl_cache
 
 from glyphgate.backends import cuda
 from glyphgate.engine import cgroup
+from glyphgate.settings import Settings
 
 log = logging.getLogger(__name__)
 
 # A reading costs about as much as a small batch, so batches this close together share one.
 FRESH_SECONDS = 0.01
-ROOMY_SHARE, ROOMY_FACTOR = 0.3, 10
-"""A reading under this share is far from any pressure, and lasts this many times as long."""
+ROOMY_SHARE, ROOMY_FACTOR = 3 / 8, 10
+"""A reading under this share of `memory_high` is far from it, and lasts this many times as long."""
+_HIGH = Settings().memory_high
 # Finding a process's children means reading every process on the machine.
 CHILDREN_SECONDS = 5.0
 
@@ -34,28 +36,32 @@ class MemoryGauge:
     """Reads a share of memory in use, or None: a failed reading never stops inference."""
 
     def __init__(
-        self, read: Callable[[], float], fresh_seconds: float = 0.0, counts_others: bool = False
+        self,
+        read: Callable[[], float],
+        fresh_seconds: float = 0.0,
+        high: float = _HIGH,
+        counts_others: bool = False,
     ) -> None:
         self.counts_others = counts_others
         """Whether other programs' memory is in the reading too."""
-        self._read, self._fresh_seconds = read, fresh_seconds
+        self._read, self._fresh_seconds, self._roomy = read, fresh_seconds, high * ROOMY_SHARE
         self._share: float | None = None
         self._stale_at = -math.inf
         self._failing = False
 
     @classmethod
-    def of_process(cls, limit: int | None = None) -> "MemoryGauge":
+    def of_process(cls, limit: int | None = None, high: float = _HIGH) -> "MemoryGauge":
         process, total = psutil.Process(), limit or cgroup.memory_limit()
         children = ttl_cache(ttl=CHILDREN_SECONDS)(lambda: process.children())
 
         def share() -> float:
             return float(process.memory_info().rss + sum(map(_unshared_bytes, children()))) / total
 
-        return cls(share, FRESH_SECONDS)
+        return cls(share, FRESH_SECONDS, high)
 
     @classmethod
-    def of_gpu(cls, device_id: int) -> "MemoryGauge":
-        return cls(lambda: cuda.memory_share(device_id), FRESH_SECONDS, counts_others=True)
+    def of_gpu(cls, device_id: int, high: float = _HIGH) -> "MemoryGauge":
+        return cls(lambda: cuda.memory_share(device_id), FRESH_SECONDS, high, counts_others=True)
 
     def __call__(self) -> float | None:
         return self._share if time.monotonic() < self._stale_at else self.now()
@@ -68,6 +74,6 @@ class MemoryGauge:
             if not self._failing:
                 log.warning("memory cannot be read", extra={"cause": str(error)})
             share, self._failing = None, True
-        factor = ROOMY_FACTOR if share is not None and share < ROOMY_SHARE else 1
+        factor = ROOMY_FACTOR if share is not None and share < self._roomy else 1
         self._share, self._stale_at = share, time.monotonic() + self._fresh_seconds * factor
         return share
