@@ -1,6 +1,7 @@
-"""Runs a bundle's largest batch on a bare CUDA session, and prints where each kind of node ran.
+"""Runs a bundle's largest batch on CUDA, with the graph that a server would take, and prints where
+each node ran.
 
-Its arena takes just what is asked of it, so the card's peak is the weights and that batch's need.
+The arena takes just what is asked of it, so the card's peak is the weights and that batch's need.
 """
 
 import json
@@ -11,28 +12,40 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from glyphgate.backends.cuda_runtime import CUDA, load_cuda_libraries
-from glyphgate.bundle.loading import read_manifest
+from glyphgate.backends import arena
+from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.backends.packed_backend import PackedBackend
+from glyphgate.bundle.loading import Bundle
+from glyphgate.settings import Settings
+from glyphgate.text.ragged import Ragged
 
 LARGEST_BATCH_TOKENS = 65_536
 
 
-def placements(folder, scratch):
-    load_cuda_libraries()
-    manifest, options = read_manifest(folder), onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.enable_mem_pattern = 1, False
-    options.enable_profiling, options.profile_file_prefix = True, f"{scratch}/profile"
-    provider = CUDA, {"arena_extend_strategy": "kSameAsRequested"}
-    session = onnxruntime.InferenceSession(folder / manifest.graphs["fp16"], options, [provider])
-    length = manifest.windows.length
-    ids = np.ones((min(512, LARGEST_BATCH_TOKENS // length), length), np.int32)
-    session.run(["probabilities"], {"ids": ids, "lengths": ids.sum(axis=1, dtype=np.int32)})
-    events = json.loads(Path(session.end_profiling()).read_text())
+def placements(bundle, scratch):
+    sessions = []
+
+    class Profiled(onnxruntime.InferenceSession):
+        def __init__(self, graph, options, **more):
+            options.enable_profiling = True
+            options.profile_file_prefix = f"{scratch}/{len(sessions)}"
+            super().__init__(graph, options, **more)
+            sessions.append(self)
+
+    onnxruntime.InferenceSession, arena._POWERS_OF_TWO = Profiled, arena._SAME_AS_REQUESTED
+    backend = (PackedBackend if bundle.manifest.packed else OnnxBackend.open)(
+        bundle, "cuda", Settings()
+    )
+    length = bundle.manifest.windows.length
+    backend.run(Ragged.of([np.ones(length, np.int32)] * min(512, LARGEST_BATCH_TOKENS // length)))
+    events = [
+        event for one in sessions for event in json.loads(Path(one.end_profiling()).read_text())
+    ]
     nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
     return [
         {
             "kind": node["op_name"],
-            "on_gpu": node["provider"] == CUDA,
+            "on_gpu": node["provider"] == arena.CUDA,
             "bytes": int(node["output_size"]),
         }
         for node in nodes
@@ -41,4 +54,4 @@ def placements(folder, scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(placements(Path(sys.argv[1]), scratch)))
+        print(json.dumps(placements(Bundle.open(sys.argv[1]), scratch)))

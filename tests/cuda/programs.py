@@ -20,5 +20,10 @@ def run_on(card, module, *arguments):
 
 
 def server_on(card, *flags):
-    command = python_on(card, GLYPHGATE, "serve")
-    return running_server("--device", "cuda", "--cache-size", 0, *flags, command=command)
+    command, usual = python_on(card, GLYPHGATE, "serve"), ("--device=cuda", "--workers=1")
+    return running_server(*usual, "--cache-size=0", *flags, command=command)
+
+
+def fallbacks(server):
+    """Why the padded graph serves, for each bundle where it does."""
+    return [one["cause"] for one in server.events() if one["event"] == "the padded graph serves"]

@@ -1,7 +1,8 @@
-/* Answers for NVIDIA's driver, runtime, cuBLAS, cuDNN and NVML, well enough for ONNX Runtime's CUDA
- * provider to run. Device memory is counted and has no contents, and no kernel runs. standin.py
- * makes every function that is not here return success. */
+/* Answers for NVIDIA's driver, runtime, cuBLAS, cuDNN, NVRTC and NVML, well enough for ONNX
+ * Runtime's CUDA provider to run. Device memory is counted and has no contents, and no kernel runs.
+ * standin.py makes every function that is not here return success. */
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@ enum { TO_HOST = 2, PAGE = 4096 };
 /* `Card` in standin.py. It lies in a file, so that a test can watch and change it from outside. */
 static volatile struct {
     int64_t size, neighbour, held, peak, allocations, driver, capability, error, busy_microseconds;
+    int64_t lstm_launches, lstm_error;
 } *card;
 
 static pthread_mutex_t accounts = PTHREAD_MUTEX_INITIALIZER;
@@ -168,6 +170,26 @@ int cudaGetDeviceProperties(struct properties *found) {
 }
 
 int cudaGetDeviceProperties_v2(struct properties *found) { return cudaGetDeviceProperties(found); }
+
+/* The LSTM kernel. Its launches are counted, and its three arguments must be on the device. */
+
+static char lstm;
+
+int cuModuleGetFunction(void **function, void *module, const char *name) {
+    return *function = strcmp(name, "lstm") ? module : &lstm, 0;
+}
+
+int cuLaunchKernel(void *function, int windows, int grid_y, int grid_z, int threads, int block_y,
+                   int block_z, int shared_bytes, void *stream, char ***arguments) {
+    if (function != &lstm) return 0;
+    for (int at = 0; at < 3; at++)
+        if (!access(*arguments[at], F_OK) || errno != EFAULT) return ILLEGAL_ADDRESS;
+    if (card->lstm_error == ILLEGAL_ADDRESS) card->error = ILLEGAL_ADDRESS;
+    card->lstm_launches++;
+    return status() ?: card->lstm_error;
+}
+
+int cuGetErrorString(int error, const char **text) { return *text = cudaGetErrorString(error), 0; }
 
 /* NVML */
 

@@ -9,13 +9,20 @@ from pathlib import Path
 
 import onnxruntime
 
+from glyphgate.backends.lstm_kernel import NVRTC
+
 GIB = 2**30
+ILLEGAL_ADDRESS = 700
 PROVIDER = Path(onnxruntime.__file__).parent / "capi" / "libonnxruntime_providers_cuda.so"
 SOURCE = Path(__file__).with_name("standin.c")
 RUNTIME_VERSION = int(getattr(onnxruntime, "cuda_version", "").partition(".")[0] or 0) * 1000
 # These are opened by name while a program runs, so the provider's own tables do not list them.
-OPENED_LATER = {"libcuda.so.1", "libcudnn.so.9", "libnvidia-ml.so.1"}
-LOOKED_UP_LATER = {"cuInit", "nvmlInitWithFlags"}
+OPENED_LATER = {"libcuda.so.1", "libcudnn.so.9", "libnvidia-ml.so.1", NVRTC}
+LOOKED_UP_LATER = {
+    *("cuInit", "cuDevicePrimaryCtxRetain", "cuCtxSetCurrent", "cuModuleLoadData"),
+    *("cuStreamSynchronize", "nvmlInitWithFlags", "nvrtcCreateProgram", "nvrtcCompileProgram"),
+    *("nvrtcGetCUBINSize", "nvrtcGetCUBIN", "nvrtcDestroyProgram"),
+}
 
 
 class Card(ctypes.Structure):
@@ -33,6 +40,8 @@ class Card(ctypes.Structure):
             "capability",  # 86 is 8.6
             "error",  # what every call returns, as after a fault in a kernel
             "busy_microseconds",
+            "lstm_launches",
+            "lstm_error",  # what a launch of that kernel returns
         )
     )
 
@@ -49,6 +58,14 @@ class Card(ctypes.Structure):
             "LD_PRELOAD": " ".join(library.name for library in libraries.glob("lib*")),
         }
         return card
+
+    def without(self, name, folder):
+        """The same card, on a machine that lacks one library."""
+        for library in Path(self.variables["LD_LIBRARY_PATH"]).glob("lib*"):
+            if name not in library.name:
+                (folder / library.name).symlink_to(library)
+        self.variables |= {"LD_LIBRARY_PATH": str(folder), "LD_PRELOAD": ""}
+        return self
 
 
 def build(folder):

@@ -13,25 +13,32 @@ from pathlib import Path
 import pytest
 from grpc import StatusCode
 
-from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle, read_manifest
 from glyphgate_client.v1 import classifier_pb2 as pb
-from tests.cuda.programs import run_on, server_on
-from tests.cuda.standin import GIB, Card
+from tests.cuda.programs import fallbacks, run_on, server_on
+from tests.cuda.standin import GIB, ILLEGAL_ADDRESS, Card
 from tests.support.pretrained import STORED
 from tests.support.serving import RunningServer, eventually, failure
 
 pytestmark = pytest.mark.tools
 
 MIB = 2**20
-ILLEGAL_ADDRESS = 700
 RELEASED = Path(__file__).parents[1] / "formats/v1/bundle"
 CHARACTERS = "米饭面条饺子汤菜足球篮排跑步游泳晴阴雨雪风雾冷热"
 
 
-@pytest.fixture(scope="module", params=["example", "released", "small_bundle", "pretrained"])
-def bundle(request):
+@pytest.fixture(scope="module", params=["example", "released", "pretrained", "pretrained, packed"])
+def bundle(request, tmp_path_factory):
+    """The two that earlier releases stored have only a padded graph."""
     stored = {"example": EXAMPLE_BUNDLE, "released": RELEASED, "pretrained": STORED / "bundle"}
-    return stored.get(request.param) or request.getfixturevalue(request.param)
+    if request.param in stored:
+        return stored[request.param]
+    from glyphgate_export.exporting.model_files import write_manifest
+    from glyphgate_export.exporting.packing import with_packed_graph
+
+    folder = shutil.copytree(stored["pretrained"], tmp_path_factory.mktemp("packed") / "bundle")
+    write_manifest(folder, with_packed_graph(Bundle.open(folder), pytest.fail).manifest)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +83,9 @@ def shared_rig(bundle, new_card):
     card.busy_microseconds = 2000
     flags = "--calm-batches", 1, "--batch-size-step", 48, "--hang-timeout", 1
     with server_on(card, "--model", bundle, *flags) as server:
-        yield Rig(card, server, read_manifest(bundle).windows.length)
+        manifest = read_manifest(bundle)
+        assert bool(fallbacks(server)) == (manifest.packed is None)
+        yield Rig(card, server, manifest.windows.length)
 
 
 @pytest.fixture
@@ -87,8 +96,10 @@ def rig(shared_rig):
     assert [line for line in lines if not line.startswith("{")] == []
 
 
-def test_only_shapes_are_worked_out_on_the_host(largest_batch):
+def test_only_a_padded_graphs_shapes_are_worked_out_on_the_host(bundle, largest_batch):
     nodes, _ = largest_batch
+    if read_manifest(bundle).packed:
+        assert all(node["on_gpu"] for node in nodes) and len(nodes) <= 80
     assert [node for node in nodes if not node["on_gpu"] and node["bytes"] > 64] == []
     assert "MemcpyToHost" not in {node["kind"] for node in nodes}
     assert sum(node["on_gpu"] for node in nodes) > 20
@@ -138,14 +149,14 @@ def test_a_neighbour_leaves_the_ceiling_alone_and_our_own_pressure_halves_it(new
         for _ in range(10):
             rig.send(64, 40)
             ceilings.add(rig.ceiling)
-        assert ceilings == {32} and card.allocations == allocations
+        assert ceilings == {256} and card.allocations == allocations
 
         card.neighbour = 0
         eventually(lambda: server.metric("memory_utilization_ratio") < 0.5)  # readings are cached
         rig.send(1, 5)
         card.size = int(card.held / 0.85)
-        rig.send_until(lambda: rig.ceiling < 32, 8)
-        assert (rig.ceiling, server.metric("oom_total")) == (16, 0)
+        rig.send_until(lambda: rig.ceiling < 256, 8)
+        assert (rig.ceiling, server.metric("oom_total")) == (128, 0)
 
 
 def test_one_limit_holds_for_all_models_and_through_a_reload(new_card, tmp_path):

@@ -42,11 +42,7 @@ def test_a_gpu_without_kernels_is_named_beside_those_that_work(new_card, command
 
 @pytest.mark.skipif(bool(find_spec("nvidia")), reason="NVIDIA's own libraries may be installed")
 def test_a_missing_library_is_named(new_card, tmp_path):
-    card = new_card()
-    for library in Path(card.variables["LD_LIBRARY_PATH"]).glob("lib*"):
-        if "cudnn" not in library.name:
-            (tmp_path / library.name).symlink_to(library)
-    card.variables |= {"LD_LIBRARY_PATH": str(tmp_path), "LD_PRELOAD": ""}
+    card = new_card().without("cudnn", tmp_path)
     [line] = run_on(card, *SERVE).stderr.splitlines()
     assert 'no libcudnn.so.9; in a clone, run pip install ".[gpu]"' in line
 

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 import torch
 
+from glyphgate.bundle.loading import Bundle
 from glyphgate.bundle.task import Task
 from glyphgate.classifier import Classifier
 from glyphgate.errors import ExportError
@@ -14,7 +15,9 @@ from glyphgate_export.exporting.exits import plan_exits
 from glyphgate_export.exporting.reference import Answers
 from glyphgate_export.exporting.sources import load_source
 from glyphgate_export.graphs import embedding
+from glyphgate_export.graphs.twin import open_twin
 from tests.support.models import export_untrained
+from tests.support.packed import assert_agrees, random_windows
 
 OPTIONS = {
     "sinusoidal": {},
@@ -41,7 +44,12 @@ OPTIONS = {
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 def test_each_encoder_option_agrees_with_pytorch_in_a_plain_session(tmp_path, options):
     bundle = export_untrained(tmp_path / "bundle", **{"max_length": 64} | options)
-    encoder = load_source(bundle).encoder
+    encoder, opened = load_source(bundle).encoder, Bundle.open(bundle)
+    if options.get("positions") in ("rope", "alibi") or "attention_window" in options:
+        assert opened.manifest.packed is None
+    else:
+        windows = random_windows(opened, [1, encoder.config.max_length, 5])
+        assert_agrees(open_twin(opened), opened, windows)
     session = onnxruntime.InferenceSession(
         str(bundle / "model.fp32.onnx"), providers=["CPUExecutionProvider"]
     )

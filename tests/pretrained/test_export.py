@@ -17,8 +17,10 @@ from glyphgate.text.normalize import LATEST, TextBatch
 from glyphgate.text.tokenizer import padded
 from glyphgate_export.cli.export import export
 from glyphgate_export.exporting.sources import load_source
+from glyphgate_export.graphs.twin import open_twin
 from glyphgate_export.training.record import write_record
 from tests.support.models import WORDS, topic_rows
+from tests.support.packed import assert_agrees, random_windows
 from tests.support.pretrained import STORED, save_tiny_model, transformers_scores
 
 # Our own normalization would change the last three.
@@ -57,7 +59,10 @@ def test_each_architecture_gives_transformers_scores_alone_and_in_a_batch(kind, 
         for text, answer, scores in zip(TEXTS, together, expected, strict=True):
             assert answer.scores == pytest.approx(scores, abs=0.01)
             assert model.classify(text).scores == pytest.approx(answer.scores, abs=1e-6)
-        tokenizer = model.bundle.tokenizer
+        bundle, tokenizer = model.bundle, model.bundle.tokenizer
+    assert bool(bundle.manifest.packed) == (kind not in ("distilbert", "albert"))
+    if bundle.manifest.packed:
+        assert_agrees(open_twin(bundle), bundle, random_windows(bundle, [1, 64, 9]))
     windows = tokenizer.specials.frame(tokenizer.tokenize(TextBatch(TEXTS, LATEST)).ids)
     ids, lengths = padded(windows)
     plain = onnxruntime.InferenceSession(out / "model.fp32.onnx", None, ["CPUExecutionProvider"])
@@ -105,7 +110,8 @@ def test_a_bundle_is_fitted_again_in_place_without_transformers(dev, tmp_path, m
     export(out, dev, out, target_error=["0.2"])
     with Classifier.open(out) as model:
         after = model.bundle.manifest
-    assert (after.checksums, after.pretrained) == (before.checksums, before.pretrained)
+    assert before.checksums.items() < after.checksums.items() and after.packed
+    assert after.pretrained == before.pretrained
     assert (after.name, after.gate.target_error) == ("subwords", 0.2)
     with pytest.raises(GlyphgateError, match="it holds a pretrained model"):
         load_source(out)

@@ -80,7 +80,7 @@ def write_bundle(
         if expert and (weighed := gating.weigh(expert, targets)):
             tables.append(expert_table(weighed))
         if expert and gating.fit.escalation:
-            checksum = copy_as_expert(expert, folder / EXPERT_FOLDER)
+            checksum = copy_as_expert(expert, folder / EXPERT_FOLDER, report)
         elif expert:
             report("The expert gains nothing on the dev rows, so it is left out.")
     tables.append(target_table(gating.fit, targets))

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from glyphgate.bundle.loading import MANIFEST_FILE, Bundle
@@ -15,6 +16,7 @@ from glyphgate_export.exporting.model_files import (
     write_manifest,
     write_model,
 )
+from glyphgate_export.exporting.packing import with_packed_graph
 from glyphgate_export.exporting.sources import open_source
 from glyphgate_export.training.corpus import listed
 
@@ -45,12 +47,14 @@ def label_order(bundle: Bundle, task: Task) -> list[int]:
     return [bundle.manifest.labels.index(label) for label in task.labels]
 
 
-def copy_as_expert(bundle: Bundle, folder: Path) -> str:
+def copy_as_expert(bundle: Bundle, folder: Path, report: Report) -> str:
     """Only the model: the outer bundle's gate, lexicon and rules count. Gives its checksum."""
     folder.mkdir()
     for name in bundle.manifest.files:
         (folder / name).write_bytes(bundle.read(name))
     write_empty_lexicon(folder, bundle.tokenizer.normalization)
+    if not bundle.manifest.packed:  # it may be from an earlier release
+        bundle = with_packed_graph(replace(bundle, folder=folder), report)
     windows = bundle.manifest.windows.model_copy(update={"aggregation": "mean"})
     bare = {"gate": GateParameters(), "expert": None, "windows": windows}
     return write_manifest(folder, bundle.manifest.model_copy(update=bare))

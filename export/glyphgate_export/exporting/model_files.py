@@ -19,6 +19,7 @@ from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate.text.windows import cut_windows
 from glyphgate_export.exporting.exits import ExitPlan, plan_exits
+from glyphgate_export.exporting.packing import with_packed_graph
 from glyphgate_export.exporting.parity import Parity, check_parity, run_backend, synthetic_batches
 from glyphgate_export.exporting.reference import batched
 from glyphgate_export.exporting.source import Source, Written
@@ -63,6 +64,7 @@ def write_model(
     report(f"checking each graph against {written.reference}")
     probes = [*synthetic[0], *synthetic[1], synthetic[2][1]]
     parities, bundle = _check_graphs(bundle, sample, written, probes)
+    bundle = with_packed_graph(bundle, report)
 
     exits = None
     if len(bundle.manifest.stages) > 1:

@@ -38,8 +38,8 @@ class Builder:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
-    def output(self, name: str, value: str, shape: Shape) -> None:
-        self._outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+    def output(self, name: str, value: str, shape: Shape, kind: int = TensorProto.FLOAT) -> None:
+        self._outputs.append(helper.make_tensor_value_info(name, kind, shape))
         self._output_names[value] = name  # an Identity node would copy it
 
     def stored(self, name: str) -> str:
@@ -57,6 +57,12 @@ class Builder:
         node.name = f"{kind}_{len(self._nodes)}"
         node.output.append(node.name)
         return str(self._nodes.setdefault(key, node).name)
+
+    def optional_output(self, value: str, index: int) -> str:
+        """Has the node that gives `value` also give its output at `index`."""
+        node = next(node for node in self._nodes.values() if node.name == value)
+        node.output[1:] = [""] * (index - 1) + [f"{value}.{index}"]
+        return str(node.output[index])
 
     def slice(self, value: str, start: int, end: int | str, axis: int) -> str:
         return self.op("Slice", value, [start], end if isinstance(end, str) else [end], [axis])

@@ -13,7 +13,7 @@ _GATE_ORDER = [0, 3, 1, 2]  # PyTorch stacks input, forget, cell, output; ONNX w
 
 def embed(graph: Builder, config: EncoderConfig, precision: Fp32, ids: str, lengths: str) -> str:
     """`[batch, token, width]`, before positions are added."""
-    op, characters = graph.op, _character_table(graph, config)
+    op, characters = graph.op, character_table(graph, config)
     by_token = op("Transpose", ids)  # the LSTM wants tokens on the first axis
     both_ways = [
         _lstm(graph, config, f"embedding.{name}", direction, characters, by_token, lengths)
@@ -25,7 +25,7 @@ def embed(graph: Builder, config: EncoderConfig, precision: Fp32, ids: str, leng
     return op("Add", op("Gather", characters, ids), precision.restore(graph, context))
 
 
-def _character_table(graph: Builder, config: EncoderConfig) -> str:
+def character_table(graph: Builder, config: EncoderConfig) -> str:
     op, after = graph.op, config.vocabulary_size - FIRST_CHARACTER - len(PUNCTUATION)
     bias = op("Pad", graph.weight("embedding.punctuation"), [FIRST_CHARACTER, 0, after, 0])
     scaled = op("Mul", graph.weight("embedding.characters.weight"), float(config.width**0.5))

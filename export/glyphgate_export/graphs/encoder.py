@@ -8,7 +8,7 @@ from onnx import ModelProto, TensorProto
 from glyphgate.bundle.task import Task
 from glyphgate_export.graphs.builder import Builder
 from glyphgate_export.graphs.embedding import embed
-from glyphgate_export.graphs.positions import Positions
+from glyphgate_export.graphs.positions import Positions, position_table
 from glyphgate_export.graphs.precision import Fp32
 from glyphgate_export.graphs.weights import WeightFiles
 from glyphgate_export.model.config import NORM_EPSILON, EncoderConfig
@@ -32,8 +32,8 @@ def build_graph(
     positions, hidden = Positions(graph, config, first, lengths), first
     if not after:
         hidden = embed(graph, config, precision, first, lengths)
-        if table := positions.table():
-            hidden = graph.op("Add", hidden, table)
+        if table := position_table(graph, config):
+            hidden = graph.op("Add", hidden, positions.rows(table))
     for block in range(max(after, 1), to):
         hidden = _Block(graph, config, precision, positions, block).every_row(hidden)
     cls_row, attention = _Block(graph, config, precision, positions, to).cls_row(hidden)
@@ -42,9 +42,7 @@ def build_graph(
     )
     activation = Task.of((), config.multi_label).activation
     graph.output("probabilities", graph.op(activation, logits), ["batch", config.label_count])
-    reliability = _reliability(graph, config, attention, lengths)
-    graph.output("attention_reliability", reliability, ["batch"])
-    graph.output("attention", attention, ["batch", config.heads, "tokens"])
+    attention_outputs(graph, config, attention, lengths)
     if to < config.blocks:
         graph.output("hidden", hidden, states)
     return graph.model(f"exit_{after}_to_{to}")
@@ -144,11 +142,14 @@ def _norm(graph: Builder, value: str, layer: str) -> str:
     return graph.op("LayerNormalization", value, scale, bias, epsilon=NORM_EPSILON)
 
 
-def _reliability(graph: Builder, config: EncoderConfig, attention: str, lengths: str) -> str:
-    """`1 - entropy / log(length)`, averaged over heads. `[CLS]` alone counts as two tokens."""
+def attention_outputs(graph: Builder, config: EncoderConfig, attention: str, lengths: str) -> None:
+    """The `[CLS]` row's attention, and its reliability: `1 - entropy / log(length)`, averaged over
+    heads. `[CLS]` alone counts as two tokens."""
     op = graph.op
     terms = op("Mul", attention, op("Log", op("Max", attention, 1e-12)))
     negative_entropy = op("ReduceSum", terms, [1, 2], keepdims=0)
     counts = op("Max", op("Range", 0.0, config.max_length + 1.0, 1.0), 2.0)
     most = op("Gather", op("Mul", op("Log", counts), float(config.heads)), lengths)
-    return op("Relu", op("Add", op("Div", negative_entropy, most), 1.0))
+    reliability = op("Relu", op("Add", op("Div", negative_entropy, most), 1.0))
+    graph.output("attention_reliability", reliability, ["batch"])
+    graph.output("attention", attention, ["batch", config.heads, "longest"])

@@ -9,31 +9,32 @@ from glyphgate_export.model.config import MASKED_SCORE, NORM_EPSILON, EncoderCon
 from glyphgate_export.model.embedding import POSITION_SCALE
 
 
+def position_table(graph: Builder, config: EncoderConfig) -> str | None:
+    """`[position, width]` to add to the input, or None where positions act in the attention."""
+    op, at = graph.op, positions.coordinates(config, config.max_length).numpy()
+    if config.positions == "sinusoidal":
+        angles = op("Mul", at[:, None], positions.frequencies(config.width // 2).numpy())
+        table = op("Concat", op("Sin", angles), op("Cos", angles), axis=-1)
+    elif config.positions == "learnt":
+        at = np.minimum(at, config.position_count - 1)
+        below, above = (
+            op("Gather", graph.weight("embedding.positions"), rows.astype(np.int32))
+            for rows in (np.floor(at), np.ceil(at))
+        )
+        share = (at - np.floor(at)).astype(np.float32)[:, None]
+        table = op("Add", below, op("Mul", op("Sub", above, below), share))
+    else:
+        return None
+    scale = np.full(config.width, POSITION_SCALE, dtype=np.float32)
+    return op("LayerNormalization", table, scale, epsilon=NORM_EPSILON)
+
+
 class Positions:
     def __init__(self, graph: Builder, config: EncoderConfig, batch: str, lengths: str) -> None:
         """`batch` is any input whose second axis counts the tokens."""
         self._graph, self._config, self._lengths = graph, config, lengths
         self._length = graph.op("Shape", batch, start=1, end=2)
         self._at = positions.coordinates(config, config.max_length).numpy()[:, None]
-
-    def table(self) -> str | None:
-        """`[token, width]` to add to the input, or None where positions act in the attention."""
-        graph, config, op = self._graph, self._config, self._graph.op
-        if config.positions == "sinusoidal":
-            angles = op("Mul", self._at, positions.frequencies(config.width // 2).numpy())
-            table = op("Concat", op("Sin", angles), op("Cos", angles), axis=-1)
-        elif config.positions == "learnt":
-            at = np.minimum(self._at[:, 0], config.position_count - 1)
-            below, above = (
-                op("Gather", graph.weight("embedding.positions"), rows.astype(np.int32))
-                for rows in (np.floor(at), np.ceil(at))
-            )
-            share = (at - np.floor(at)).astype(np.float32)[:, None]
-            table = op("Add", below, op("Mul", op("Sub", above, below), share))
-        else:
-            return None
-        scale = np.full(config.width, POSITION_SCALE, dtype=np.float32)
-        return self._rows(op("LayerNormalization", table, scale, epsilon=NORM_EPSILON))
 
     def rotation(self) -> tuple[str, str, list[int]]:
         """RoPE is `x * cosines + x[partners] * sines` over a head's channels."""
@@ -42,7 +43,7 @@ class Positions:
         rates = positions.frequencies(pairs).numpy()
         angles = op("Mul", self._at, np.concatenate([-rates, rates, np.zeros(size % 2, "f4")]))
         partners = [*range(pairs, 2 * pairs), *range(pairs), *range(2 * pairs, size)]
-        return self._rows(op("Cos", angles)), self._rows(op("Sin", angles)), partners
+        return self.rows(op("Cos", angles)), self.rows(op("Sin", angles)), partners
 
     def padding(self) -> str:
         """`[batch, 1, key]` to add to the `[CLS]` row's scores, which need nothing else."""
@@ -69,7 +70,8 @@ class Positions:
         return op("Mul", op("Abs", op("Sub", queries, keys)), neither_is_cls)
 
     def _index(self) -> str:
-        return self._rows(self._graph.op("Range", 0.0, float(self._config.max_length), 1.0))
+        return self.rows(self._graph.op("Range", 0.0, float(self._config.max_length), 1.0))
 
-    def _rows(self, table: str) -> str:
+    def rows(self, table: str) -> str:
+        """A table's rows for as many positions as the batch has."""
         return self._graph.slice(table, 0, self._length, axis=0)

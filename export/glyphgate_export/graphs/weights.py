@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import TensorProto
+from onnx import ModelProto, TensorProto
 from safetensors.numpy import save
 from torch import nn
 
@@ -48,6 +48,11 @@ class WeightFiles:
             (folder / file).write_bytes(content)
             references |= _locate(file, content)
         return cls(references)
+
+    @classmethod
+    def of(cls, model: ModelProto) -> "WeightFiles":
+        """The stored tensors that a graph points to."""
+        return cls({t.name: t for t in model.graph.initializer if t.external_data})
 
     def holding(self, names: list[str]) -> list[str]:
         """The files that these tensors are in."""

@@ -57,7 +57,7 @@ def _register(name: str, device_id: int, limit: int) -> Arena:
     onnxruntime.create_and_register_allocator_v2(CUDA, _memory("Cuda", device_id), {}, config)
     # Weights beside the arena count against its limit, but are never refused. Once they take the
     # total past it, ONNX Runtime's sum of what is left wraps round to no limit.
-    return Arena(name, threading.Lock(), holds_weights=bool(limit))
+    return Arena(name, threading.RLock(), holds_weights=bool(limit))
 
 
 def _memory(kind: str, device_id: int) -> object:

@@ -46,7 +46,7 @@ class OnnxBackend:
         if precision == "int8" and settings.early_exit:
             stages = manifest.stages
         sessions = open_sessions(bundle, [stage.graph for stage in stages], device, settings)
-        return cls(manifest.task, stages, sessions, _costs(manifest, device))
+        return cls(manifest.task, stages, sessions, costs_of(manifest, device))
 
     def run(self, windows: Ragged, shrink: bool = False, block: int | None = None) -> Output:
         ids, lengths = padded(windows)
@@ -74,7 +74,7 @@ class OnnxBackend:
         return Output(probabilities, attention, blocks, found.get("attention"))
 
 
-def _costs(manifest: Manifest, device: str) -> Costs:
+def costs_of(manifest: Manifest, device: str) -> Costs:
     if not manifest.pretrained:
         return replace(COSTS[device])
     base, size = PRETRAINED_COSTS[device], manifest.pretrained.layer_weights / _BASE_WEIGHTS

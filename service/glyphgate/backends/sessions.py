@@ -1,8 +1,8 @@
 """ONNX Runtime sessions over a bundle's graphs."""
 
 import re
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import onnxruntime
@@ -22,14 +22,29 @@ _OUT_OF_MEMORY = re.compile(
     "|allocation_failed|bad_alloc|bad allocation",
     re.IGNORECASE,
 )
+# Attention kernels, as bits of `sdpa_kernel`. cuDNN's (8) is left out, since it takes about 57 ms
+# to plan each new shape. The packed graph also does without TensorRT's, which takes only some
+# lengths, so that the kernel which passed the self-test serves every batch.
+_FLASH, _EFFICIENT, _TENSORRT, _UNFUSED = 1, 2, 4, 16
+PADDED_OPTIONS = {"sdpa_kernel": _FLASH | _EFFICIENT | _TENSORRT | _UNFUSED}
+PACKED_OPTIONS = {
+    "sdpa_kernel": _FLASH | _EFFICIENT | _UNFUSED,
+    "enable_skip_layer_norm_strict_mode": 1,  # or ONNX Runtime 1.23 sums squares in fp16
+}
 
 Arrays = dict[str, NDArray[Any]]
 
 
 class Session:
     def __init__(
-        self, graph: bytes, tensors: Mapping[str, NDArray[Any]], device: str, settings: Settings
+        self,
+        graph: bytes,
+        tensors: Mapping[str, NDArray[Any]],
+        device: str,
+        settings: Settings,
+        cuda_options: Mapping[str, int],
     ) -> None:
+        self._device = device, settings.device_id if device == "cuda" else 0
         self._arena = arena = shared_arena(device, settings)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads_per_batch
@@ -42,7 +57,9 @@ class Session:
         # Handed over from memory: mapped from disk, they would change under a running model.
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in tensors.values()]
         options.add_external_initializers(list(tensors), values)
-        provider = (CUDA, {"device_id": settings.device_id}) if device == "cuda" else CPU
+        provider = (
+            (CUDA, {"device_id": settings.device_id, **cuda_options}) if device == "cuda" else CPU
+        )
         # A running batch may have all of the arena, and leave no room for the weights.
         with arena.turn if arena.holds_weights else nullcontext():
             self._session = onnxruntime.InferenceSession(
@@ -50,6 +67,7 @@ class Session:
             )
         if device == "cuda" and CUDA not in self._session.get_providers():
             raise DeviceError("ONNX Runtime could not start CUDA; run `glyphgate doctor`")
+        self.inputs = [value.name for value in self._session.get_inputs()]
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._usual, self._shrinking = onnxruntime.RunOptions(), onnxruntime.RunOptions()
         self._usual.log_severity_level = self._shrinking.log_severity_level = FATAL_ONLY
@@ -58,19 +76,45 @@ class Session:
     def run(self, inputs: Arrays, shrink: bool = False, skip: str = "") -> Arrays:
         """All outputs by name, but `skip`."""
         names = [name for name in self._outputs if name != skip]
-        options = self._shrinking if shrink else self._usual
+        with self._running():
+            arrays = self._session.run(names, inputs, self._shrinking if shrink else self._usual)
+        return dict(zip(names, arrays, strict=True))
+
+    @contextmanager
+    def outputs_on_device(self, inputs: Arrays) -> Iterator[dict[str, Any]]:
+        """All outputs by name, as OrtValues. Until the block ends, no other thread has a turn."""
+        binding, outputs = self._session.io_binding(), dict[str, Any]()
+        with self._running():
+            try:
+                for name, array in inputs.items():
+                    binding.bind_cpu_input(name, array)
+                for name in self._outputs:
+                    binding.bind_output(name, *self._device)
+                self._session.run_with_iobinding(binding, self._usual)
+                outputs.update(zip(self._outputs, binding.get_outputs(), strict=True))
+                yield outputs
+            finally:
+                outputs.clear()
+                binding.clear_binding_inputs()
+                binding.clear_binding_outputs()
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
         try:
             with self._arena.turn:
-                arrays = self._session.run(names, inputs, options)
+                yield
         except Exception as error:
             if _is_out_of_memory(error):
                 raise OutOfMemory("one window does not fit in the device's memory") from error
             raise
-        return dict(zip(names, arrays, strict=True))
 
 
 def open_sessions(
-    bundle: Bundle, graphs: list[str], device: str, settings: Settings
+    bundle: Bundle,
+    graphs: list[str],
+    device: str,
+    settings: Settings,
+    cuda_options: Mapping[str, int] = PADDED_OPTIONS,
 ) -> list[Session]:
     manifest = bundle.manifest
     files = {file for name in graphs for file in manifest.graph_weights.get(name, manifest.weights)}
@@ -80,7 +124,7 @@ def open_sessions(
     for name in graphs:
         try:
             tensors = {key: weights[key] for key in manifest.tensors[name]}
-            sessions.append(Session(contents[name], tensors, device, settings))
+            sessions.append(Session(contents[name], tensors, device, settings, cuda_options))
         except DeviceError:
             raise
         except Exception as error:

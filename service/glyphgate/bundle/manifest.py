@@ -8,7 +8,7 @@ from glyphgate.bundle.task import Task
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.text.tokenizer import SpecialTokens
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
@@ -44,6 +44,18 @@ class Probe(_Part):
 
     ids: list[int]
     expected: dict[FileName, list[float]]
+    attention: float = 0.0
+    """The attention reliability that the packed graph must give."""
+
+
+class Packed(_Part):
+    """The graph that CUDA runs without padding."""
+
+    graph: FileName
+    lstm_inputs: FileName | None = None
+    """For our encoder, the graph that comes before the LSTM kernel."""
+    padding_id: int | None = None
+    """For RoBERTa, the token from whose id positions are counted."""
 
 
 class PretrainedParts(_Part):
@@ -92,6 +104,7 @@ class Manifest(ModelParts):
     """SHA-256 of the model's files. The lexicon and the rules are there to be edited."""
     training: dict[str, Any]
     probes: list[Probe] = Field(min_length=1)
+    packed: Packed | None = None
     expert: str | None = None
     """SHA-256 of the manifest in the folder `expert`, which is a bundle of its own."""
 

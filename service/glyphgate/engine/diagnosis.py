@@ -12,6 +12,8 @@ from glyphgate import __version__
 from glyphgate.backends import cuda
 from glyphgate.backends.cuda_runtime import require_cuda_libraries, require_support
 from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.backends.opening import NO_PACKED_GRAPH
+from glyphgate.backends.packed_backend import PackedBackend
 from glyphgate.backends.selftest import self_test
 from glyphgate.bundle.loading import Bundle
 from glyphgate.engine import cgroup
@@ -21,7 +23,7 @@ from glyphgate.settings import Settings
 
 class Finding(NamedTuple):
     verdict: str
-    """`ok`; `missing`, where the CPU still serves; or `FAILED`."""
+    """`ok`; `missing`, where the CPU or the padded graph still serves; or `FAILED`."""
     subject: str
     detail: str
 
@@ -45,6 +47,7 @@ def diagnose(folder: Path, settings: Settings) -> Iterator[Finding]:
     if all(need.verdict == "ok" for need in needs):
         yield _check("GPU memory", lambda: _gpu_memory(settings.device_id), "missing")
         yield _check("self-test, cuda", lambda: _replay(folder, "cuda", settings))
+        yield _check("self-test, packed", lambda: _replay_packed(folder, settings), "missing")
 
 
 def _check(subject: str, look: Callable[[], str], otherwise: str = "FAILED") -> Finding:
@@ -67,6 +70,13 @@ def _replay(folder: Path, device: str, settings: Settings) -> str:
     bundle = Bundle.open(folder)
     difference = self_test(OnnxBackend.open(bundle, device, settings), bundle, device)
     return f"{bundle.manifest.name} {bundle.version}, largest difference {difference:.1e}"
+
+
+def _replay_packed(folder: Path, settings: Settings) -> str:
+    if not (bundle := Bundle.open(folder)).manifest.packed:
+        raise DeviceError(NO_PACKED_GRAPH)
+    difference = self_test(PackedBackend(bundle, "cuda", settings), bundle, "cuda")
+    return f"alone and in a mixed batch, largest difference {difference:.1e}"
 
 
 def _gpu(device_id: int) -> str:

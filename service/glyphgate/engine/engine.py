@@ -10,6 +10,7 @@ from glyphgate.backends import cuda
 from glyphgate.backends.arena import return_freed_memory
 from glyphgate.backends.backend import Backend, empty_arena
 from glyphgate.backends.onnx_backend import OnnxBackend
+from glyphgate.backends.opening import open_backend
 from glyphgate.backends.selftest import self_test
 from glyphgate.bundle.loading import Bundle
 from glyphgate.engine import cgroup
@@ -22,7 +23,7 @@ from glyphgate.settings import Settings
 from glyphgate.text.ragged import Ragged
 
 MAX_BATCH_SIZE = {"cpu": 48, "cuda": 512}
-CUDA_THREADS = 2  # one pads a batch and hands out answers while the other's batch runs
+CUDA_THREADS = 2  # one lays out a batch and hands out answers while the other's batch runs
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,12 @@ class Engine:
     def __init__(
         self, device: Device, settings: Settings, observer: Observer | None = None
     ) -> None:
-        self.device, self._settings = device, settings
+        settings = settings.on(device.kind)
+        self.device, self._settings, high = device, settings, settings.memory_high
         if device.kind == "cuda":
-            self.memory, threads = MemoryGauge.of_gpu(settings.device_id), CUDA_THREADS
+            self.memory, threads = MemoryGauge.of_gpu(settings.device_id, high), CUDA_THREADS
         else:
-            self.memory = MemoryGauge.of_process(settings.memory_limit)
+            self.memory = MemoryGauge.of_process(settings.memory_limit, high)
             threads = max(1, (settings.threads or cgroup.cpu_count()) // settings.threads_per_batch)
         self.model_runner = ModelRunner(
             settings.queue_tokens,
@@ -88,21 +90,19 @@ class Engine:
         return LocalRunner(self.model_runner, backend, self.device.kind)
 
     def open_backend(self, bundle: Bundle) -> Backend:
-        backend = OnnxBackend.open(bundle, self.device.kind, self._settings)
-        self_test(backend, bundle, self.device.kind)
-        if self.device.kind == "cuda":
-            self._warm_up(backend, bundle)
-        else:  # weights may have taken it past its limit, where ONNX Runtime sees none
-            empty_arena(backend)
+        backend = open_backend(bundle, self.device.kind, self._settings, self._warm_up)
         return_freed_memory()
         return backend
 
     def _warm_up(self, backend: Backend, bundle: Bundle) -> None:
-        """Runs the largest batch that fits, so that no caller waits for kernels to load.
+        """On a GPU, runs the largest batch that fits, so that no caller waits for kernels to load.
 
         An arena that grows in one step is smaller than one that follows the batches up. So it is
         kept, where memory is free enough for the ceiling to get that far.
         """
+        if self.device.kind == "cpu":
+            empty_arena(backend)  # weights may have taken it past its limit, which then lapses
+            return
         highest, length = self.model_runner.governor.highest, bundle.manifest.windows.length
         tokens = min(highest * self._settings.tokens_per_slot, backend.costs.efficient_tokens)
         size, specials = max(1, min(highest, tokens // length)), bundle.tokenizer.specials
