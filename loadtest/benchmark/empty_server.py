@@ -9,24 +9,34 @@ from glyphgate.backends.backend import Output
 from glyphgate.backends.onnx_backend import COSTS
 from glyphgate.bundle.loading import Bundle
 from glyphgate.cli.main import main
-from glyphgate.engine.engine import Engine
+from glyphgate.engine.engine import MAX_BATCH_SIZE, Device, Engine
+from glyphgate.engine.model_runner import Observer
 from glyphgate.server import app
+from glyphgate.settings import Settings
 from glyphgate.text.ragged import Ragged
 
 
 class EmptyBackend:
     def __init__(self, labels: int) -> None:
-        self._labels, self.exits = labels, {1: ""}
-        self.costs = replace(COSTS["cuda"], pads=False)  # it stands for a GPU
+        self.costs, self.exits = replace(COSTS["cuda"], pads=False), {1: ""}
+        size = MAX_BATCH_SIZE["cuda"]
+        probabilities = np.full((size, labels), 0.1 / (labels - 1), dtype=np.float32)
+        probabilities[:, 0] = 0.9
+        self._output = Output(
+            probabilities, np.full(size, 0.5, np.float32), np.ones(size, np.int64)
+        )
 
     def run(self, windows: Ragged, shrink: bool = False, block: int | None = None) -> Output:
-        size = len(windows)
-        probabilities = np.full((size, self._labels), 0.1 / (self._labels - 1), dtype=np.float32)
-        probabilities[:, 0] = 0.9
-        return Output(probabilities, np.full(size, 0.5, dtype=np.float32), np.ones(size, np.int64))
+        return self._output.take(slice(len(windows)))
 
 
 class EmptyEngine(Engine):
+    """It stands for a GPU, and sizes its batches as one does."""
+
+    def __init__(self, device: Device, settings: Settings, observer: Observer) -> None:
+        ceiling = {"max_batch_size": MAX_BATCH_SIZE["cuda"]}
+        super().__init__(device, settings.on("cuda").model_copy(update=ceiling), observer)
+
     def open_backend(self, bundle: Bundle) -> EmptyBackend:
         return EmptyBackend(len(bundle.manifest.labels))
 
