@@ -1,28 +1,23 @@
 """From a batch's columns to the bytes of each `Prediction` message, with no message for each text.
 
 In protobuf, messages laid end to end read as one. So the library writes each piece that answers
-share, once, and a text's numbers are patched into a piece of fixed layout.
+share, once, and a text's own numbers are put between those pieces.
 """
 
-import struct
-from collections.abc import Iterable
 from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.bundle.task import Ranked, Scores, highest
+from glyphgate.bundle.task import Ranked, highest
 from glyphgate.gate.gate import EXPERT, REASONS, SOURCES
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 from glyphgate.pipeline.model import Render
 from glyphgate.review.receipt import SERIAL_LENGTH
 from glyphgate.server.grpc.messages import evidence_messages
-from glyphgate.server.grpc.wire_phrases import phrase_fields
-from glyphgate.text.ragged import Indexes
 from glyphgate_client.v1 import classifier_pb2 as pb
 
-_FLOAT = struct.Struct("<f")
-_LENGTH_DELIMITED = 2
+_FLOAT_BYTES, _LENGTH_DELIMITED = 4, 2
 
 
 def field(number: int, content: bytes) -> bytes:
@@ -38,97 +33,86 @@ def renderer(top_scores: int) -> Render[bytes]:
 
 def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
     readings, decisions, model = answers.readings, answers.decisions, answers.model
-    labels, long = model.task.labels, readings.windows
-    is_cut = 0 < top_scores < len(labels)
-    scores = decisions.probabilities[:, : 0 if is_cut else None]
-    template, places = _numbers_layout(model, is_cut)
-    numbers = np.empty((len(readings), scores.shape[1] + 3), "<f4")
-    numbers[:, :-3], numbers[:, -3] = scores, decisions.reliability
-    numbers[:, -2], numbers[:, -1] = readings.attention, decisions.confidence
-    matrix = np.frombuffer(template * len(readings), np.uint8).reshape(len(readings), -1).copy()
-    matrix[:, places] = numbers.view(np.uint8)
+    texts, long = readings.texts.originals, readings.windows
     columns = (
-        matrix.view(f"V{len(template)}").ravel().tolist(),
+        map(b"".join, _numbers(answers, top_scores).tolist()),
         answers.labels,
         answers.model_labels,
         decisions.steps.tolist(),
         decisions.reasons.tolist(),
         answers.audit.tolist(),
         answers.serials.tolist(),
-        map(len, readings.texts.originals),
     )
-    score_heads, ranking_heads = _entry_heads(model)
     rows = [
-        patched
+        numbers
         + _verdict(model, said, own[:1], step, reason, audit)
         + serial
-        + (b"" if row in long else _whole_window(length, labels[own[0]] if own else ""))
-        for row, (patched, said, own, step, reason, audit, serial, length) in enumerate(
+        + (b"" if row in long else _whole_window(len(texts[row]), model.top(own)))
+        for row, (numbers, said, own, step, reason, audit, serial) in enumerate(
             zip(*columns, strict=True)
         )
     ]
-    rows = _with_entries(rows, ranking_heads, *decisions.ranking(top_scores))
-    if is_cut:
-        best = highest(decisions.probabilities, top_scores)
-        values = np.take_along_axis(decisions.probabilities, best, axis=1)
-        rows = _with_entries(rows, score_heads, best, values)
-    for row, windows in long.items():
-        spans = [pb.Window(start=w.start, end=w.end, label=w.label) for w in windows]
-        passage = () if row in decisions.rules else readings.passages.get(row, ())[:1]
-        rows[row] += pb.Prediction(
-            windows=spans, evidence=evidence_messages(passage)
-        ).SerializeToString()
-    for row, (rule_id, evidence) in decisions.rules.items():
-        rule = pb.Prediction(rule_id=rule_id, evidence=evidence_messages(evidence))
-        rows[row] += rule.SerializeToString()
-    for row, fields in phrase_fields(decisions.phrases, readings.texts, tuple(labels)).items():
-        rows[row] += fields
+    for row in {*long, *decisions.rules}:
+        rule_id, evidence = decisions.rules.get(row) or ("", readings.passages.get(row, ())[:1])
+        spans = [pb.Window(start=w.start, end=w.end, label=w.label) for w in long.get(row, ())]
+        rest = pb.Prediction(rule_id=rule_id, evidence=evidence_messages(evidence), windows=spans)
+        rows[row] += rest.SerializeToString()
+    if (found := decisions.phrases).rows:
+        spans_and_labels = found.owners, found.starts, found.ends, found.quote_ends, found.labels
+        weights, labels = found.weights.astype("<f4").view("V4"), model.task.labels
+        phrases = [
+            _span(start, end, len(quote := _quote(texts[row][start:stop], labels[label])))
+            + quote
+            + weight
+            for row, start, end, stop, label, weight in zip(
+                *(column.tolist() for column in (*spans_and_labels, weights)), strict=True
+            )
+        ]
+        for row, own in found.rows.items():
+            rows[row] += b"".join(phrases[own])
     return rows
 
 
-def _with_entries(
-    rows: list[bytes], heads: NDArray[np.object_], labels: Indexes, values: Scores
-) -> list[bytes]:
-    """Adds to each row an entry for each of its labels: the label's head, and then its value."""
-    pieces = np.empty((len(rows), 1 + 2 * labels.shape[1]), object)
-    pieces[:, 0], pieces[:, 1::2] = np.array(rows, object), heads.take(labels)
-    pieces[:, 2::2] = values.astype("<f4", order="C").view("V4")
-    return list(map(b"".join, pieces.tolist()))
+def _numbers(answers: Answers, top_scores: int) -> NDArray[np.object_]:
+    """For each text, its floats, each after the bytes that say which field or label it is for."""
+    decisions, heads = answers.decisions, _heads(answers.model)
+    size, width = decisions.probabilities.shape
+    best = highest(decisions.probabilities, top_scores)
+    ranked, shares = decisions.ranking(top_scores)
+    scores = decisions.probabilities[np.arange(size)[:, None], best]
+    own = np.array([decisions.reliability, answers.readings.attention, decisions.confidence]).T
+    values = np.concatenate([scores, shares, own], axis=1).astype("<f4", order="C")
+    pieces = np.empty((size, 2 * values.shape[1]), object)
+    pieces[:, :-6:2] = heads.take(np.concatenate([best, ranked + width], axis=1))
+    pieces[:, -6::2], pieces[:, 1::2] = heads[-3:], values.view("V4")
+    return pieces
 
 
 @lru_cache(64)
-def _entry_heads(model: ModelIdentity) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
-    """For each label, its entry in `scores` and in `ranking`, up to the number that ends it."""
-
-    def heads(messages: Iterable[pb.Prediction]) -> NDArray[np.object_]:
-        return np.array([one.SerializeToString()[: -_FLOAT.size] for one in messages], object)
-
+def _heads(model: ModelIdentity) -> NDArray[np.object_]:
+    """Each of these messages ends in its one number."""
     ranks = (pb.LabelProbability(label=label, probability=1) for label in model.task.labels)
-    return (
-        heads(pb.Prediction(scores={label: 1}) for label in model.task.labels),
-        heads(pb.Prediction(ranking=[rank]) for rank in ranks),
-    )
-
-
-@lru_cache(64)
-def _numbers_layout(model: ModelIdentity, without_scores: bool) -> tuple[bytes, Indexes]:
-    """What all of a model's answers share, and the bytes of it that hold each one's numbers."""
-    template = pb.Prediction(
-        model=model.name, model_version=model.version, rules_version=model.rules_version
-    )
-    pieces = (
-        [] if without_scores else [pb.Prediction(scores={label: 1}) for label in model.task.labels]
-    )
-    pieces += [
+    messages = [
+        *(pb.Prediction(scores={label: 1}) for label in model.task.labels),
+        *(pb.Prediction(ranking=[rank]) for rank in ranks),
         pb.Prediction(reliability=1),
         pb.Prediction(attention_reliability=1),
         pb.Prediction(confidence=1),
     ]
-    content, places = template.SerializeToString(), list[int]()
-    for piece in pieces:  # each ends in its number
-        content += piece.SerializeToString()
-        places += range(len(content) - _FLOAT.size, len(content))
-    return content, np.array(places)
+    return np.array([one.SerializeToString()[:-_FLOAT_BYTES] for one in messages], object)
+
+
+@lru_cache(16_384)
+def _quote(text: str, label: str) -> bytes:
+    return pb.Evidence(text=text, label=label, weight=1).SerializeToString()[:-_FLOAT_BYTES]
+
+
+@lru_cache(16_384)
+def _span(start: int, end: int, quote_bytes: int) -> bytes:
+    """The start of an entry in `evidence`, up to its quote."""
+    span = pb.Evidence(start=start, end=end).SerializeToString()
+    size = len(span) + quote_bytes + _FLOAT_BYTES
+    return header(pb.Prediction.EVIDENCE_FIELD_NUMBER, size) + span
 
 
 @lru_cache(4096)
@@ -145,6 +129,9 @@ def _verdict(
         review_reason=REASONS[reason].value,
         escalated=step == EXPERT,
         audit=audit,
+        model=model.name,
+        model_version=model.version,
+        rules_version=model.rules_version,
     )
     receipt = pb.Prediction(receipt=model.receipt_head(said, audit) + "0" * SERIAL_LENGTH)
     return verdict.SerializeToString() + receipt.SerializeToString()[:-SERIAL_LENGTH]
