@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
+from typing import Any
 
 import grpc
 
@@ -46,13 +47,14 @@ def over_http(server: Server, texts: list[str], timeout: float) -> Send:
 def over_grpc(server: Server, texts: list[str], timeout: float) -> Send:
     """All calls share one connection, so short ones travel behind the large ones."""
     body = pb.BatchClassifyRequest(texts=texts).SerializeToString()
-    channel = grpc.insecure_channel(server.address)
+    channel: Any = grpc.insecure_channel(server.address)
 
     def send() -> str:
         try:
             channel.unary_unary("/glyphgate.v1.ClassifierService/BatchClassify")(body, timeout)
         except grpc.RpcError as error:
-            has_hint = any(key == "grpc-retry-pushback-ms" for key, _ in error.trailing_metadata())
+            trailers: Any = error.trailing_metadata()
+            has_hint = "grpc-retry-pushback-ms" in dict(trailers)
             return TOLD_TO_RETRY if has_hint else error.code().name
         return ANSWERED
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from glyphgate.errors import Overloaded
 from glyphgate.server.admission import SMALL_BYTES, Admission
-from glyphgate.server.grpc.receiving import SLOTS, SLOW_SLOTS
+from glyphgate.server.grpc.receiving import SHORT_SLOTS, SLOTS
 from glyphgate_client.v1 import classifier_pb2 as pb
 from loadtest import large_calls
 from tests.support.serving import call, eventually, stall
@@ -69,11 +69,11 @@ def test_slow_senders_are_bounded_and_hold_up_no_short_batch(server):
             yield pb.BatchClassifyRequest(texts=["好"]).SerializeToString()
 
         send = server.channel.stream_unary(method)
-        slow = [send.future(late(), timeout=60) for _ in range(SLOW_SLOTS + SLOTS)]
-        eventually(lambda: sum(one.done() for one in slow) == SLOTS)
+        slow = [send.future(late(), timeout=60) for _ in range(SLOTS + SHORT_SLOTS)]
+        eventually(lambda: sum(one.done() for one in slow) == SHORT_SLOTS)
         assert server.stub.BatchClassify(pb.BatchClassifyRequest(texts=["好"]), timeout=30).results
     ended = Counter(one.code() for one in slow)
-    assert ended == {StatusCode.OK: SLOW_SLOTS, StatusCode.RESOURCE_EXHAUSTED: SLOTS}
+    assert ended == {StatusCode.OK: SLOTS, StatusCode.RESOURCE_EXHAUSTED: SHORT_SLOTS}
 
 
 @pytest.mark.long

@@ -1,7 +1,12 @@
+import asyncio
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
 import pytest
 from grpc import StatusCode
 
-from glyphgate.server.health import DeviceHealth
+from glyphgate.server.health import DeviceHealth, Health
+from glyphgate.server.settings import ServerSettings
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.serving import eventually, failure
 
@@ -45,3 +50,14 @@ def test_unready_comes_before_not_live(ticks, verdicts):
         assert (
             "ready" if device.usable else "unready" if device.recoverable else "dead"
         ) == expected
+
+
+async def test_a_server_whose_workers_all_stay_away_turns_not_live():
+    front = SimpleNamespace(serving=0, set_health=AsyncMock())
+    health = Health(ServerSettings(hang_timeout=1), front)
+    device = SimpleNamespace(failures_in_a_row=0, longest_run=lambda: 0)
+    watching = asyncio.create_task(health.watch(device, None))
+    await asyncio.to_thread(eventually, lambda: not health.live)
+    front.serving = 1
+    await asyncio.to_thread(eventually, lambda: health.live)
+    watching.cancel()

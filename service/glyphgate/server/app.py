@@ -91,7 +91,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
             background = asyncio.gather(
                 health.watch(engine.model_runner, lambda: models.live[0]),
                 keep_reloading(
-                    [access_watches, model_watches],
+                    [*([watch] for watch in access_watches), model_watches],
                     apply,
                     settings.reload_interval,
                     reload_asked,

@@ -18,7 +18,7 @@ from glyphgate.server.grpc.rpc import add_service
 from glyphgate.server.listen import listen
 from glyphgate.server.settings import ServerSettings
 
-REVOCATION_SECONDS = 3.0  # for the open calls on connections that were made before a revocation
+REVOCATION_SECONDS = 2.0  # for the open calls on connections that were made before a revocation
 _SERVICES = [service.DESCRIPTOR.full_name, kserve.DESCRIPTOR.full_name]
 _Status = health_pb2.HealthCheckResponse
 

@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 from functools import partial
+from typing import Any
 
 from aiohttp import web
 
@@ -18,7 +19,8 @@ _POLL_SECONDS = 0.05
 class Connection(web.RequestHandler):
     def __init__(self, server: web.Server, read_timeout: float, revocations: int) -> None:
         loop = asyncio.get_running_loop()
-        super().__init__(server, loop=loop, keepalive_timeout=IDLE_SECONDS, access_log=None)
+        no_log: Any = None
+        super().__init__(server, loop=loop, keepalive_timeout=IDLE_SECONDS, access_log=no_log)
         self.first_request_timer = loop.call_later(read_timeout, self.force_close)
         self.is_busy = False
         """From a request's first byte until its answer."""

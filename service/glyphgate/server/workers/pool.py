@@ -32,7 +32,7 @@ COUNT_SECONDS = 0.25  # a worker that dies loses the counts of at most this long
 ANSWER_SECONDS = 1.0
 STOP_SECONDS = 4.0  # past the drain, for the last spans and journal lines
 LONGEST_PAUSE = 5.0
-UPDATE_SECONDS = 4.0
+UPDATE_SECONDS = 3.0
 # `python -c` puts the current folder on the path, as "", and only Python 3.11 can be told not to.
 # A signal to the whole process group is for the engine's process, which drains the workers.
 _PROGRAM = """\
