@@ -1,6 +1,7 @@
 """The two thresholds of `any:LABEL`, fitted on a reader whose reliabilities the test sets."""
 
 import numpy as np
+import pytest
 
 from glyphgate_export.calibration.passages import fit_bar
 
@@ -31,3 +32,16 @@ def test_nearly_every_planted_row_reaches_review():
 
 def test_too_few_rows_fit_nothing():
     assert fit_bar(HARMLESS, HARMFUL[:39], 100, None) is None
+
+
+@pytest.mark.parametrize("after", ["", "房间很干净，前台也热情。"])
+def test_a_harmful_sentence_that_no_full_stop_sets_apart_goes_to_review(classifier, after):
+    praise = (
+        "酒店位置很好，交通方便。早餐丰富，非常满意。" * 7
+        + "服务非常周到，环境很棒，价格实惠，下次还会再来，强烈推荐给大家"
+    )
+    assert not classifier.classify(praise + after, "any:negative").needs_review
+    text = praise + "质量不好，不想再买" + after
+    answer = classifier.classify(text, "any:negative")
+    assert (answer.label, answer.needs_review) == ("negative", True)
+    assert "不好" in text[answer.evidence[0].start : answer.evidence[0].end]

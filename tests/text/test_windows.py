@@ -113,7 +113,13 @@ def test_under_any_a_passage_suffices_and_marks_a_window_that_holds_it(length, d
         len(cuts.windows),
     )
 
-    yes[part := data.draw(st.integers(0, len(yes) - 1))] = 0.7
+    yes[-1] = 0.7  # too little for a fragment
+    assert merged(judge, passages, yes).labels[0] == 0
+    yes[-1] = 0.999
+    fragment = merged(judge, passages, yes)
+    assert (focus(fragment), fragment.passages[0][1]) == ((length - 12, length), 1)
+
+    yes[part := data.draw(st.integers(0, len(yes) - len(cuts.fragments) - 1))] = 0.7
     found = merged(judge, passages, yes)
     assert (found.labels[0], focus(found)) == (1, cuts.parts[part])
     [window] = [window for window in found.windows[0] if window.label == "yes"]

@@ -12,6 +12,7 @@ from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import CLOSED, Blend, Escalation, GateParameters, LabelGate
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.scripts import Readability, usual_scripts
+from glyphgate.text.marks import usual_marks
 from glyphgate.text.ragged import Indexes
 from glyphgate_export.calibration import familiarity
 from glyphgate_export.calibration.bound import (
@@ -62,6 +63,7 @@ class GateFit:
         found = default.found
         self._fitted = GateParameters(
             scripts=usual_scripts(default.readings.texts),
+            marks=usual_marks(default.readings.texts.originals),
             least_familiarity=familiarity.least_familiarity(found.familiarity),
             familiarity_bar=familiarity.fit_bar(found.familiarity, found.lengths),
             lexicon=lexicon.digest,

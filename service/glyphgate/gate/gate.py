@@ -9,7 +9,7 @@ from glyphgate.bundle.task import Choices, Scores, Task, highest
 from glyphgate.gate.evidence import PhraseEvidence, rule_evidence
 from glyphgate.gate.lexicon.lexicon import Lexicon, Phrases
 from glyphgate.gate.parameters import CLOSED, GateParameters, PassageBar
-from glyphgate.gate.reading import Readings
+from glyphgate.gate.reading import Readings, Unmarked
 from glyphgate.gate.reliability import blended, confidence, regressed_reliability
 from glyphgate.gate.rules.rule_set import Match, RuleSet
 from glyphgate.gate.scripts import Readability
@@ -104,6 +104,8 @@ class Gate:
             for with_expert in (False, True)
         )
         self._least_familiarity = parameters.familiarity_by_length()
+        self.usual_marks = parameters.marks if mode == "calibrated" else None
+        """A text with other marks must also be read without them. With None, no text need be."""
 
     def passage_bar(self, label: int) -> PassageBar:
         return self._parameters.passages.get(self.task.labels[label]) or PassageBar()
@@ -117,6 +119,12 @@ class Gate:
         task, blend = self.task, self._parameters.blend
         found, readable = self._lexicon.find(readings.focused), self.readability.readable(readings)
         final = blended(task, blend, readings.probabilities, found.scores)
+        if unmarked := None if self.usual_marks is None else readings.unmarked:
+            bare = self.decide(unmarked.readings) if unmarked.readings else None
+            said = task.choose(final) if self.judges_final else readings.labels
+            swayed = self._unconfirmed(unmarked, bare, said)
+            if bare:
+                final[unmarked.rows] = (final[unmarked.rows] + bare.final) / 2
         labels = task.choose(final)
         trust = confidence(task, blend, final, labels) * readable
         reliability = self._reliability(readings, found, final) * readable
@@ -129,6 +137,10 @@ class Gate:
         if readings.passages:
             self._ask_passages(readings, np.arange(len(readings)), judged, thresholds)
         reasons = self._reasons(readings, found, score, thresholds, readable)
+        if unmarked:
+            # An expert would read the marks too, so no text with marks stays merely doubtful.
+            swayed = np.union1d(swayed, unmarked.rows[reasons[unmarked.rows] == DOUBTFUL])
+            reasons[swayed[readable[swayed]]] = UNFAMILIAR
         doubtful = reasons != NO_REVIEW
         decisions = Decisions(
             labels=labels,
@@ -160,6 +172,10 @@ class Gate:
             rows = list(ruled)
             by_lexicon[rows] = False
             trust[rows] = confidence(task, blend, final[rows], labels[rows]) * readable[rows]
+        if unmarked and ruled:  # a fallback rule may have matched inside a mark
+            swayed = self._unconfirmed(unmarked, bare, labels, by_rule=True)
+            is_settled = (decisions.steps == RULE) & (reasons == NO_REVIEW)
+            reasons[swayed[is_settled[swayed]]] = UNFAMILIAR
         if len(shown := by_lexicon.nonzero()[0]):
             decisions.steps[shown] = LEXICON
             shown = shown[found.counts[shown] > 0]  # the biases alone can change a label
@@ -213,6 +229,20 @@ class Gate:
         if coefficients := self._parameters.coefficients:
             return regressed_reliability(self.task, coefficients, readings, found.scores)
         return confidence(self.task, self._parameters.blend, final, readings.labels)
+
+    def _unconfirmed(
+        self, unmarked: Unmarked, own: Decisions | None, labels: Choices, by_rule: bool = False
+    ) -> Indexes:
+        """The rows with marks whose own words do not give these labels surely."""
+        if not own:
+            return unmarked.wordless
+        said, unsure = (
+            (own.labels, own.needs_review)
+            if by_rule
+            else (self.task.choose(own.final), own.doubtful)
+        )
+        differs = unsure | ~self.task.right(said, labels[unmarked.rows])
+        return np.concatenate([unmarked.rows[differs], unmarked.wordless])
 
     def _ask_passages(
         self, readings: Readings, rows: Indexes, chosen: Choices, thresholds: Scores

@@ -69,6 +69,13 @@ class FamiliarityBar(_Fitted):
     """Few dev rows were longer, so the bar rises no further."""
 
 
+class RankingPromise(_Fitted):
+    """The right label is outside the best `k` for at most the share `error` of all texts."""
+
+    k: int = Field(ge=1)
+    error: float = Field(ge=0, le=1)
+
+
 class PassageBar(_Fitted):
     """Under `any:LABEL`, how reliable one passage must be to speak for a long text."""
 
@@ -134,11 +141,14 @@ class GateParameters(_Fitted):
     """The bound on the error among all accepted answers; None where the dev data supported none."""
     by_label: dict[str, LabelGate] = {}
     """In place of `threshold` and `target_error`, for some labels."""
+    ranking: RankingPromise | None = None
     expected_doubtful: float = Field(default=0.0, ge=0, le=1)
     """The share of dev answers that the gate did not accept."""
     expected: Expected | None = None
     scripts: tuple[str, ...] = ("han",)
     """What the dev texts were written in."""
+    marks: tuple[str, ...] = ()
+    """The kinds of social media's marks that they often had."""
     least_familiarity: float = Field(default=0.0, ge=0, le=1)
     """For a text of any length."""
     familiarity_bar: FamiliarityBar | None = None
@@ -181,4 +191,5 @@ class GateParameters(_Fitted):
     def without_promise(self, reason: str) -> "GateParameters":
         none = {"promised_error": None}
         by_label = {label: own.model_copy(update=none) for label, own in self.by_label.items()}
-        return self.model_copy(update={**none, "promise": reason, "by_label": by_label})
+        changes = {"promise": reason, "by_label": by_label, "ranking": None}
+        return self.model_copy(update={**none, **changes})

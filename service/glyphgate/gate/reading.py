@@ -1,6 +1,7 @@
 """What the model made of a batch of whole texts: the gate's input."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,16 @@ from glyphgate.prediction import Evidence, Window
 from glyphgate.text.normalize import TextBatch
 from glyphgate.text.ragged import Indexes, Ragged
 from glyphgate.text.windows import Span
+
+
+class Unmarked(NamedTuple):
+    """What the model made of some texts without their mentions, links, topics and reposts."""
+
+    rows: Indexes
+    readings: "Readings | None"
+    """With a row for each of `rows`, if there are any."""
+    wordless: Indexes
+    """The rows whose marks leave no words to go by."""
 
 
 @dataclass(slots=True)
@@ -40,6 +51,7 @@ class Readings:
     """For each text of `windows`, the span as sent that a second opinion should read."""
     is_parts: bool = False
     """The rows are not the texts, but spans of them."""
+    unmarked: Unmarked | None = None
 
     def __len__(self) -> int:
         return len(self.probabilities)

@@ -28,7 +28,7 @@ class Occlusion:
         self._model, specials, output = model, model.bundle.tokenizer.specials, _whole(outcome)
         self.label = int(readings.probabilities[0].argmax())
         tokens = passages.tokens
-        cuts = passages.cuts.get(0) or Cuts([(0, len(tokens.ids.values))], [])
+        cuts = passages.cuts.get(0) or Cuts([(0, len(tokens.ids.values))], [], [])
         part = int(output.probabilities[: len(cuts.windows), self.label].argmax())
         if readings.passages:
             starts, ends = passages.characters(0, cuts.parts)

@@ -1,8 +1,9 @@
 """From texts to the windows that the model reads, and from their outputs to readings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,11 @@ from glyphgate.engine.runner import Outcome
 from glyphgate.errors import GlyphgateError, InvalidInput
 from glyphgate.gate.editable import MAX_PHRASE
 from glyphgate.gate.gate import Gate
-from glyphgate.gate.reading import Readings
+from glyphgate.gate.reading import Readings, Unmarked
+from glyphgate.pipeline.interleaving import Interleaving
 from glyphgate.prediction import Evidence, Window
 from glyphgate.settings import MAX_CHARACTERS
+from glyphgate.text.marks import own_words
 from glyphgate.text.normalize import TextBatch
 from glyphgate.text.ragged import Indexes, Ragged, starts_of
 from glyphgate.text.sentences import breaks
@@ -25,6 +28,7 @@ from glyphgate.text.windows import (
     SHORT_TEXT,
     Span,
     added_lengths,
+    cut_fragments,
     cut_passages,
     cut_windows,
     window_of,
@@ -38,10 +42,12 @@ class Cuts:
     windows: list[Span]
     sentences: list[Span]
     """Under `any:LABEL`, these are read as well, alone and in pairs."""
+    fragments: list[Span]
+    """So are these, which find a sentence that no full stop sets apart."""
 
     @property
     def parts(self) -> list[Span]:
-        return self.windows + self.sentences
+        return self.windows + self.sentences + self.fragments
 
 
 @dataclass(slots=True)
@@ -59,12 +65,25 @@ class Passages:
     errors: dict[int, GlyphgateError]
     """Of the texts that have none."""
     any_label: int | None
+    marked: "_Marked | None" = None
 
     def characters(self, row: int, spans: Sequence[Span]) -> tuple[Indexes, Indexes]:
         """Where non-empty spans of a text's tokens lie in `texts.points.values`."""
         starts, ends = np.array(spans).T + self.tokens.ids.starts[row]
         find = self.texts.origins.searchsorted
         return find(self.tokens.begins[starts]), find(self.tokens.ends[ends - 1])
+
+
+class _Marked(NamedTuple):
+    """A batch in which some texts have marks, and are read both with them and without."""
+
+    as_sent: Passages
+    unmarked: Passages
+    rows: Indexes
+    """The texts that `unmarked` stands for."""
+    wordless: Indexes
+    """The texts with marks that leave no words to go by."""
+    interleaving: Interleaving
 
 
 def parse_aggregation(aggregation: str, task: Task) -> int | None:
@@ -98,6 +117,22 @@ class Reader:
         return parse_aggregation(aggregation or self._windows.aggregation, self._task)
 
     def preprocess(self, originals: Sequence[str], any_label: int | None = None) -> Passages:
+        passages, usual = self._prepare(originals, any_label), self._gate.usual_marks
+        if usual is None or not (found := own_words(passages.texts.originals, usual)):
+            return passages
+        normalize = self._tokenizer.normalization.apply
+        worded = {
+            row: text for row, text in found.items() if any(map(str.isalnum, normalize(text)))
+        }
+        rows, wordless = (np.fromiter(own, np.intp) for own in (worded, found.keys() - worded))
+        unmarked = self._prepare(list(worded.values()), any_label)
+        both = Interleaving(
+            passages.windows, passages.offsets, unmarked.windows, unmarked.offsets, rows
+        )
+        marked = _Marked(passages, unmarked, rows, wordless, both)
+        return replace(passages, windows=both.windows, offsets=both.offsets, marked=marked)
+
+    def _prepare(self, originals: Sequence[str], any_label: int | None) -> Passages:
         errors: dict[int, GlyphgateError] = {}
         if max(map(len, originals), default=0) > MAX_CHARACTERS:
             errors = {row: e for row, text in enumerate(originals) if (e := length_error(text))}
@@ -121,6 +156,12 @@ class Reader:
 
     def postprocess(self, passages: Passages, outcome: Outcome) -> Readings:
         """A text of one window has that window's output; a longer one is merged here."""
+        if marked := passages.marked:
+            as_sent, unmarked = marked.interleaving.split(outcome)
+            readings = self.postprocess(marked.as_sent, as_sent)
+            second = self.postprocess(marked.unmarked, unmarked) if len(marked.rows) else None
+            readings.unmarked = Unmarked(marked.rows, second, marked.wordless)
+            return readings
         errors, starts = dict(passages.errors), passages.texts.points.starts
         if outcome.errors:
             failed = sorted(outcome.errors)
@@ -153,10 +194,11 @@ class Reader:
 
     def _cut(self, texts: TextBatch, tokens: Tokens, row: int, any_label: int | None) -> Cuts:
         first, end = tokens.ids.starts[row : row + 2].tolist()
-        cuts = Cuts(cut_windows(end - first, self._room, self._windows.overlap), [])
+        cuts = Cuts(cut_windows(end - first, self._room, self._windows.overlap), [], [])
         if any_label is not None:
             marks = breaks(texts.originals[row], tokens.begins[first:end] - texts.sent_starts[row])
             cuts.sentences = cut_passages(end - first, self._room, *marks)
+            cuts.fragments = cut_fragments(end - first, self._room)
         return cuts
 
     def _filler(self) -> Output:
@@ -166,7 +208,8 @@ class Reader:
     def weigh(self, passages: Passages, output: Output) -> NDArray[np.float64] | None:
         """Under `any:LABEL`, the reliability of each long text's parts that have the label.
 
-        Every other part gets -1.
+        Every other part gets -1. Words out of context often mislead, so a fragment counts only
+        above the higher bar, and only in a text where no sentence was found.
         """
         if passages.any_label is None or not passages.cuts:
             return None
@@ -193,6 +236,11 @@ class Reader:
         )
         trust = np.full(len(chosen), -1.0)
         trust[found] = self._gate.reliability(parts)
+        bar = self._gate.passage_bar(passages.any_label)
+        for row, cuts in passages.cuts.items():
+            own = trust[slice(*passages.offsets[row : row + 2])]
+            whole, fragments = np.split(own, [len(own) - len(cuts.fragments)])
+            fragments[(fragments < bar.accept) | (whole.max() >= bar.review)] = -1
         return trust
 
     def _merge_long(
@@ -222,6 +270,8 @@ class Reader:
             needed = bar.accept_at(len(passages.texts.points[row]))
             clear = (trust[len(shown) :] >= needed).any()
             decisive = int(trust[len(shown) * clear :].argmax()) + len(shown) * int(clear)
+            if decisive >= len(parts) - len(cuts.fragments):
+                needed = 1.0  # a fragment can only send a text to review
             shares = np.eye(1, len(parts), decisive)[0]
             [readings.focus_starts[row]], [readings.focus_ends[row]] = passages.characters(
                 row, [parts[decisive]]

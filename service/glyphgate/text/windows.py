@@ -8,6 +8,7 @@ Span = tuple[int, int]
 SHORT_TEXT = 128
 """Tokens. Under `any:LABEL`, a longer text is also read sentence by sentence."""
 _SENTENCE, _SHORTEST_SENTENCE = 48, 4
+_FRAGMENT = 12
 
 
 def cut_windows(length: int, room: int, overlap: int) -> list[Span]:
@@ -33,6 +34,12 @@ def cut_passages(length: int, room: int, stops: Sequence[int], pauses: Sequence[
         if stop - bounds[-1] >= _SHORTEST_SENTENCE or bounds[-1] < stop == length:
             bounds.append(stop)
     return [*pairwise(bounds), *zip(bounds, bounds[2:], strict=False)]
+
+
+def cut_fragments(length: int, room: int) -> list[Span]:
+    """Short spans that overlap by half, whatever the punctuation."""
+    size = min(_FRAGMENT, room)
+    return cut_windows(length, size, size // 2)
 
 
 def window_of(spans: Sequence[Span], passage: Span) -> int:

@@ -1,0 +1,57 @@
+"""The marks of social media: reposts, links, mentions, topics and emoticons.
+
+A model that did not learn from such marks takes the words in them for the writer's own.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+_HAN = "\u3400-\u9fff"
+_NAME = r"[^\s@＠,，.。:：;；!！?？、]{1,30}"
+_UNHAPPY = "☹👎👿💀💔💢💩🖕😑-😖😞-😭😰😱😵😾😿🙁🙄🤡🤢🤦🤬🤮🥲🥺"
+_PATTERNS = {
+    "repost": r"(?:[/／]{2}\s{0,3}|\bRT )[@＠](?s:.*)",
+    "link": rf"(?i:https?://|www\.|[a-z0-9-]{{1,20}}\.(?:com|cn|net|tv|me|ly)/)"
+    rf"(?:[/=#][{_HAN}]+|[!-~])*",
+    "mention": rf"(?:回复\s?)?[@＠](?![A-Za-z0-9-]{{1,30}}\.[a-z]){_NAME}[:：]?",
+    "topic": r"(?<!&)[#＃](?:[^#＃\n]{0,39}[^#＃\s][#＃]|[^\W\d]\w{0,19})",
+    # Apps put the same brackets around attachments, which say nothing of the writer's mood.
+    "emoticon": rf"\[(?!(?:图片|[组多]?图|视频|语音|链接|文件|位置)\])"
+    rf"(?:[{_HAN}]{{1,5}}[A-Za-z]{{0,4}}|[A-Za-z][a-z]{{2}}[A-Za-z]{{0,9}})\]|[{_UNHAPPY}]",
+}
+_MARK = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+# Each mark but a link from "www." holds one of these, and this search is far quicker.
+_SIGN = re.compile(rf"[@＠#＃/\[{_UNHAPPY}]")
+_USUAL_SHARE, _FEWEST_USUAL = 0.03, 20
+
+
+def own_words(texts: Sequence[str], usual: Collection[str] = ()) -> dict[int, str]:
+    """For each text with a mark of a kind that is not `usual`, what remains without those marks.
+
+    Nothing remains of a text with an emoticon, since that can overturn what the words say.
+    """
+    if not _may_have_marks("".join(texts)):
+        return {}
+    found = {}
+    for row, text in enumerate(texts):
+        if marks := [mark for mark in _marks(text) if mark.lastgroup not in usual]:
+            bounds = [0, *(bound for mark in marks for bound in mark.span()), len(text)]
+            rest = " ".join(map(text.__getitem__, map(slice, bounds[::2], bounds[1::2])))
+            found[row] = "" if any(mark["emoticon"] for mark in marks) else rest.strip()
+    return found
+
+
+def usual_marks(texts: Sequence[str]) -> tuple[str, ...]:
+    """The kinds that so many of these texts have that a gate fitted on them covers those too."""
+    counts = Counter(kind for text in texts for kind in {mark.lastgroup for mark in _marks(text)})
+    least = max(_USUAL_SHARE * len(texts), _FEWEST_USUAL)
+    return tuple(kind for kind in _PATTERNS if counts[kind] >= least)
+
+
+def _marks(text: str) -> list[re.Match[str]]:
+    return list(_MARK.finditer(text)) if _may_have_marks(text) else []
+
+
+def _may_have_marks(text: str) -> bool:
+    return "www." in text or bool(_SIGN.search(text))
