@@ -3,7 +3,11 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from glyphgate.classifier import Classifier
+from glyphgate.files import Example
+from tests.support.models import topic_rows, untrained_checkpoint
 
 ROWS = [
     ("房间很干净，服务很好，非常满意", "positive"),
@@ -87,3 +91,31 @@ def test_a_label_that_the_model_lacks_is_named_with_its_row(run):
 
 def test_the_page_never_replaces_the_data(run):
     assert "is also the input" in run("evaluate", save(ROWS), "--html", "a.jsonl").err
+
+
+@pytest.mark.long
+def test_with_many_labels_the_worst_come_first_and_the_best_three_are_checked(run, tmp_path):
+    from glyphgate_export.checkpoint import Checkpoint
+    from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
+
+    labels, random = [f"label{at:02}" for at in range(14)], untrained_checkpoint(label_count=14)
+    rows = [Example(row.text, labels[at % 14]) for at, row in enumerate(topic_rows(42))]
+    model = Checkpoint(random.encoder, random.vocabulary, labels)
+    promise = export_bundle(model, rows, tmp_path / "m", ExportOptions("many")).gate.promise
+    assert "the right label is among the best 3" in promise
+    data = save([(row.text, row.label) for row in rows]), "--model", "m"
+    report = json.loads(run("evaluate", *data, "--json").out)
+    answers = run("classify", "--file", *data, "--json").answers
+    best = [[one["label"] for one in answer["ranking"][:3]] for answer in answers]
+    hits = sum(row.label in three for row, three in zip(rows, best, strict=True))
+    assert report["calibrated"]["top3_accuracy"]["count"] == hits
+    assert report["promise"]["ranking"]["missed"]["count"] == len(rows) - hits
+    assert len(report["calibrated"]["labels"]) == 14
+    shown = run("evaluate", *data, "--html", "a.html").out
+    places = [
+        shown.index(words) for words in ("The worst of 14", "most confused", "Among the best")
+    ]
+    assert places == sorted(places) and "The best 3: The promise" in shown
+    assert len(re.findall(r"label\d\d", shown[: places[1]])) == 10
+    page = Path("a.html").read_text(encoding="utf-8")
+    assert "most confused" in page and all(label in page for label in labels)

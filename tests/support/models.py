@@ -91,9 +91,9 @@ def untrained_checkpoint(seed=0, **options):
 
     vocabulary = Vocabulary().extended([*WORDS.values(), FILLER.strip("，。")], min_count=1)
     shape = {"width": 32, "head_size": 5, "feed_forward": 48, "lstm_size": 8, "lstm_input": 6}
-    shape |= options
+    shape |= {"label_count": 3} | options
     torch.manual_seed(seed)
-    encoder = Encoder(EncoderConfig(vocabulary_size=len(vocabulary), label_count=3, **shape))
+    encoder = Encoder(EncoderConfig(vocabulary_size=len(vocabulary), **shape))
     with torch.no_grad():
         for parameter in encoder.parameters():
             parameter += 0.1 * torch.randn_like(parameter)

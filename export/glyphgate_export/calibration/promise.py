@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from glyphgate.errors import SettingsError
 from glyphgate.gate.editable import label_problem
@@ -10,6 +10,7 @@ from glyphgate.gate.parameters import CLOSED, DEFAULT_TARGET_ERROR, GateParamete
 from glyphgate.text.display import excerpt
 
 CONFIDENCE = 0.95
+DEFAULT_TOP_K = 3
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,13 @@ class Targets:
     overall: float = DEFAULT_TARGET_ERROR
     """For the labels that have none of their own."""
     by_label: Mapping[str, float] = field(default_factory=dict)
+    top_k: int = DEFAULT_TOP_K
+    """How many of the best labels the promise for the ranking is about."""
 
     @classmethod
     def of(cls, gate: GateParameters) -> "Targets":
         own = {label: one.target_error for label, one in gate.by_label.items()}
-        return cls(gate.target_error, own)
+        return cls(gate.target_error, own, gate.ranking.k if gate.ranking else DEFAULT_TOP_K)
 
     @classmethod
     def parse(cls, flags: Sequence[str]) -> "Targets":
@@ -42,7 +45,12 @@ class Targets:
                 )
         return cls(shares.pop("", DEFAULT_TARGET_ERROR), shares)
 
+    def with_top_k(self, top_k: int | None) -> "Targets":
+        return replace(self, top_k=top_k or self.top_k)
+
     def check(self, labels: Sequence[str]) -> None:
+        if self.top_k != DEFAULT_TOP_K and self.top_k >= len(labels):
+            raise SettingsError(f"--top-k: give fewer than the model's {len(labels)} labels")
         for label in self.by_label:
             if label not in labels:
                 raise SettingsError(f"--target-error: {label_problem(label, labels)}")

@@ -13,7 +13,12 @@ from glyphgate.errors import BundleError, SettingsError
 from glyphgate.files import FileOptions, read_examples
 from glyphgate.text.normalize import Normalization
 from glyphgate_export.calibration.promise import Targets
-from glyphgate_export.cli.gate_options import AcceptWithoutPromise, RequirePromise, TargetErrors
+from glyphgate_export.cli.gate_options import (
+    AcceptWithoutPromise,
+    RequirePromise,
+    TargetErrors,
+    TopK,
+)
 from glyphgate_export.cli.normalization_option import normalization_option
 
 _BARE = "For a bare state_dict"
@@ -31,6 +36,7 @@ def export(
     dev: Annotated[Path, typer.Option(help="Labelled rows that the model was not trained on.")],
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
     target_error: TargetErrors = None,
+    top_k: TopK = None,
     require_promise: RequirePromise = False,
     accept_without_promise: AcceptWithoutPromise = False,
     expert: Annotated[
@@ -105,7 +111,8 @@ def export(
     if (source / MANIFEST_FILE).exists():
         earlier = read_manifest(source)
         aggregation = aggregation or earlier.windows.aggregation
-        targets = targets or Targets.of(earlier.gate)
+        kept = Targets.of(earlier.gate)
+        targets = (targets or kept).with_top_k(kept.top_k)
         if earlier.expert and not (expert or no_expert):
             expert = source / EXPERT_FOLDER
     learnt = read_fingerprints(source)
@@ -122,7 +129,7 @@ def export(
         name = name or read_manifest(out).name
     options = ExportOptions(
         name=name or out.resolve().name,
-        targets=targets or Targets(),
+        targets=(targets or Targets()).with_top_k(top_k),
         aggregation=aggregation or "mean",
         lexicon=lexicon or _first_existing(source / LEXICON_FILE),
         rules=rules or _first_existing(out / RULES_FILE, source / RULES_FILE),

@@ -16,6 +16,7 @@ from glyphgate_export.cli.gate_options import (
     MultiLabel,
     RequirePromise,
     TargetErrors,
+    TopK,
 )
 from glyphgate_export.training.options import DEFAULT_START
 
@@ -46,6 +47,7 @@ def fit(
     ] = "mean",
     rules: Annotated[Path | None, typer.Option(help="Rules to ship in the bundle.")] = None,
     target_error: TargetErrors = None,
+    top_k: TopK = None,
     require_promise: RequirePromise = False,
     accept_without_promise: AcceptWithoutPromise = False,
     *,
@@ -59,7 +61,7 @@ def fit(
     from glyphgate_export.training.corpus import gather, task_of
     from glyphgate_export.training.progress import Display
 
-    targets, display = Targets.parse(target_error or []), Display()
+    targets, display = Targets.parse(target_error or []).with_top_k(top_k), Display()
     rows = read_examples(data, reading, multi_label=multi_label or None)
     task, texts = task_of(rows), read_texts(unlabelled or [], reading)
     dev_rows = read_examples([dev], reading, task.labels, task.multi_label) if dev else None
@@ -68,6 +70,7 @@ def fit(
         rows, dev_rows, [Path(source)] if source else [], display, target_error=strictest
     )
     parse_aggregation(aggregation, task)
+    targets.check(task.labels)
     if rules:
         RuleSet.load(rules, task.labels)
     name = out.resolve().name

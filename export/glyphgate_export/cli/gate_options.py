@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR
+from glyphgate_export.calibration.promise import DEFAULT_TOP_K
 
 PANEL = "The promise"
 
@@ -16,6 +17,15 @@ TargetErrors = Annotated[
         help="The share of accepted answers that may be wrong; repeat it for each label that "
         "needs its own.",
         show_default=f"{DEFAULT_TARGET_ERROR}",
+        rich_help_panel=PANEL,
+    ),
+]
+TopK = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        help="Also promise how often the right label is among this many of the best.",
+        show_default=f"{DEFAULT_TOP_K}",
         rich_help_panel=PANEL,
     ),
 ]

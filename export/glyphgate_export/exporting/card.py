@@ -12,7 +12,7 @@ from glyphgate_export.exporting.gating import ExpertReport
 from glyphgate_export.exporting.model_files import CheckedModel
 
 CARD_FILE = "MODEL_CARD.md"
-_USUAL_TARGETS = (0.01, 0.03, 0.05, 0.1)
+_USUAL_TARGETS = (0.01, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3)
 
 
 def model_card(
@@ -67,6 +67,8 @@ def target_table(fit: GateFit, targets: Targets) -> str:
         pledges = fit.pledges(Targets(target))
         share = f"{fit.accepted(pledges):.0%}" if pledges[""].keeps_target else "not supported"
         rows.append([percent(target), share])
+        if share == "100%" and target >= targets.overall:
+            break
     return _table(["Target error", "Dev rows accepted"], rows)
 
 

@@ -15,8 +15,10 @@ from glyphgate.files import Example
 from glyphgate.files.examples import each_text_once
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.pipeline.reader import parse_aggregation
+from glyphgate_export.calibration.advice import advise
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
+from glyphgate_export.calibration.ranking import promise_ranking
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.exporting.card import CARD_FILE, expert_table, model_card, target_table
 from glyphgate_export.exporting.encoder_source import EncoderSource
@@ -85,14 +87,17 @@ def write_bundle(
             report("The expert gains nothing on the dev rows, so it is left out.")
     tables.append(target_table(gating.fit, targets))
     report("\n" + "\n\n".join(tables) + "\n")
+    advice = advise(gating.fit, targets)
     if options.require_promise and not all(
         one.keeps_target for one in gating.fit.pledges(targets).values()
     ):
-        raise ExportError(
-            f"--require-promise: no bundle was written. {gating.fit.parameters(targets).promise}"
-        )
+        promise = gating.fit.parameters(targets).promise
+        raise ExportError(f"--require-promise: no bundle was written. {promise} {advice}".strip())
 
     gate = gating.parameters(targets, options.accept_without_promise)
+    ranking, words = promise_ranking(gating.fit, targets)
+    promise = " ".join(filter(None, [gate.promise, advice, words]))
+    gate = gate.model_copy(update={"promise": promise, "ranking": ranking})
     manifest = revised(model.bundle, gate=gate, expert=checksum).manifest
     if learnt:
         write_fingerprints(folder, learnt)

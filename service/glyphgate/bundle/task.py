@@ -47,6 +47,13 @@ def highest(scores: Scores, most: int = 0) -> Indexes:
     return columns
 
 
+def ranks_of(labels: Indexes, scores: Scores) -> Indexes:
+    """Each row's label's place in that row's ranking, from 0. A tie goes to the earlier label."""
+    own = scores[np.arange(len(labels)), labels][:, None]
+    is_earlier = np.arange(scores.shape[1]) < labels[:, None]
+    return np.asarray(((scores > own) | (scores == own) & is_earlier).sum(axis=1))
+
+
 @dataclass(frozen=True)
 class Task:
     """Each text has exactly one label."""

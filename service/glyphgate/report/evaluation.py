@@ -11,7 +11,7 @@ from glyphgate.bundle.task import Choices
 from glyphgate.gate.gate import EXPERT, STEPS
 from glyphgate.prediction import GateStep
 from glyphgate.report import statistics
-from glyphgate.report.statistics import Estimate, Floats, Share, share
+from glyphgate.report.statistics import Estimate, Floats, Indices, Share, share
 from glyphgate.report.trial import Rulings, Trial
 
 FORMAT_VERSION = 1
@@ -34,6 +34,8 @@ class Answers:
     """How good a set of answers is, and how well its score tells the model's errors apart."""
 
     accuracy: Share | None
+    top3_accuracy: Share | None
+    """How often the true label is among the best three. None without four labels to rank."""
     errors: int
     macro_f1: Estimate | None
     micro_f1: Estimate | None
@@ -74,12 +76,22 @@ class LabelPromise:
 
 
 @dataclass(frozen=True)
+class RankingResult:
+    k: int
+    error: float
+    missed: Share | None
+    """The rows whose true label is not among the best `k`."""
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
 class Promise:
     text: str
     error: float | None
     verdict: Verdict
     labels: list[LabelPromise]
     """Those with a target of their own."""
+    ranking: RankingResult | None
 
 
 @dataclass(frozen=True)
@@ -124,6 +136,10 @@ def evaluate_trial(trial: Trial, data: str, bundle: Bundle, aggregation: str) ->
         by_label.append(
             LabelPromise(label, own.promised_error, seen, verdict(own.promised_error, seen))
         )
+    ranking = None
+    if best := parameters.ranking:
+        missed = share(rulings.ranks >= best.k)
+        ranking = RankingResult(best.k, best.error, missed, verdict(best.error, missed))
     return Evaluation(
         data=data,
         model=bundle.manifest.name,
@@ -132,9 +148,15 @@ def evaluate_trial(trial: Trial, data: str, bundle: Bundle, aggregation: str) ->
         rows=len(trial.rows),
         multi_label=trial.task.multi_label,
         promise=Promise(
-            parameters.promise, promised, verdict(promised, calibrated.accepted_error), by_label
+            parameters.promise,
+            promised,
+            verdict(promised, calibrated.accepted_error),
+            by_label,
+            ranking,
         ),
-        model_alone=_answers(trial, trial.own_labels, trial.own_confidence, trial.own_labels),
+        model_alone=_answers(
+            trial, trial.own_labels, trial.own_confidence, trial.own_labels, trial.own_ranks
+        ),
         calibrated=calibrated,
         attention=_gate_result(trial, "attention") if "attention" in trial.rulings else None,
         calibration=statistics.calibration(rulings.scores, is_right),
@@ -153,13 +175,16 @@ def verdict(promised: float | None, observed: Estimate | None) -> Verdict:
     return "unclear" if observed.low <= promised else "broken"
 
 
-def _answers(trial: Trial, said: Choices, scores: Floats, scored: Choices) -> Answers:
+def _answers(
+    trial: Trial, said: Choices, scores: Floats, scored: Choices, ranks: Indices
+) -> Answers:
     """`scores` say how likely the answers `scored` are right."""
     task, right = trial.task, trial.is_right(said)
     holds, given = task.members(trial.truth), task.members(said)
     *f1, macro_f1, micro_f1 = statistics.f1_scores(holds, given)
     return Answers(
         accuracy=share(right),
+        top3_accuracy=None if task.multi_label or len(task.labels) <= 3 else share(ranks < 3),
         errors=int((~right).sum()),
         macro_f1=macro_f1,
         micro_f1=micro_f1,
@@ -184,7 +209,7 @@ def _gate_result(trial: Trial, mode: str) -> GateResult:
     taken = {step: found.steps == at for at, step in enumerate(STEPS)}
     before, after = trial.is_right(trial.own_labels), trial.is_right(found.labels)
     return GateResult(
-        **vars(_answers(trial, found.labels, found.scores, found.model_labels)),
+        **vars(_answers(trial, found.labels, found.scores, found.model_labels, found.ranks)),
         threshold=trial.thresholds[mode],
         accepted=share(found.accepted),
         accepted_error=share(~trial.is_right(found.model_labels)[found.accepted]),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rich.console import Console, Group
 from rich.text import Text
 
-from glyphgate.report.evaluation import Evaluation, LabelPromise, Promise
+from glyphgate.report.evaluation import Evaluation, LabelPromise, LabelScore, Promise, RankingResult
 from glyphgate.report.explanation import STEP_NAMES
 from glyphgate.report.grid import Cell, Figure, Grid, decimal, percent
 from glyphgate.report.page import write_page
@@ -15,7 +15,8 @@ from glyphgate.report.statistics import Estimate, Share
 from glyphgate.text.display import excerpt, visible
 
 _COLOURS = {"held": "green", "broken": "red"}
-_MOST_IN_MATRIX = 10
+_MOST_LISTED = 10
+"""With more labels than this, the terminal lists only the worst, and no matrix."""
 
 
 def print_evaluation(report: Evaluation, screen: Console) -> None:
@@ -23,11 +24,11 @@ def print_evaluation(report: Evaluation, screen: Console) -> None:
     parts = Group(
         Text(visible(title), "bold"),
         Text("Beside each figure stands its 95% interval.", "dim"),
+        *_weak_spots(report),
         _gates(report),
         Text(f"\n{visible(report.promise.text)}", "dim"),
         *(Text(words, _COLOURS.get(verdict, "yellow")) for words, verdict in _verdicts(report)),
-        _labels(report),
-        _confusion(report),
+        *([] if _has_many_labels(report) else [_labels(report), _confusion(report)]),
         _coverage(report),
         _calibration(report),
         _worst_errors(report, most=5, length=34),
@@ -63,6 +64,7 @@ def write_evaluation(report: Evaluation, path: Path) -> None:
         percent=percent,
         decimal=decimal,
         verdicts=[words for words, _ in _verdicts(report)],
+        weak_spots=_weak_spots(report),
         gates=_gates(report),
         labels=_labels(report),
         steps=_steps(report),
@@ -96,6 +98,8 @@ def _gates(report: Evaluation) -> Grid:
     ]
     if report.multi_label:
         rows.insert(1, ["Micro F1", *(decimal(one.micro_f1) for one in every)])
+    if report.calibrated.top3_accuracy:
+        rows.insert(1, ["Among the best 3", *(percent(one.top3_accuracy) for one in every)])
     header = ["", "Model alone", "Calibrated gate", "Attention gate"][: len(rows[0])]
     return Grid("The model alone, and behind each gate", header, rows, left=4)
 
@@ -107,20 +111,28 @@ def _signed(found: Estimate | None) -> Figure:
 
 
 def _verdicts(report: Evaluation) -> list[tuple[str, str]]:
-    """A sentence and its verdict for the promise, then for each label with a target of its own."""
+    """A sentence and its verdict for the promise, each label's own, and the ranking's."""
     promise = report.promise
-    return [(_verdict(promise, report.calibrated.accepted_error), promise.verdict)] + [
+    found = [(_verdict(promise, report.calibrated.accepted_error), promise.verdict)] + [
         (f"{visible(own.label)}: {_verdict(own, own.accepted_error)}", own.verdict)
         for own in promise.labels
     ]
+    if best := promise.ranking:
+        words = _verdict(best, best.missed, "texts had their label outside them")
+        found.append((f"The best {best.k}: {words}", best.verdict))
+    return found
 
 
-def _verdict(promise: Promise | LabelPromise, seen: Share | None) -> str:
+def _verdict(
+    promise: Promise | LabelPromise | RankingResult,
+    seen: Share | None,
+    fault: str = "accepted answers were wrong",
+) -> str:
     if promise.error is None:
         return "This model makes no promise."
     if seen is None:
         return "The promise is untested: the gate accepted no answer."
-    counts = f"{seen.count:,} of {seen.of:,} accepted answers were wrong ({seen.value:.1%})"
+    counts = f"{seen.count:,} of {seen.of:,} {fault} ({seen.value:.1%})"
     bound = f"{promise.error:.1%}"
     if promise.verdict == "held":
         caveat = "" if seen.high <= promise.error else f" The true rate may reach {seen.high:.1%}."
@@ -133,28 +145,48 @@ def _verdict(promise: Promise | LabelPromise, seen: Share | None) -> str:
     )
 
 
+def _has_many_labels(report: Evaluation) -> bool:
+    return len(report.calibrated.labels) > _MOST_LISTED
+
+
+def _weak_spots(report: Evaluation) -> list[Grid]:
+    """With many labels, the worst of them and the pairs that are most confused."""
+    if not _has_many_labels(report):
+        return []
+    labels = report.calibrated.labels
+    tested = [(one.f1.value, -one.rows, at) for at, one in enumerate(labels) if one.rows and one.f1]
+    worst = [labels[at] for *_, at in sorted(tested)[:_MOST_LISTED]]
+    pairs = [
+        (-count, true, said)
+        for true, counts in enumerate(report.calibrated.confusion)
+        for said, count in enumerate(counts)
+        if count and true != said
+    ]
+    rows = [
+        (labels[true].label, labels[said].label, f"{-count:,} of {labels[true].rows:,}")
+        for count, true, said in sorted(pairs)[:_MOST_LISTED]
+    ]
+    return [
+        _label_grid(f"The worst of {len(labels):,} labels (--json and --html have all)", worst),
+        Grid("The pairs most confused", ["True", "Answer", "Rows"], rows, left=2),
+    ]
+
+
 def _labels(report: Evaluation) -> Grid:
+    return _label_grid("Labels, with the calibrated gate", report.calibrated.labels)
+
+
+def _label_grid(title: str, labels: list[LabelScore]) -> Grid:
     rows = [
         (one.label, f"{one.rows:,}", percent(one.precision), percent(one.recall), decimal(one.f1))
-        for one in report.calibrated.labels
+        for one in labels
     ]
-    header = "Label", "Rows", "Precision", "Recall", "F1"
-    return Grid("Labels, with the calibrated gate", header, rows)
+    return Grid(title, ["Label", "Rows", "Precision", "Recall", "F1"], rows)
 
 
 def _confusion(report: Evaluation) -> Grid:
     names = [excerpt(one.label) for one in report.calibrated.labels]
     matrix = report.calibrated.confusion
-    if len(names) > _MOST_IN_MATRIX:
-        pairs = [
-            (count, names[true], names[said])
-            for true, counts in enumerate(matrix)
-            for said, count in enumerate(counts)
-            if count and true != said
-        ]
-        commonest = sorted(pairs, reverse=True)[:_MOST_IN_MATRIX]
-        rows = [[*labels, f"{count:,}"] for count, *labels in commonest]
-        return Grid("Confusion", ["True", "Answer", "Rows"], rows, left=2)
     keys = names
     if len(names) > 4:  # so many names do not fit above the columns
         keys = [str(at) for at in range(1, len(names) + 1)]
@@ -167,8 +199,8 @@ def _coverage(report: Evaluation) -> Grid:
     curve, goals = report.calibrated.curve, (0.5, 0.7, 0.8, 0.9, 1.0)
     points = dict.fromkeys(next(one for one in curve if one.accepted >= goal) for goal in goals)
     rows = [(f"{one.threshold:.3f}", f"{one.accepted:.0%}", f"{one.error:.1%}") for one in points]
-    title = "The model's error among its most reliable answers"
-    return Grid(title, ["Reliability from", "Answers", "Wrong"], rows)
+    title = "The error among the surest answers"
+    return Grid(title, ["Score from", "Answers", "Wrong"], rows)
 
 
 def _calibration(report: Evaluation) -> Grid:
@@ -176,8 +208,8 @@ def _calibration(report: Evaluation) -> Grid:
         (f"{one.reliability:.3f}", f"{one.accuracy.of:,}", percent(one.accuracy))
         for one in reversed(report.calibration.bins)
     ]
-    title = f"Calibration: reliability is off by {report.calibration.error:.3f} on average"
-    return Grid(title, ["Mean reliability", "Rows", "Model is right"], rows)
+    title = f"Calibration: the gate's score is off by {report.calibration.error:.3f} on average"
+    return Grid(title, ["Mean score", "Rows", "Right"], rows)
 
 
 def _steps(report: Evaluation) -> Grid:
@@ -193,4 +225,4 @@ def _worst_errors(report: Evaluation, most: int | None, length: int) -> Grid:
         (one.place, one.label, one.answer, f"{one.reliability:.3f}", excerpt(one.text, length))
         for one in report.worst_errors[:most]
     ]
-    return Grid("Worst errors", ["Where", "True", "Answer", "Reliability", "Text"], rows, left=5)
+    return Grid("Worst errors", ["Where", "True", "Answer", "Score", "Text"], rows, left=5)

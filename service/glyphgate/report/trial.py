@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glyphgate.bundle.task import Choices, Scores, Task
+from glyphgate.bundle.task import Choices, Scores, Task, ranks_of
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
 from glyphgate.files.table import Row, chunks
@@ -26,6 +26,8 @@ class Rulings(NamedTuple):
     accepted: Flags
     needs_review: Flags
     steps: Indices
+    ranks: Indices
+    """The true label's place in the answer's ranking. It means nothing with several labels."""
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Trial:
     own_labels: Choices
     """The model's answers before any gate, and below, their probabilities."""
     own_confidence: Scores
+    own_ranks: Indices
     rulings: dict[str, Rulings]
     thresholds: dict[str, float]
 
@@ -48,7 +51,7 @@ def run_trial(
 ) -> Trial:
     task, by_attention = classifier.task, classifier.gate_with(classifier.rules, "attention")
     truth = task.truth([row.labels or () for row in rows], lambda row: rows[row].place)
-    labels, confidence, parts = [], [], defaultdict(list)
+    labels, confidence, ranks, parts = [], [], [], defaultdict(list)
     for chunk in chunks(rows):
         readings = classifier.read([row.text for row in chunk], aggregation)
         if readings.errors:
@@ -56,22 +59,28 @@ def run_trial(
             raise DataError(f"{chunk[first].place}: {readings.errors[first]}")
         labels.append(readings.labels)
         confidence.append(task.top_probability(readings.probabilities))
+        done = sum(map(len, ranks))
+        true = task.top(truth[done : done + len(chunk)], readings.probabilities)
+        ranks.append(ranks_of(true, readings.probabilities))
         decisions = classifier.answer(readings).decisions
-        parts["calibrated"].append(_rulings(classifier.gate, decisions, decisions.gate_score))
+        parts["calibrated"].append(_rulings(classifier.gate, decisions, decisions.gate_score, true))
         if classifier.has_attention:
             decisions = by_attention.decide(readings)
-            parts["attention"].append(_rulings(by_attention, decisions, readings.attention))
+            parts["attention"].append(_rulings(by_attention, decisions, readings.attention, true))
         advance(len(chunk))
     rulings = {
         mode: Rulings(*map(np.concatenate, zip(*own, strict=True))) for mode, own in parts.items()
     }
     thresholds = {"calibrated": classifier.gate.threshold, "attention": by_attention.threshold}
-    own = np.concatenate(labels), np.concatenate(confidence)
+    own = np.concatenate(labels), np.concatenate(confidence), np.concatenate(ranks)
     return Trial(task, rows, truth, *own, rulings, thresholds)
 
 
-def _rulings(gate: Gate, found: Decisions, scores: Floats) -> Rulings:
+def _rulings(gate: Gate, found: Decisions, scores: Floats, true: Indices) -> Rulings:
     judged = found.final if gate.judges_final else found.probabilities
     labels, accepted = gate.task.choose(judged), ~found.doubtful
     tops = gate.task.top(labels, judged)
-    return Rulings(found.labels, labels, tops, scores, accepted, found.needs_review, found.steps)
+    ranks = ranks_of(true, found.final)
+    return Rulings(
+        found.labels, labels, tops, scores, accepted, found.needs_review, found.steps, ranks
+    )
