@@ -59,7 +59,11 @@ class PackedBackend:
 
 
 def layout(windows: Ragged, wanted: Collection[str], padding_id: int | None = None) -> Arrays:
-    """A packed graph's inputs, which docs/bundles.md describes."""
+    """A packed graph's inputs, all in int32.
+
+    `token_offset` lists the cells that tokens would take in a padded batch, then the other cells.
+    `rows` is the reverse: each cell's token, or -1. `owners` is each token's window.
+    """
     ids, starts, lengths = windows.values, windows.starts, windows.lengths.astype(np.int32)
     rows, longest = np.arange(len(ids), dtype=np.int32), int(lengths.max())
     if padding_id is None:
