@@ -22,6 +22,7 @@ static volatile struct {
 
 static pthread_mutex_t accounts = PTHREAD_MUTEX_INITIALIZER;
 static __thread int last_error;
+static int fault; /* It lasts until the process ends. */
 
 __attribute__((constructor)) static void insert_card(void) {
     int file = open(getenv("STANDIN_CARD"), O_RDWR);
@@ -31,7 +32,7 @@ __attribute__((constructor)) static void insert_card(void) {
 
 static int64_t free_bytes(void) { return card->size - card->neighbour - card->held; }
 
-static int status(void) { return card->driver < RUNTIME_VERSION ? OLD_DRIVER : card->error; }
+static int status(void) { return card->driver < RUNTIME_VERSION ? OLD_DRIVER : card->error ?: fault; }
 
 /* Errors */
 
@@ -184,7 +185,7 @@ int cuLaunchKernel(void *function, int windows, int grid_y, int grid_z, int thre
     if (function != &lstm) return 0;
     for (int at = 0; at < 3; at++)
         if (!access(*arguments[at], F_OK) || errno != EFAULT) return ILLEGAL_ADDRESS;
-    if (card->lstm_error == ILLEGAL_ADDRESS) card->error = ILLEGAL_ADDRESS;
+    if (card->lstm_error == ILLEGAL_ADDRESS) fault = ILLEGAL_ADDRESS;
     card->lstm_launches++;
     return status() ?: card->lstm_error;
 }

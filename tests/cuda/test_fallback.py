@@ -4,8 +4,9 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.cuda.programs import GLYPHGATE, fallbacks, run_on, server_on
+from tests.cuda.programs import GLYPHGATE, fallbacks, python_on, run_on, server_on
 from tests.cuda.standin import ILLEGAL_ADDRESS
+from tests.support.serving import running_server
 
 pytestmark = pytest.mark.tools
 OUT_OF_RESOURCES = 701
@@ -45,11 +46,14 @@ def test_wrong_answers(new_card):
     assert done.stdout.split() == ["OnnxBackend"] and "is off by" in done.stderr
 
 
-def test_a_fault_that_ends_all_work_on_the_gpu_names_the_way_round(new_card):
+def test_a_fault_that_ends_all_work_on_the_gpu_starts_the_server_again(new_card):
     card = new_card()
     card.lstm_error = ILLEGAL_ADDRESS
-    done = run_on(card, GLYPHGATE, "serve", "--port=0", "--metrics-port=0", "--device=cuda")
-    assert done.returncode == 1 and "try --no-packed" in done.stderr.splitlines()[-1]
+    with running_server(command=python_on(card, GLYPHGATE, "serve")) as server:
+        assert server.classify("房间很干净").label and card.lstm_launches == 1
+        assert "an illegal memory access" in fallbacks(server)[0]
+        [ready] = [event for event in server.events() if event["event"] == "ready"]
+    assert (ready["device"], ready["workers"]) == ("cuda", 2)
 
 
 if __name__ == "__main__":

@@ -58,12 +58,12 @@ def find_gpu(device_id: int) -> Gpu:
 
 def memory_share(device_id: int) -> float:
     """The share of the whole GPU's memory that is in use, by other processes too."""
-    memory = pynvml.nvmlDeviceGetMemoryInfo(_nvml_handle(device_id))
+    memory = pynvml.nvmlDeviceGetMemoryInfo(nvml_handle(device_id))
     return float(memory.used / memory.total)
 
 
 @cache
-def _nvml_handle(device_id: int) -> object:
+def nvml_handle(device_id: int) -> object:
     gpu = find_gpu(device_id)
     pynvml.nvmlInit()
     try:

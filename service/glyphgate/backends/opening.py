@@ -16,6 +16,11 @@ log = logging.getLogger(__name__)
 NO_PACKED_GRAPH = "the bundle has no packed graph; `glyphgate export` adds one, or says why not"
 
 
+class FallbackFailed(DeviceError):
+    """The padded graph failed after the packed one. That may be the packed one's doing, since after
+    a memory fault in a kernel CUDA refuses all work until the process ends."""
+
+
 def open_backend(
     bundle: Bundle, device: str, settings: Settings, warm_up: Callable[[Backend, Bundle], None]
 ) -> Backend:
@@ -40,5 +45,6 @@ def open_backend(
     except DeviceError as error:
         if not bundle.manifest.packed:
             raise
-        # After a fault in a kernel, CUDA refuses all further work until the process ends.
-        raise DeviceError(f"{error}; the packed graph failed first, so try --no-packed") from error
+        raise FallbackFailed(
+            f"{error}; the packed graph failed first, so try --no-packed"
+        ) from error

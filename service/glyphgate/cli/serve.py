@@ -1,5 +1,8 @@
 """`glyphgate serve`. Its flags are made from the settings, so the two cannot drift apart."""
 
+import logging
+import os
+import sys
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,6 +11,8 @@ from glyphgate.cli.flags import only_given, setting_flag, spelt, takes
 from glyphgate.errors import SettingsError
 from glyphgate.server.settings import ServerSettings
 from glyphgate.settings import Settings
+
+log = logging.getLogger(__name__)
 
 # Each field is in the panel of the last one before it that is named here.
 _PANELS = {
@@ -41,6 +46,14 @@ def serve(given: dict[str, Any]) -> None:
         raise SettingsError(
             f"{origin}: " * bool(name) + cause.removeprefix("Value error, ")
         ) from error
+    from glyphgate.backends.opening import FallbackFailed
     from glyphgate.server import app
+    from glyphgate.server.workers.count import with_default_workers
 
-    app.serve(settings)
+    try:
+        app.serve(with_default_workers(settings))
+    except FallbackFailed as error:
+        if "packed" in given or sys.platform == "win32":
+            raise
+        log.warning("starting again with --no-packed", extra={"cause": str(error)})
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:], "--no-packed"])
