@@ -72,8 +72,8 @@ def current(name: str, *flags: str | Path, empty: bool = False) -> Iterator[Glyp
 
 
 @contextmanager
-def release(empty: bool = False) -> Iterator[Glyphgate]:
-    """From git, with its own example model, on the packages of this environment."""
+def release_source() -> Iterator[tuple[str, str]]:
+    """A folder with the last release from git, and the PYTHONPATH that runs it."""
     packages = "service", "client", "export"
     git = ["git", "-C", str(REPOSITORY), "archive", RELEASE_COMMIT, *packages, str(_EMPTY_SERVER)]
     archive = subprocess.run(git, capture_output=True)
@@ -84,9 +84,15 @@ def release(empty: bool = False) -> Iterator[Glyphgate]:
         )
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        path = "PYTHONPATH=" + ":".join(f"{folder}/{package}" for package in packages)
+        yield folder, ":".join(f"{folder}/{package}" for package in packages)
+
+
+@contextmanager
+def release(empty: bool = False) -> Iterator[Glyphgate]:
+    """With its own example model, on the packages of this environment."""
+    with release_source() as (folder, path):
         command = (sys.executable, f"{folder}/{_EMPTY_SERVER}", "serve") if empty else SERVE
-        with _serving(RELEASE, ("env", path, *command)) as rival:
+        with _serving(RELEASE, ("env", f"PYTHONPATH={path}", *command)) as rival:
             yield rival
 
 

@@ -36,7 +36,7 @@ def check(
     *,
     reading: FileOptions,
 ) -> None:
-    """Check a rule file. With --data, show what each rule fires on, mends and breaks."""
+    """Check a rule file. With --data, show what each rule and key fires on, mends and breaks."""
     from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
     from glyphgate.gate.rules.rule_file import read_rules
     from glyphgate.gate.rules.rule_set import RuleSet
@@ -58,7 +58,19 @@ def check(
         report |= {"rows": len(rows), "phrases": sorted(phrases, key=lambda one: -one["fires"])}
         for rule in listed:
             rule["fires"] = tally.by_rule[rule["id"]].fires
-        if rows[0].labels is not None:
+        is_labelled = rows[0].labels is not None
+        report["keys"] = [
+            {
+                "rule": rule,
+                "key": key,
+                "adds": count.fires,
+                "right": (count.right or 0) if is_labelled else None,
+                "harmless": count.fires - (count.right or 0) if is_labelled else None,
+                "examples": count.examples,
+            }
+            for (rule, key), count in tally.by_key.items()
+        ]
+        if is_labelled:
             for rule in listed:
                 right = tally.by_rule[rule["id"]].right or 0
                 rule |= {"right": right, "decides": 0, "mends": 0, "breaks": 0}
@@ -106,7 +118,8 @@ def _print_report(file: Path, report: Report) -> None:
         return
     _print_table(report["rules"])
     phrases = report["phrases"]
-    _print_table([one | {"examples": one["examples"][0]} for one in phrases[:_PHRASES_SHOWN]])
+    for table in report["keys"], phrases[:_PHRASES_SHOWN]:
+        _print_table([one | {"examples": "".join(one["examples"][:1])} for one in table])
     if len(phrases) > _PHRASES_SHOWN:
         print(f"Phrases that fire: {len(phrases):,}. --json lists them all.")
     if "errors_with_rules" in report:

@@ -28,11 +28,11 @@ def places(pattern, text):
     return [(a, b) for a in range(size) for b in range(a + 1, size + 1) if whole(text, a, b)]
 
 
-def phrase_places(phrase, text, fields, by_sound):
+def phrase_places(phrase, text, fields, by_sound, gaps):
     phrase = plain(phrase, fields["version"])[0]
     if by_sound:
         phrase, text = phrase.translate(SOUNDS), text.translate(SOUNDS)
-    gap = "[+. 😀]{0,4}" if fields.get("gaps") and phrase.strip("+") else ""
+    gap = "[+. 😀]{0,4}" if gaps and phrase.strip("+") else ""
     found = places(gap.join(map(re.escape, phrase)), text)
     if not fields.get("whole_words"):
         return found
@@ -43,18 +43,21 @@ def phrase_places(phrase, text, fields, by_sound):
 def naive(fields, sent):
     """Every span as sent that could be evidence, or None if the rule does not hold."""
     text, kept = plain(sent, fields["version"])
+    has_gaps = fields.get("gaps")
 
-    def of(phrases, by_sound=fields["homophones"]):
-        return [span for one in phrases for span in phrase_places(one, text, fields, by_sound)]
+    def of(phrases, by_sound=fields["homophones"], gaps=has_gaps):
+        return [
+            span for one in phrases for span in phrase_places(one, text, fields, by_sound, gaps)
+        ]
 
     groups = [of(group) for group in (fields["any"], *zip(fields["all"])) if group]
     groups += [places(pattern, text) for pattern in fields["regex"]]
-    spared = of(fields.get("except", []), by_sound=False)
+    spared = of(fields.get("except", []), by_sound=False, gaps=False)
     groups = [
         [(a, b) for a, b in group if not any(a < d and c < b for c, d in spared)]
         for group in groups
     ]
-    if of(fields["unless"]) or not all(groups):
+    if of(fields["unless"], gaps=False) or not all(groups):
         return None
     return {(kept[a], kept[b - 1] + 1) for group in groups for a, b in group}
 

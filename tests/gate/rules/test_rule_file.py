@@ -82,7 +82,8 @@ def test_a_quoted_phrase_may_hold_a_chinese_comma(load):
         (GOOD + "\x00", "not YAML"),
         ("rules: &a [*a]", "line 1: "),
         ("rules: " + "[" * 200_000, "nest"),
-        ("version: 3\n" + GOOD, "upgrade glyphgate"),
+        ("version: 4\n" + GOOD, "upgrade glyphgate"),
+        (SECOND + GOOD + "    pinyin: true", '"pinyin" needs the line "version: 3"'),
         ("rule: []\n" + GOOD, '"rule" is not one of version, rules'),
         ("rules:\n  id: refund", "must be a list"),
         ("", 'write "rules: \\[\\]"'),
@@ -133,62 +134,23 @@ def test_a_pattern_that_would_miss_in_silence_says_what_to_write(load, caplog, p
     assert hint in caplog.text
 
 
-@pytest.fixture
-def listed(tmp_path):
-    def listed(content, comment=""):
-        (tmp_path / "ads.txt").write_bytes(content.encode())
-        path = tmp_path / "rules.yaml"
-        path.write_text(f"{comment}{SECOND}{START}    any_file: ads.txt", "utf-8")
-        return RuleSet.load(path, LABELS)
-
-    return listed
-
-
 @pytest.mark.parametrize(
-    "content",
+    ("keys", "warning"),
     [
-        "兼职\n刷单\nqq",
-        "\ufeff# 广告\r\n兼職 \r\n\r\n\u3000刷单\t\r\nＱＱ\r\n兼职\r\n",
-        "兼职,\n刷单,\nqq,\n",
-        '"兼职"\r"刷单"\r"qq"',
-        "兼职,刷单，QQ\n",
-        "兼职|刷单|qq",
-        "兼职 刷单、qq",
+        ("regex: 退.货, repeats: true", "repeats does nothing for regex"),
+        ("regex: 退.货, whole_words: false", "whole_words does nothing for regex"),
+        ("any: spam, pinyin: true", "pinyin does nothing, since no phrase has a Chinese"),
+        ("any: spam, homophones: true", "homophones does nothing"),
+        ("any: [狗, 猪], near_sounds: true", "near_sounds does nothing"),
+        ("any: [狗, 🐶🐶], gaps: true", "gaps does nothing"),
+        ("any: 110, repeats: true", "repeats does nothing"),
+        ("any: 假货, except: 正品", 'except "正品" does nothing.*under unless'),
+        ("any: 退货, regex: 退.款, gaps: true, homophones: true, except: 推火车", "^$"),
     ],
 )
-def test_a_word_list_is_read_as_public_ones_are_saved(listed, caplog, content):
-    assert (listed(content).rules[0].listed, caplog.text) == (["兼职", "刷单", "qq"], "")
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("兼职\t广告\n刷单\t广告", "line 1: .* several columns"),
-        ("# 词\n兼职|1\n刷单|2", "line 2: .* several columns"),
-        ("兼职 30\n刷单 2", "line 1: .* several columns"),
-        ("兼职\n" + "长" * 101, "line 2: .* over 100 characters"),
-        ("", "is empty"),
-    ],
-)
-def test_a_word_list_that_could_be_misread_is_refused(listed, content, message):
-    with pytest.raises(RuleError, match=rf"ads\.txt: {message}"):
-        listed(content)
-
-
-def test_a_rare_line_with_a_separator_is_one_phrase_and_is_named(listed, caplog):
-    assert listed("兼职\n刷单，返现\n#代购#").rules[0].listed == ["兼职", "刷单,返现", "#代购#"]
-    assert "line 2" in caplog.text
-
-
-def test_a_list_of_no_phrases_matches_nothing(listed):
-    assert listed("# none").matches("# none") == []
-
-
-def test_the_version_follows_the_lists_and_not_the_comments(listed, tmp_path):
-    first = listed("兼职")
-    assert first.files == [tmp_path / "rules.yaml", tmp_path / "ads.txt"]
-    assert listed("兼职\n", "# 广告\n").version == first.version != listed("刷单").version
-    assert RuleSet().version == ""
+def test_a_key_that_can_change_nothing_is_named(load, caplog, keys, warning):
+    load(f"version: 3\nrules: [{{id: a, label: negative, {keys}}}]")
+    assert re.search(warning, caplog.text)
 
 
 def test_a_message_passes_on_no_escape_code(load):

@@ -1,64 +1,68 @@
 """How rules see a text, whatever the model: in one case and width, and with its line breaks."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
+from glyphgate.gate.rules.styled import plain_forms
 from glyphgate.text.han import simplified_table
 from glyphgate.text.normalize import INVISIBLE, Normalization, code_points, text_of
 from glyphgate.text.windows import Span
 
+END = "\x01"
+"""Follows each text of a batch. Folding drops this control character, so no phrase holds it."""
+
 _LINE_BREAKS = (0x0A, 0x0B, 0x0C, 0x0D, 0x85, 0x2028, 0x2029)
-# Follows each text of a batch. Folding drops this control character, so no phrase holds it.
-_END = 0x01
-_FIRST_IDEOGRAPH_PLANE = 0x20000
 
 
 @cache
-def _table(simplified: bool) -> NDArray[np.uint32]:
+def _table(simplified: bool, plain: bool) -> NDArray[np.uint32]:
     table = Normalization.KEEP_FORMS.table.copy()
     for first, last in INVISIBLE:
         table[first : last + 1] = 0
     table[list(_LINE_BREAKS)], table[ord("\t")] = ord("\n"), ord(" ")
+    if plain:
+        forms = dict(plain_forms())
+        table[list(forms)] = table[list(forms.values())]
     return simplified_table().take(table) if simplified else table
 
 
 @cache
-def fillers() -> NDArray[np.bool_]:
-    """For each code point, whether it may stand in a gap: a space, mark, symbol or emoji."""
-    table = np.zeros(0x110000, np.bool_)
-    table[:_FIRST_IDEOGRAPH_PLANE] = [not chr(p).isalnum() for p in range(_FIRST_IDEOGRAPH_PLANE)]
-    table[[_END, ord("\n")]] = False
-    return table
+def _is_styled(simplified: bool) -> NDArray[np.bool_]:
+    return np.asarray(_table(simplified, True) != _table(simplified, False))
 
 
-def fold(text: str, simplified: bool = False) -> str:
-    return text.replace("\r\n", "\n").translate(_table(simplified).data).replace("\0", "")
+def fold(text: str, simplified: bool = False, plain: bool = False) -> str:
+    """With `plain`, styled characters become the ones that they look like."""
+    return text.replace("\r\n", "\n").translate(_table(simplified, plain).data).replace("\0", "")
 
 
 class FoldedTexts:
     """Texts end to end, folded once for all rules."""
 
-    def __init__(self, texts: Sequence[str], simplified: bool) -> None:
-        joined = "\0".join([*texts, ""])
+    def __init__(self, texts: Sequence[str], simplified: bool, plain: bool = False) -> None:
+        self.sent, self._simplified = "\0".join([*texts, ""]), simplified
         self._sent_starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
-        sent, starts = code_points(joined), np.array(self._sent_starts)
-        mapped = _table(simplified).take(sent)
-        if "\r\n" in joined:
+        sent, starts = code_points(self.sent), np.array(self._sent_starts)
+        mapped = _table(simplified, plain).take(sent)
+        if "\r\n" in self.sent:
             mapped[:-1][(sent[:-1] == ord("\r")) & (sent[1:] == ord("\n"))] = 0
-        mapped[starts[1:] - 1] = _END
+        mapped[starts[1:] - 1] = ord(END)
         origins = (mapped != 0).nonzero()[0]
-        self._origins, self.points = origins.data, mapped.take(origins)
-        self.starts: list[int] = origins.searchsorted(starts).tolist()
+        self.points, self.origins = mapped.take(origins), origins.data
+        """`origins` has each folded character's offset in `sent`."""
         self.text = text_of(self.points)
+        self.starts: list[int] = origins.searchsorted(starts).tolist()
 
-    @cached_property
-    def letters(self) -> NDArray[np.intp]:
-        """The offsets of all but the fillers."""
-        return np.flatnonzero(~fillers().take(self.points))
+    def styled_rows(self) -> list[int]:
+        """The texts that read differently with `plain`."""
+        styled = _is_styled(self._simplified).take(self.points).nonzero()[0]
+        if not len(styled):
+            return []
+        return sorted(set((np.searchsorted(self.starts, styled, "right") - 1).tolist()))
 
     def span_of(self, row: int) -> Span:
         return self.starts[row], self.starts[row + 1] - 1
@@ -66,4 +70,4 @@ class FoldedTexts:
     def sent_span(self, row: int, span: Span) -> Span:
         """Where a non-empty span stands in its own text as sent."""
         before = self._sent_starts[row]
-        return self._origins[span[0]] - before, self._origins[span[1] - 1] + 1 - before
+        return self.origins[span[0]] - before, self.origins[span[1] - 1] + 1 - before

@@ -2,30 +2,27 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick
 
-from glyphgate.gate.rules.folding import FoldedTexts, fillers
-from glyphgate.gate.rules.sounds import by_sound, phrase_sounds
-from glyphgate.text.normalize import text_of
+from glyphgate.gate.rules.cloaks import Uncloaked
+from glyphgate.gate.rules.folding import FoldedTexts, fold
+from glyphgate.gate.rules.gaps import Gaps, without_fillers
+from glyphgate.gate.rules.sounds import ambiguous_pinyin, has_sound, phrase_sounds
+from glyphgate.gate.rules.spelling import Hit, Spelling, Style
 from glyphgate.text.windows import Span
 
-MAX_GAP = 4
-"""Fillers between two characters of a phrase. The emoji of a family is four."""
+Finding = tuple[str, Span]
+"""A phrase or pattern, and where it stands."""
 
-_LATIN = filter(str.isalpha, map(chr, range(0x250)))
+_PIECE, _PLACES_A_TERM = 1000, 100
+_PAST_LATIN = "\u0250"
+_LATIN = filter(str.isalpha, map(chr, range(ord(_PAST_LATIN))))
 _WORD_KINDS = {**dict.fromkeys(_LATIN, "letter"), **dict.fromkeys("0123456789", "digit")}
-
-_Hit = tuple[int, int, int]
-"""A key, and its span in the string that was searched."""
-
-
-class Style(NamedTuple):
-    by_sound: bool
-    gaps: bool
 
 
 class Term:
@@ -34,76 +31,138 @@ class Term:
     def __init__(self, rule: int, part: int, whole_words: bool) -> None:
         self.rule, self.part, self.whole_words = rule, part, whole_words
         self.keys: dict[Style, dict[str, list[tuple[str, str]]]] = defaultdict(dict)
-        """Each key's phrases, and the spelling of those that hold symbols which the key lacks."""
+        """Each key's phrases, each with its whole spelling: a key lacks symbols and repeats."""
 
-    def add(self, phrase: str, style: Style) -> None:
-        for spelt in sorted(phrase_sounds(phrase)) if style.by_sound else (phrase,):
-            key = _letters(spelt) if style.gaps else spelt
-            tight = spelt.replace(" ", "") if style.gaps and key else key
-            keys = self.keys[style if key else style._replace(gaps=False)]
-            keys.setdefault(key or spelt, []).append((phrase, tight if tight != key else ""))
+    def add(self, phrases: Iterable[str], style: Style, simplified: bool) -> None:
+        open_style = Style(style.homophones, style.gaps)
+        cloaked: list[tuple[str, str]] = []
+        for phrase in _with_plain_forms(phrases, simplified):
+            sounds = phrase_sounds(phrase) if style.by_sound else [phrase]
+            for spelt in sounds if style.homophones else [phrase]:
+                if style.gaps and (key := without_fillers(spelt)):
+                    self._put(open_style, key, phrase, spelt.replace(" ", ""))
+                else:
+                    self._put(Style(style.homophones), spelt, phrase, spelt)
+            if style.uncloaks and _can_be_cloaked(phrase, style):
+                cloaked += [(phrase, spelt) for spelt in sounds]
+                if style.pinyin:
+                    cloaked += [(phrase, one) for own in sounds for one in ambiguous_pinyin(own)]
+        if cloaked:
+            texts = FoldedTexts([spelt for _, spelt in cloaked], simplified=False)
+            keys = Uncloaked(texts, Gaps(texts), style).keys()
+            for (phrase, _), (key, whole) in zip(cloaked, keys, strict=True):
+                self._put(style, key, phrase, whole)
+
+    def _put(self, style: Style, key: str, phrase: str, whole: str) -> None:
+        self.keys[style].setdefault(key, []).append((phrase, whole))
+
+
+def _with_plain_forms(phrases: Iterable[str], simplified: bool) -> Iterable[str]:
+    """A styled character alone stays as it is, or a rule against ㊙ would match 秘书."""
+    forms: dict[str, None] = {}
+    for phrase in phrases:
+        plain = fold(phrase, simplified, plain=True)
+        forms[phrase] = forms[plain if len(plain.strip()) > 1 else phrase] = None
+    return forms
+
+
+def _can_be_cloaked(phrase: str, style: Style) -> bool:
+    has_symbols = style.gaps and without_fillers(phrase) != phrase.replace(" ", "")
+    return not has_symbols and (style.repeats or has_sound(phrase))
 
 
 class _Automaton:
     def __init__(self, style: Style, terms: dict[str, list[Term]]) -> None:
         self.style, self.keys = style, list(terms)
-        self.search = AhoCorasick(self.keys, store_patterns=False).find_matches_as_indexes
+        self.longest = max(map(len, self.keys))
+        self._compiled = AhoCorasick(self.keys, store_patterns=False)
         numbers: dict[tuple[Term, ...], int] = {}
         self.owners = [numbers.setdefault(tuple(own), len(numbers)) for own in terms.values()]
         """For each key, a position in `terms`."""
         self.terms = list(numbers)
 
+    def search(self, text: str, offset: int) -> list[Hit]:
+        hits = self._compiled.find_matches_as_indexes(text, overlapping=True)
+        return [(key, a + offset, b + offset) for key, a, b in hits] if offset else hits
+
 
 class Scan:
-    """One automaton's pass over a batch. With gaps, it reads the text less its fillers."""
+    """One automaton's pass over a batch."""
 
-    def __init__(self, automaton: _Automaton, texts: FoldedTexts) -> None:
-        self._automaton, style = automaton, automaton.style
-        points = by_sound(texts.points) if style.by_sound else texts.points
-        self._text = self._searched = text_of(points)
-        self._offsets: Sequence[int] = range(len(points))
-        self._starts = texts.starts
-        if style.gaps:
-            letters = texts.letters
-            self._searched, self._offsets = text_of(points.take(letters)), letters.data
-            self._starts = letters.searchsorted(texts.starts).tolist()
+    def __init__(self, automaton: _Automaton, texts: FoldedTexts, gaps: Gaps) -> None:
+        self._automaton, self._text, style = automaton, texts.text, automaton.style
+        self._spelling = (Uncloaked if style.uncloaks else Spelling)(texts, gaps, style)
+        self._pieces: dict[int, dict[int, list[Hit]]] = {}
 
     def sightings(self) -> Iterator[tuple[int, "Sighting"]]:
         """Each with its row."""
-        found: dict[tuple[int, int], list[_Hit]] = defaultdict(list)
-        owners, row_end = self._automaton.owners, 0
-        for hit in self._automaton.search(self._searched, overlapping=True):
-            if hit[1] >= row_end:
-                row = bisect_right(self._starts, hit[1]) - 1
-                row_end = self._starts[row + 1]
-            found[row, owners[hit[0]]].append(hit)
+        found: dict[tuple[int, int], Iterable[Hit]]
+        starts, terms = self._spelling.starts, self._automaton.terms
+        # A long list has a hit at most places, of which the first few decide and fill the evidence.
+        # So long texts are searched only as far as each term asks, if the terms are few.
+        if starts[-1] > (len(starts) - 1) * max(_PIECE, _PLACES_A_TERM * len(terms)):
+            found = {
+                (row, owner): _HitsOnDemand(self, owner, *span)
+                for row, span in enumerate(pairwise(starts))
+                for owner in range(len(terms))
+            }
+        else:
+            found = dict(self._all_hits())
         for (row, owner), hits in found.items():
-            for term in self._automaton.terms[owner]:
+            for term in terms[owner]:
                 yield row, Sighting(term, self, hits)
 
-    def places(self, term: Term, hits: list[_Hit]) -> Iterator[tuple[str, Span]]:
-        """The phrases that really stand at these hits. Most rules need only the first."""
-        text, offsets, keys = self._text, self._offsets, self._automaton.keys
-        phrases = term.keys[self._automaton.style]
+    def places(self, term: Term, hits: Iterable[Hit], done: set[str]) -> Iterator[Finding]:
+        """The phrases that really stand at these hits, but for those that are done."""
+        keys, phrases = self._automaton.keys, term.keys[self._automaton.style]
+        text, locate = self._text, self._spelling.locate
         for key, first, last in hits:
-            for phrase, with_symbols in phrases[keys[key]]:
-                start, end = offsets[first], offsets[last - 1] + 1
-                if with_symbols:
-                    if not (span := _around(with_symbols, text, start)):
-                        continue
-                    start, end = span
-                elif end - start > last - first + MAX_GAP and _has_wide_gap(offsets[first:last]):
-                    continue
-                if not (term.whole_words and _cuts_word(text, start, end)):
-                    yield phrase, (start, end)
+            for phrase, whole in phrases[keys[key]]:
+                if phrase not in done and (span := locate(phrase, whole, first, last)):
+                    is_latin = text[span[0]] < _PAST_LATIN or text[span[1] - 1] < _PAST_LATIN
+                    if not (is_latin and term.whole_words and _cuts_word(text, *span)):
+                        yield phrase, span
+
+    def piece(self, start: int, row_end: int) -> dict[int, list[Hit]]:
+        """By owner, the hits that start in one piece of a text."""
+        if start not in self._pieces:
+            found = self._pieces[start] = defaultdict(list)
+            end = min(start + _PIECE + self._automaton.longest, row_end)
+            for hit in self._spelling.hits(self._automaton.search, start, end):
+                if hit[1] < start + _PIECE:
+                    found[self._automaton.owners[hit[0]]].append(hit)
+        return self._pieces[start]
+
+    def _all_hits(self) -> dict[tuple[int, int], list[Hit]]:
+        """By row and owner."""
+        found: dict[tuple[int, int], list[Hit]] = defaultdict(list)
+        owners, starts, row_start, row_end = self._automaton.owners, self._spelling.starts, 0, 0
+        for hit in self._spelling.hits(self._automaton.search, 0, starts[-1]):
+            if not row_start <= hit[1] < row_end:
+                row = bisect_right(starts, hit[1]) - 1
+                row_start, row_end = starts[row : row + 2]
+            found[row, owners[hit[0]]].append(hit)
+        return found
+
+
+@dataclass
+class _HitsOnDemand:
+    scan: Scan
+    owner: int
+    start: int
+    end: int
+
+    def __iter__(self) -> Iterator[Hit]:
+        for at in range(self.start, self.end, _PIECE):
+            yield from self.scan.piece(at, self.end).get(self.owner, ())
 
 
 class Sighting(NamedTuple):
-    """The hits in one text at which a term may stand."""
+    """The hits in one text at which a term may stand. Most rules need to verify only the first."""
 
     term: Term
     scan: Scan
-    hits: list[_Hit]
+    hits: Iterable[Hit]
 
 
 class PhraseIndex:
@@ -113,44 +172,13 @@ class PhraseIndex:
             for style, keys in term.keys.items():
                 for key in keys:
                     styles[style][key].append(term)
-        self._automata = [_Automaton(style, own) for style, own in styles.items()]
+        ordered = sorted(styles, key=lambda style: style.uncloaks)
+        self._automata = [_Automaton(style, styles[style]) for style in ordered]
 
     def find(self, texts: FoldedTexts) -> Iterator[tuple[int, Sighting]]:
+        gaps = Gaps(texts)
         for automaton in self._automata:
-            yield from Scan(automaton, texts).sightings()
-
-
-def _letters(phrase: str) -> str:
-    if phrase.isalnum():
-        return phrase
-    filler = fillers().data
-    return "".join(c for c in phrase if not filler[ord(c)])
-
-
-def _has_wide_gap(offsets: Sequence[int]) -> bool:
-    return any(after - before > MAX_GAP + 1 for before, after in pairwise(offsets))
-
-
-def _around(phrase: str, text: str, place: int) -> Span | None:
-    """The phrase around its first letter. Its own symbols must be there, or c++ would be c."""
-    before, _, after = phrase.partition(text[place])
-    firsts, lasts = _reach(text, place, before[::-1], -1), _reach(text, place, after, 1)
-    return (max(firsts), min(lasts) + 1) if firsts and lasts else None
-
-
-def _reach(text: str, place: int, characters: str, step: int) -> set[int]:
-    """Where the last of the characters can stand, each at most a gap from the one before."""
-    reached, filler = {place}, fillers().data
-    for character in characters:
-        behind, reached = reached, set()
-        for last in behind:
-            # The batch ends with a mark that is no filler, which also stops a walk at -1.
-            for at in range(last + step, last + step * (MAX_GAP + 2), step):
-                if text[at] == character:
-                    reached.add(at)
-                if not filler[ord(text[at])]:
-                    break
-    return reached
+            yield from Scan(automaton, texts, gaps).sightings()
 
 
 def _cuts_word(text: str, start: int, end: int) -> bool:

@@ -16,6 +16,7 @@ from glyphgate.gate.editable import MAX_PHRASE, quoted
 from glyphgate.gate.rules.folding import fold
 from glyphgate.gate.rules.pattern_syntax import translated
 from glyphgate.gate.rules.patterns import check_pattern
+from glyphgate.gate.rules.spelling import Style
 
 
 def _checked_phrase(phrase: str, info: ValidationInfo) -> str:
@@ -55,16 +56,24 @@ class Rule(BaseModel):
     but: _Phrases = Field(default=[], alias="except")
     homophones: bool = False
     gaps: bool = False
+    repeats: bool = False
+    near_sounds: bool = False
+    pinyin: bool = False
     whole_words: bool = True
     priority: int = 0
     always: bool = False
     review: bool = False
 
+    @property
+    def style(self) -> Style:
+        return Style(*(getattr(self, key) for key in Style._fields))
+
     @model_validator(mode="after")
     def _can_match(self) -> "Rule":
         if not (self.any or self.any_file or self.all or self.regex):
             raise ValueError("it has nothing to match; give it any, all or regex")
-        for key, vetoes in ("unless", self.unless), ("except", [] if self.homophones else self.but):
+        exceptions = [] if any(self.style._replace(gaps=False)) else self.but
+        for key, vetoes in ("unless", self.unless), ("except", exceptions):
             for veto in vetoes:
                 for phrase in self.any + self.all:
                     if self._is_within(veto, phrase):

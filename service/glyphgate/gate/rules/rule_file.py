@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from glyphgate.errors import RuleError, describe_invalid
 from glyphgate.gate.editable import label_problem, quoted
+from glyphgate.gate.rules.idle_keys import idle_keys
 from glyphgate.gate.rules.pattern_syntax import hints, with_ascii_words
 from glyphgate.gate.rules.rule import Rule
 from glyphgate.gate.rules.rule_yaml import load_yaml
@@ -15,7 +16,8 @@ from glyphgate.gate.rules.word_list import read_word_list
 
 NO_RULES = 'for no rules, write "rules: []"'
 _FIRST_KEYS = ("id", "label", "any", "all", "regex", "unless", "homophones", "priority", "always")
-_KEYS = {1: _FIRST_KEYS, 2: (*_FIRST_KEYS, "any_file", "except", "gaps", "whole_words", "review")}
+_SECOND_KEYS = (*_FIRST_KEYS, "any_file", "except", "gaps", "whole_words", "review")
+_KEYS = {1: _FIRST_KEYS, 2: _SECOND_KEYS, 3: (*_SECOND_KEYS, "repeats", "near_sounds", "pinyin")}
 FORMAT_VERSION = max(_KEYS)
 _FIRST_MEANING = {"simplified": False, "whole_words": False}
 _ASCII_WORD = r'\w and \W know only ASCII; for Chinese, write \p{Han} or set "version: 2"'
@@ -49,7 +51,7 @@ def read_rules(path: Path, labels: Sequence[str]) -> RuleFile:
             raise RuleError(f"{place}: an earlier rule has the same id; rename one")
         ids.add(rule.id)
         found.rules.append(rule)
-        found.warnings += [f"{place}: {problem}" for problem in problems]
+        found.warnings += [f"{place}: {one}" for one in (*problems, *idle_keys(rule, version))]
     return found
 
 
@@ -62,7 +64,8 @@ def parse_rule(
         if key not in _KEYS[FORMAT_VERSION]:
             raise ValueError(f"{quoted(key)} is not one of {', '.join(_KEYS[version])}")
         if key not in _KEYS[version]:
-            raise ValueError(f'{quoted(key)} needs the line "version: 2" at the top of the file')
+            line = f"version: {min(number for number in _KEYS if key in _KEYS[number])}"
+            raise ValueError(f'{quoted(key)} needs the line "{line}" at the top of the file')
     rule = Rule.model_validate(fields | _FIRST_MEANING if version == 1 else fields)
     if rule.label not in labels:
         raise ValueError(label_problem(rule.label, labels))
@@ -92,7 +95,7 @@ def _read_entries(path: Path, found: RuleFile) -> tuple[int, list[object]]:
         raise RuleError(f'{path}: expected a list under "rules:"; {NO_RULES}')
     if (version := document.pop("version", "1")) not in map(str, _KEYS):
         raise RuleError(
-            f"{path}: this release reads versions 1 to {FORMAT_VERSION}; for a later one, "
+            f'{path}: "version" must be a number from 1 to {FORMAT_VERSION}; for a later version, '
             "upgrade glyphgate"
         )
     if pasted_lists and version != "1":

@@ -5,16 +5,18 @@ import logging
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 from glyphgate.errors import RuleError
 from glyphgate.gate.rules.folding import FoldedTexts
 from glyphgate.gate.rules.pattern_syntax import translated
 from glyphgate.gate.rules.patterns import PatternSet, pattern_spans
-from glyphgate.gate.rules.phrases import PhraseIndex, Sighting, Style, Term
+from glyphgate.gate.rules.phrases import Finding, PhraseIndex, Sighting, Term
 from glyphgate.gate.rules.rule import Rule
 from glyphgate.gate.rules.rule_file import NO_RULES, read_rules
+from glyphgate.gate.rules.spelling import Style
 from glyphgate.text.windows import Span
 
 log = logging.getLogger(__name__)
@@ -33,11 +35,10 @@ class _Condition:
     def terms(self, index: int) -> Iterator[Term]:
         rule = self.rule
         for part, phrases in (*enumerate(self.needs), (_UNLESS, rule.unless), (_EXCEPT, rule.but)):
-            # An exception is an innocent word that sounds like the phrase, so it is read as spelt.
-            style = Style(rule.homophones and part != _EXCEPT, rule.gaps)
+            # A wider veto would let abuse through: 没电，脑残 is not the 电脑残 of an exception.
+            style = rule.style if part >= 0 else Style(rule.homophones and part == _UNLESS)
             term = Term(index, part, rule.whole_words)
-            for phrase in dict.fromkeys(phrases):
-                term.add(phrase, style)
+            term.add(phrases, style, rule.simplified)
             yield term
 
 
@@ -53,19 +54,23 @@ class Match:
         self._patterns = [one for one in found if isinstance(one, str)]
         self._clear: list[Span] = []
         """If the text holds an exception, the stretches that none covers."""
+        self.as_written: Match | None = None
+        """Where styled characters were read as plain ones, the match without that."""
 
     def spans(self) -> Iterator[Span]:
         """Where the rule's phrases and patterns stand in the text as sent."""
-        return (span for _, span in self.findings())
+        return map(itemgetter(1), self.findings())
 
-    def findings(self) -> Iterator[tuple[str, Span]]:
+    def findings(self) -> Iterator[Finding]:
         """Each phrase with its first span as sent, and each pattern with its first few."""
+        if self.as_written:
+            return _without_repeats(chain(self._findings(), self.as_written._findings()))
+        return self._findings()
+
+    def _findings(self) -> Iterator[Finding]:
         for part in range(len(self._condition.needs)):
-            seen = set()
             for phrase, span in self._places(part):
-                if phrase not in seen:
-                    seen.add(phrase)
-                    yield phrase, self._texts.sent_span(self._row, span)
+                yield phrase, self._texts.sent_span(self._row, span)
         for pattern in self._patterns:
             for span in self._pattern_spans(pattern):
                 yield self._condition.patterns[pattern], self._texts.sent_span(self._row, span)
@@ -80,17 +85,28 @@ class Match:
             return False
         return all(any(self._places(part)) for part in range(len(self._condition.needs)))
 
-    def _places(self, part: int) -> Iterator[tuple[str, Span]]:
-        clear = self._clear
+    def _places(self, part: int) -> Iterator[Finding]:
+        """Each phrase's first place outside the exceptions, but every place of an exception."""
+        clear, done = self._clear, set[str]()
         for term, scan, hits in self._sightings:
-            for phrase, span in scan.places(term, hits) if term.part == part else ():
+            for phrase, span in scan.places(term, hits, done) if term.part == part else ():
                 if not clear or span[1] <= clear[bisect_right(clear, (span[0] + 1,)) - 1][1]:
+                    if part != _EXCEPT:
+                        done.add(phrase)
                     yield phrase, span
 
     def _pattern_spans(self, pattern: str) -> Iterator[Span]:
         text, offset = _lines(self._texts, self._row)
         clear = [(max(a - offset, 0), b - offset) for a, b in self._clear] or [(0, len(text))]
         return ((a + offset, b + offset) for a, b in pattern_spans(pattern, text, clear))
+
+
+def _without_repeats(findings: Iterator[Finding]) -> Iterator[Finding]:
+    seen = set()
+    for finding in findings:
+        if finding not in seen:
+            seen.add(finding)
+            yield finding
 
 
 def _outside(covered: list[Span], start: int, end: int) -> Iterator[Span]:
@@ -123,19 +139,37 @@ class _Matcher:
     def find(self, sent: Sequence[str], most: int | None) -> dict[int, list[Match]]:
         if not self._conditions:
             return {}
-        texts = FoldedTexts(sent, self._conditions[0].rule.simplified)
+        simplified = self._conditions[0].rule.simplified
+        texts = FoldedTexts(sent, simplified)
+        found = self._holding(texts, most)
+        # A styled character may be a letter, as in ⓢⓟⓐⓜ, or a filler, as in 骗Ⓜ️子. Both count.
+        if rows := texts.styled_rows():
+            plain = FoldedTexts([sent[row] for row in rows], simplified, plain=True)
+            for at, matches in self._holding(plain, most).items():
+                own = found.setdefault(rows[at], {})
+                for index, match in matches.items():
+                    match.as_written, own[index] = own.get(index), match
+        return {row: [own[at] for at in sorted(own)[:most]] for row, own in sorted(found.items())}
+
+    def _holding(self, texts: FoldedTexts, most: int | None) -> dict[int, dict[int, Match]]:
+        """By row, and then by the rule's rank."""
         found: dict[int, dict[int, list[Sighting | str]]] = defaultdict(lambda: defaultdict(list))
         for row, sighting in self._phrases.find(texts):
             found[row][sighting.term.rule].append(sighting)
-        for row in range(len(sent) if self._users else 0):
+        for row in range(len(texts.starts) - 1 if self._users else 0):
             for pattern in sorted(self._patterns.find(_lines(texts, row)[0])):
                 for index in self._users[pattern]:
                     found[row][index].append(pattern)
-        holding = {}
-        for row, own in sorted(found.items()):
-            matches = (Match(self._conditions[at], texts, row, own[at]) for at in sorted(own))
-            if first := list(islice(filter(Match.holds, matches), most)):
-                holding[row] = first
+        holding: dict[int, dict[int, Match]] = {}
+        for row, own in found.items():
+            for index in sorted(own):
+                condition = self._conditions[index]
+                if len(own[index]) < len(condition.needs):
+                    continue
+                if (match := Match(condition, texts, row, own[index])).holds():
+                    holding.setdefault(row, {})[index] = match
+                    if len(holding[row]) == most:
+                        break
         return holding
 
 

@@ -1,4 +1,4 @@
-"""Counts what each rule and phrase fires on, for `rules check`."""
+"""Counts what each rule, phrase and key fires on, for `rules check`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -34,11 +34,22 @@ class Tally:
         self.by_rule = {rule.id: Count() for rule in rules.rules}
         self.by_phrase: dict[tuple[str, str], Count] = {}
         """By rule, and phrase or pattern."""
+        self.by_key: dict[tuple[str, str], Count] = {}
+        """By rule and key, the texts that the rule would miss without that key."""
+        self._narrower: dict[tuple[str, str], RuleSet] = {}
+        for rule in rules.rules:
+            for key in rule.style.keys_on:
+                self.by_key[rule.id, key] = Count()
+                self._narrower[rule.id, key] = RuleSet([rule.model_copy(update={key: False})])
 
     def add(self, text: str, truth: Collection[str] | None) -> None:
         for match in self._rules.matches(text):
             rule, findings = match.rule, list(match.findings())
             is_right = None if truth is None else rule.label in truth
-            self.by_rule[rule.id].add(text, next(match.spans(), (0, 0)), is_right)
+            first = next(match.spans(), (0, 0))
+            self.by_rule[rule.id].add(text, first, is_right)
+            for key in rule.style.keys_on:
+                if not self._narrower[rule.id, key].matches(text):
+                    self.by_key[rule.id, key].add(text, first, is_right)
             for phrase, span in dict(reversed(findings)).items():
                 self.by_phrase.setdefault((rule.id, phrase), Count()).add(text, span, is_right)

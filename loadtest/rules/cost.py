@@ -1,6 +1,6 @@
 """The CPU time of many rules on the longest text, against the model's on the same text.
 
-    python -m loadtest.rule_cost data/reviews/test.jsonl.gz
+    python -m loadtest.rules.cost data/reviews/test.jsonl.gz
 
 Half of the rules and of the list's phrases are cut from the text, so thousands match; the others
 are its characters at random. It exits with 1 if the rules cost more than the model there, or if the
@@ -58,14 +58,18 @@ def wide_patterns(text: str, label: str) -> list[Rule]:
     return [Rule(id=str(n), label=label, regex=[one]) for n, one in enumerate(patterns)]
 
 
-def write_list(text: str, count: int, label: str, folder: Path) -> Path:
+def made_up_phrases(text: str, count: int) -> list[str]:
     rng, letters = random.Random(0), "".join(re.findall(r"[\u4e00-\u9fff]", text))
     phrases: dict[str, None] = {}
     while len(phrases) < count:
         size, at = rng.randint(2, 6), rng.randrange(len(letters))
         cut = letters[at : at + size]
         phrases[cut if rng.random() < 0.5 else "".join(rng.choices(letters, k=size))] = None
-    (folder / "list.txt").write_text("\n".join(phrases), encoding="utf-8")
+    return list(phrases)
+
+
+def write_list(text: str, count: int, label: str, folder: Path) -> Path:
+    (folder / "list.txt").write_text("\n".join(made_up_phrases(text, count)), encoding="utf-8")
     rule = f"{{id: list, label: {label}, any_file: list.txt, gaps: true}}"
     (folder / "rules.yaml").write_text(f"version: 2\nrules: [{rule}]", encoding="utf-8")
     return folder / "rules.yaml"
