@@ -1,11 +1,16 @@
-# The server, Prometheus and Grafana on one machine: docker compose -f deploy/compose.yaml up --build
+# The server, its ledger, Prometheus and Grafana: docker compose -f deploy/compose.yaml up --build
 # Nothing here asks for a password, so every port is published on loopback only.
 name: glyphgate
 
 services:
   glyphgate:
     build: {context: .., target: cpu}
-    environment: {GLYPHGATE_HTTP_PORT: "8080"}
+    environment:
+      GLYPHGATE_HTTP_PORT: "8080"
+      GLYPHGATE_AUDIT_SHARE: "0.02"
+      GLYPHGATE_LEDGER: postgresql://glyphgate@postgres/glyphgate
+    depends_on:
+      postgres: {condition: service_healthy}
     ports:
       - 127.0.0.1:50051:50051
       - 127.0.0.1:8080:8080
@@ -17,6 +22,16 @@ services:
     mem_limit: 2g
     # Longer than --drain-delay and --drain-timeout together.
     stop_grace_period: 45s
+
+  postgres:
+    image: postgres:17.6
+    # It publishes no port.
+    environment: {POSTGRES_USER: glyphgate, POSTGRES_HOST_AUTH_METHOD: trust}
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=glyphgate]
+      interval: 2s
+      retries: 30
+    volumes: ["ledger:/var/lib/postgresql/data"]
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -37,3 +52,6 @@ services:
       - ./grafana/datasource.yaml:/etc/grafana/provisioning/datasources/prometheus.yaml:ro
       - ./grafana/dashboards.yaml:/etc/grafana/provisioning/dashboards/glyphgate.yaml:ro
       - ../helm/glyphgate/files/dashboard.json:/etc/grafana/dashboards/glyphgate.json:ro
+
+volumes:
+  ledger:

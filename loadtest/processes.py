@@ -88,13 +88,14 @@ class Process:
 def start(
     command: Sequence[str | Path], variables: Mapping[str, str] | None = None
 ) -> Iterator[Process]:
-    with tempfile.NamedTemporaryFile(suffix=".log") as log:
+    # With a state folder of its own, a server neither reads nor writes the user's ledger.
+    with tempfile.NamedTemporaryFile(suffix=".log") as log, tempfile.TemporaryDirectory() as state:
         popen = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            env={**os.environ, **(variables or {})},
+            env={**os.environ, "XDG_STATE_HOME": state, **(variables or {})},
             start_new_session=True,
         )
         process = Process(popen, Path(log.name))

@@ -24,6 +24,7 @@ from glyphgate_client.results import (
     Prediction,
     ReviewReason,
     Source,
+    Standing,
     Window,
 )
 
@@ -47,6 +48,7 @@ __all__ = [
     "Prediction",
     "ReviewReason",
     "Source",
+    "Standing",
     "Tls",
     "Unauthenticated",
     "Unavailable",

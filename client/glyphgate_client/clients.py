@@ -121,12 +121,13 @@ class Client(Connection):
         receipt: Prediction | str,
         labels: Iterable[str] | str,
         *,
+        draw: str = "",
         timeout: float | None = None,
     ) -> FeedbackResult:
         """Tells the true label or labels of an answer, which is given whole or by its receipt."""
         with typed_errors():
-            response = self._call("Feedback", wire.feedback_request(receipt, labels), timeout)
-        return FeedbackResult(response.right, response.counted)
+            response = self._call("Feedback", wire.feedback_request(receipt, labels, draw), timeout)
+        return FeedbackResult(response.right, response.counted, response.unknown_audit)
 
     def close(self) -> None:
         for channel in self._channels():
@@ -249,11 +250,14 @@ class AsyncClient(Connection):
         receipt: Prediction | str,
         labels: Iterable[str] | str,
         *,
+        draw: str = "",
         timeout: float | None = None,
     ) -> FeedbackResult:
         with typed_errors():
-            response = await self._call("Feedback", wire.feedback_request(receipt, labels), timeout)
-        return FeedbackResult(response.right, response.counted)
+            response = await self._call(
+                "Feedback", wire.feedback_request(receipt, labels, draw), timeout
+            )
+        return FeedbackResult(response.right, response.counted, response.unknown_audit)
 
     async def close(self) -> None:
         for channel in self._channels():

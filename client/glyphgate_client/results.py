@@ -13,6 +13,7 @@ class Source(str, Enum):
     MODEL = "SOURCE_MODEL"
     RULE = "SOURCE_RULE"
     LEXICON = "SOURCE_LEXICON"
+    CORRECTION = "SOURCE_CORRECTION"
 
 
 class GateStep(str, Enum):
@@ -23,6 +24,7 @@ class GateStep(str, Enum):
     LEXICON = "GATE_STEP_LEXICON"
     UNDECIDED = "GATE_STEP_UNDECIDED"
     EXPERT = "GATE_STEP_EXPERT"
+    CORRECTION = "GATE_STEP_CORRECTION"
 
 
 class ReviewReason(str, Enum):
@@ -119,6 +121,19 @@ class LabelPromise:
 
 
 @dataclass(slots=True)
+class Standing:
+    ledger: str
+    audits: int
+    checked: int
+    wrong: int
+    error: float
+    error_low: float
+    error_high: float
+    breach: str
+    raised_threshold: float
+
+
+@dataclass(slots=True)
 class Model:
     name: str
     version: str
@@ -137,9 +152,12 @@ class Model:
     canary_version: str = ""
     canary_share: float = 0.0
     shadow_version: str = ""
+    standing: Standing | None = None
+    canary_standing: Standing | None = None
 
 
 @dataclass(slots=True)
 class FeedbackResult:
     right: bool
     counted: bool
+    unknown_audit: bool = False

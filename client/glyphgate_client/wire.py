@@ -19,6 +19,7 @@ from glyphgate_client.results import (
     Prediction,
     ReviewReason,
     Source,
+    Standing,
     Window,
 )
 from glyphgate_client.v1 import classifier_pb2 as pb
@@ -129,15 +130,26 @@ def models(response: pb.ListModelsResponse) -> list[Model]:
             canary_version=found.canary_version,
             canary_share=found.canary_share,
             shadow_version=found.shadow_version,
+            standing=_standing(found.standing),
+            canary_standing=_standing(found.canary_standing),
         )
         for found in response.models
     ]
 
 
-def feedback_request(answer: Prediction | str, labels: Iterable[str] | str) -> pb.FeedbackRequest:
+def feedback_request(
+    answer: Prediction | str, labels: Iterable[str] | str, draw: str
+) -> pb.FeedbackRequest:
     receipt = answer if isinstance(answer, str) else answer.receipt
     names = [labels] if isinstance(labels, str) else labels
-    return pb.FeedbackRequest(receipt=sendable(receipt), labels=map(sendable, names))
+    return pb.FeedbackRequest(
+        receipt=sendable(receipt), labels=map(sendable, names), draw=sendable(draw)
+    )
+
+
+def _standing(found: pb.Standing) -> Standing | None:
+    values = (getattr(found, field.name) for field in found.DESCRIPTOR.fields)
+    return Standing(*values) if found.ledger else None
 
 
 def _promised_error(found: pb.Model | pb.LabelPromise) -> float | None:

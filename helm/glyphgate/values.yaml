@@ -65,6 +65,11 @@ models:
 # The share of accepted answers that are marked for a person to check.
 auditShare: 0
 
+ledger:
+  # A Secret whose key `url` is the URL of a PostgreSQL database. Audits on several replicas need
+  # it. One replica may do without: its ledger is then in the journal's volume, or lost with its Pod.
+  secretName: ""
+
 journal:
   # Keeps doubtful and audited answers, with your callers' texts, in /journal.
   enabled: false

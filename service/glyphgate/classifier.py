@@ -19,7 +19,7 @@ from glyphgate.errors import GlyphgateError
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers
-from glyphgate.pipeline.model import Model, T, answered, load_expert, load_rules
+from glyphgate.pipeline.model import Model, T, answered, load_corrections, load_expert, load_rules
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.prediction import Explanation, Prediction
 from glyphgate.settings import Settings
@@ -42,8 +42,9 @@ class Classifier(Model):
         rules: RuleSet | None = None,
     ) -> None:
         rules = load_rules(bundle, settings) if rules is None else rules
+        corrections = load_corrections(bundle, settings)
         runner, expert = runner or engine.load(bundle), load_expert(bundle, settings, engine.load)
-        super().__init__(bundle, rules, runner, settings, expert=expert)
+        super().__init__(bundle, rules, runner, settings, expert=expert, corrections=corrections)
         self.engine, self._loop = engine, _event_loop(os.getpid())
         # With no cycle, the weights are freed as soon as the classifier is.
         self._pipeline = Pipeline(weakref.proxy(self), offload=False)

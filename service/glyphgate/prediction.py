@@ -12,6 +12,7 @@ class Source(str, Enum):
     MODEL = "SOURCE_MODEL"
     RULE = "SOURCE_RULE"
     LEXICON = "SOURCE_LEXICON"
+    CORRECTION = "SOURCE_CORRECTION"
 
 
 class GateStep(str, Enum):
@@ -21,6 +22,7 @@ class GateStep(str, Enum):
     LEXICON = "GATE_STEP_LEXICON"
     UNDECIDED = "GATE_STEP_UNDECIDED"
     EXPERT = "GATE_STEP_EXPERT"
+    CORRECTION = "GATE_STEP_CORRECTION"
 
 
 class ReviewReason(str, Enum):

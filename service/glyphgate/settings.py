@@ -35,6 +35,9 @@ class Settings(BaseModel):
     )
 
     rules: Path | None = Field(default=None, description="YAML rules, in place of the bundle's.")
+    corrections: Path | None = Field(
+        default=None, description="A data file of whole texts, which get the labels that it gives."
+    )
     gate: GateMode = Field(default="calibrated", description="The score that accepts an answer.")
     attention_threshold: float = Field(
         default=0.3, ge=0, le=1, description="The threshold of the attention gate."

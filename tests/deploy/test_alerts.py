@@ -50,15 +50,8 @@ ANSWERS = 'predictions_total{model="reviews",source="model",label="positive"}'
 OTHERS = ANSWERS.replace("positive", "negative")
 VERSION = 'model="reviews",version="v"'
 UNSURE = 'reliability_bucket{model="reviews",le="0.5"}'
-STRICT = {f'promised_label_error_ratio{{{VERSION},label="negative"}}': steady(0.01)}
-
-
-def audits(right, wrong, label="positive"):
-    return {
-        f'audits_total{{{VERSION},label="{label}",result="{result}"}}': lately(count, minutes=30)
-        for result, count in {"right": right, "wrong": wrong}.items()
-    }
-
+BROKEN = f"promise_broken{{{VERSION}}}"
+LEDGER = 'ledger_failing{instance="a"}'
 
 HEALTHY = {
     READY: steady(1),
@@ -78,7 +71,7 @@ HEALTHY = {
     UNSURE: per_minute(100),
     'reliability_count{model="reviews"}': per_minute(1000),
     'expected_reliability_ratio{model="reviews",le="0.5"}': steady(0.1),
-    f"promised_error_ratio{{{VERSION}}}": steady(0.03),
+    BROKEN: steady(0),
 }
 
 FIRING = {
@@ -108,17 +101,13 @@ FIRING = {
         {DOUBTFUL: per_minute(1000), EXPECTED: steady(0.9), UNSURE: per_minute(400)},
     ),
     "a rare label takes half": ("GlyphgateDrift", {OTHERS: per_minute(1000)}),
-    "10% of audits are wrong": ("GlyphgatePromiseBroken", audits(270, 30)),
-    "a label misses its own target": (
-        "GlyphgatePromiseBroken",
-        STRICT | audits(286, 14, "negative"),
-    ),
+    "audits break a promise": ("GlyphgatePromiseBroken", {BROKEN: lately(1, minutes=1)}),
+    "the ledger stays down": ("GlyphgateLedgerDown", {LEDGER: lately(1, minutes=10)}),
 }
 
 QUIET = {
     "healthy": {},
-    "chance puts the audits over the promise": audits(286, 14),
-    "another label errs as it may": STRICT | audits(286, 14),
+    "the ledger restarts": {LEDGER: lately(1, minutes=2)},
     "idle": {name: steady(7) for name in HEALTHY if "_total" in name or "_bucket" in name},
     "one replica of two is down": {'ready{instance="b"}': steady(0)},
     "callers send bad texts": {calls("INVALID_ARGUMENT"): per_minute(500)},

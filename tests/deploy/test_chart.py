@@ -202,6 +202,8 @@ def test_the_longest_release_name_fits():
         ({"models": {"paths": ["reviews"]}}, "models.volume"),
         ({"models": {"volume": {"emptyDir": {}}}}, "models.paths"),
         ({"journal": {"enabled": True}}, "journal.volume"),
+        ({"auditShare": 0.02}, "ledger.secretName"),
+        ({"auditShare": 1, "replicaCount": 1, "autoscaling": {"enabled": True}}, "ledger.secret"),
         ({"tls": {"clientCaSecretName": "ca"}}, "tls.secretName"),
         ({"prometheusRule": {"enabled": True}}, "serviceMonitor.enabled"),
         (EVERYTHING | {"prometheusRule": {"enabled": True, "without": ["Slow"]}}, "GlyphgateSlow"),
@@ -211,3 +213,13 @@ def test_bad_values_are_refused_by_name(values, named):
     with pytest.raises(AssertionError) as refusal:
         render(values)
     assert named in str(refusal.value).partition("\nassert ")[0]
+
+
+def test_the_ledger_is_a_secret_or_a_file_that_the_pod_can_write():
+    def variables(values):
+        return pod_spec(render({"auditShare": 0.02} | values))["containers"][0]["env"]
+
+    url = {"secretKeyRef": {"name": "audits", "key": "url"}}
+    shared = variables({"ledger": {"secretName": "audits"}})
+    assert {"name": "GLYPHGATE_LEDGER", "valueFrom": url} in shared
+    assert {"name": "XDG_STATE_HOME", "value": "/tmp"} in variables({"replicaCount": 1})

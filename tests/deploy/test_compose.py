@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -18,8 +19,10 @@ def test_compose_publishes_on_loopback_and_mounts_files_that_exist(files, target
     services = json.loads(run("docker-compose", *flags, "config", "--format=json"))["services"]
     assert services["glyphgate"]["build"]["target"] == target
     for service in services.values():
-        assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
-        assert all(Path(volume["source"]).is_file() for volume in service.get("volumes", []))
+        assert {port["host_ip"] for port in service.get("ports", [])} <= {"127.0.0.1"}
+        binds = [volume for volume in service.get("volumes", []) if volume["type"] == "bind"]
+        assert all(Path(volume["source"]).is_file() for volume in binds)
+    assert urlsplit(services["glyphgate"]["environment"]["GLYPHGATE_LEDGER"]).hostname in services
 
 
 def test_prometheus_accepts_its_config_and_finds_the_alerts(tmp_path):

@@ -28,11 +28,13 @@ EVERY_FEATURE = {
         "volume": {"emptyDir": {}},
         "shadows": {"topics": {"path": "shadow"}},
     },
+    "replicaCount": 1,
     "auditShare": 1,
     "journal": {"enabled": True, "volume": {"emptyDir": {}}},
     "settings": {"shadow-share": 1},
 }
 BUSY = 'changes(glyphgate_shadow_texts_total{result="agree"}[1m]) >= 3'
+BROKEN = 'ALERTS{alertname="GlyphgatePromiseBroken",alertstate="firing"}'
 VARIABLES = {"$namespace": ".*", "$job": ".*", "$__rate_interval": "1m"}
 LABELS = {"namespace": "default", "pod": "glyphgate-0"}
 
@@ -87,7 +89,7 @@ def prometheus(tmp_path_factory, pair_bundle):
             client.classify(rows[0].text)
             with suppress(ClientError):
                 client.classify("")
-            return prometheus.series(BUSY)
+            return prometheus.series(BUSY) and prometheus.series(BROKEN)
 
         once_up(process, load_until_scraped)
         yield prometheus
@@ -110,7 +112,7 @@ def test_the_alerts_read_series_that_the_server_has(prometheus):
 
 
 def test_wrong_audits_raise_the_alert(prometheus):
-    assert prometheus.series('ALERTS{alertname="GlyphgatePromiseBroken",alertstate="firing"}')
+    assert [found["model"] for found in prometheus.series(BROKEN)] == ["topics"]
 
 
 def test_the_adapter_finds_the_queue_of_a_pod(prometheus):

@@ -27,6 +27,7 @@ def test_a_journal_gives_the_same_queue_and_its_receipts_still_read():
     *waiting, told = items = read_queue([STORED / "journal"], None).items
     assert {item.latest.text for item in items} == {one["text"] for one in ANSWERS["bundle"]}
     assert told.labels == ["sport"] and not any(item.labels for item in waiting)
+    assert told.audits == [told.latest.receipt] and not any(item.is_dev for item in items)
     receipt = Receipt.read(told.latest.receipt)
     assert (receipt.audit, receipt.model, receipt.label) == (
         True,

@@ -37,7 +37,7 @@ def test_it_is_private_and_holds_no_accepted_answer_that_is_not_audited(journal)
     [file] = journal.iterdir()
     assert (journal.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
     records = list(map(json.loads, file.read_bytes().splitlines()))
-    assert {record["format_version"] for record in records} == {1}
+    assert {record["format_version"] for record in records} == {2}
     assert [record["kind"] for record in records] == ["model", *["answer"] * 8, "feedback"]
     assert SURE not in file.read_text(encoding="utf-8")
 
@@ -83,7 +83,7 @@ def test_a_cut_line_costs_only_itself_and_a_later_format_is_refused(journal, tmp
     copy.write_bytes(gzip.compress(file.read_bytes()[:-20].replace(b"\n", b"\r\n")))
     said = invoke("review", tmp_path, "--out", tmp_path / "queue.csv")
     assert "damaged: 1" in said and "7 texts to label" in said
-    copy.write_bytes(gzip.compress(b'{"format_version": 2}'))
+    copy.write_bytes(gzip.compress(b'{"format_version": 3}'))
     with pytest.raises(DataError, match="later release"):
         invoke("review", tmp_path, "--out", tmp_path / "other.csv")
 

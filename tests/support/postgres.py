@@ -44,6 +44,10 @@ class Postgres:
                     process.kill()
             self._process.wait()
 
+    def query(self, statement):
+        with psycopg.connect(self.url) as connection:
+            return connection.execute(statement).fetchall()
+
     def _run(self, program, *flags):
         command = [program, "-D", self._folder, *flags]
         return subprocess.Popen(command, cwd=self._folder, stdout=subprocess.DEVNULL, **_USER)

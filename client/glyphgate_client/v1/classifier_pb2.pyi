@@ -12,6 +12,7 @@ class Source(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SOURCE_MODEL: _ClassVar[Source]
     SOURCE_RULE: _ClassVar[Source]
     SOURCE_LEXICON: _ClassVar[Source]
+    SOURCE_CORRECTION: _ClassVar[Source]
 
 class ReviewReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -31,10 +32,12 @@ class GateStep(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     GATE_STEP_LEXICON: _ClassVar[GateStep]
     GATE_STEP_UNDECIDED: _ClassVar[GateStep]
     GATE_STEP_EXPERT: _ClassVar[GateStep]
+    GATE_STEP_CORRECTION: _ClassVar[GateStep]
 SOURCE_UNSPECIFIED: Source
 SOURCE_MODEL: Source
 SOURCE_RULE: Source
 SOURCE_LEXICON: Source
+SOURCE_CORRECTION: Source
 REVIEW_REASON_UNSPECIFIED: ReviewReason
 REVIEW_REASON_DOUBTFUL: ReviewReason
 REVIEW_REASON_UNFAMILIAR: ReviewReason
@@ -48,6 +51,7 @@ GATE_STEP_RULE: GateStep
 GATE_STEP_LEXICON: GateStep
 GATE_STEP_UNDECIDED: GateStep
 GATE_STEP_EXPERT: GateStep
+GATE_STEP_CORRECTION: GateStep
 
 class ClassifyRequest(_message.Message):
     __slots__ = ("text", "model", "aggregation", "skip_expert", "top_scores")
@@ -287,7 +291,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version")
+    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version", "standing", "canary_standing")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
@@ -305,6 +309,8 @@ class Model(_message.Message):
     CANARY_VERSION_FIELD_NUMBER: _ClassVar[int]
     CANARY_SHARE_FIELD_NUMBER: _ClassVar[int]
     SHADOW_VERSION_FIELD_NUMBER: _ClassVar[int]
+    STANDING_FIELD_NUMBER: _ClassVar[int]
+    CANARY_STANDING_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     labels: _containers.RepeatedScalarFieldContainer[str]
@@ -322,7 +328,31 @@ class Model(_message.Message):
     canary_version: str
     canary_share: float
     shadow_version: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ...) -> None: ...
+    standing: Standing
+    canary_standing: Standing
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ..., canary_standing: _Optional[_Union[Standing, _Mapping]] = ...) -> None: ...
+
+class Standing(_message.Message):
+    __slots__ = ("ledger", "audits", "checked", "wrong", "error", "error_low", "error_high", "breach", "raised_threshold")
+    LEDGER_FIELD_NUMBER: _ClassVar[int]
+    AUDITS_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_FIELD_NUMBER: _ClassVar[int]
+    WRONG_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    ERROR_LOW_FIELD_NUMBER: _ClassVar[int]
+    ERROR_HIGH_FIELD_NUMBER: _ClassVar[int]
+    BREACH_FIELD_NUMBER: _ClassVar[int]
+    RAISED_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    ledger: str
+    audits: int
+    checked: int
+    wrong: int
+    error: float
+    error_low: float
+    error_high: float
+    breach: str
+    raised_threshold: float
+    def __init__(self, ledger: _Optional[str] = ..., audits: _Optional[int] = ..., checked: _Optional[int] = ..., wrong: _Optional[int] = ..., error: _Optional[float] = ..., error_low: _Optional[float] = ..., error_high: _Optional[float] = ..., breach: _Optional[str] = ..., raised_threshold: _Optional[float] = ...) -> None: ...
 
 class LabelPromise(_message.Message):
     __slots__ = ("label", "threshold", "promised_error")
@@ -335,17 +365,21 @@ class LabelPromise(_message.Message):
     def __init__(self, label: _Optional[str] = ..., threshold: _Optional[float] = ..., promised_error: _Optional[float] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
-    __slots__ = ("receipt", "labels")
+    __slots__ = ("receipt", "labels", "draw")
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    DRAW_FIELD_NUMBER: _ClassVar[int]
     receipt: str
     labels: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, receipt: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ...) -> None: ...
+    draw: str
+    def __init__(self, receipt: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., draw: _Optional[str] = ...) -> None: ...
 
 class FeedbackResponse(_message.Message):
-    __slots__ = ("right", "counted")
+    __slots__ = ("right", "counted", "unknown_audit")
     RIGHT_FIELD_NUMBER: _ClassVar[int]
     COUNTED_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_AUDIT_FIELD_NUMBER: _ClassVar[int]
     right: bool
     counted: bool
-    def __init__(self, right: bool = ..., counted: bool = ...) -> None: ...
+    unknown_audit: bool
+    def __init__(self, right: bool = ..., counted: bool = ..., unknown_audit: bool = ...) -> None: ...

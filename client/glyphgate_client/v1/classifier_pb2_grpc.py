@@ -109,7 +109,8 @@ class ClassifierServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Feedback(self, request, context):
-        """Tells the true labels of an earlier answer. Any replica that serves the model takes it.
+        """Tells the true labels of an earlier answer. Any replica that serves the model and shares
+        the ledger takes it. While the ledger does not answer, it fails with UNAVAILABLE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

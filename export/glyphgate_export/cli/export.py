@@ -11,6 +11,7 @@ import typer
 from glyphgate.cli.file_options import reads_files
 from glyphgate.errors import BundleError, SettingsError
 from glyphgate.files import FileOptions, read_examples
+from glyphgate.files.examples import split_dev
 from glyphgate.text.normalize import Normalization
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.cli.gate_options import (
@@ -140,7 +141,12 @@ def export(
     )
     if not options.lexicon:
         _report("no lexicon, so the gate has less to go on; `glyphgate lexicon` learns one")
-    rows = read_examples([dev], reading, model.task.labels, model.task.multi_label)
+    rows, rest = split_dev(read_examples([dev], reading, model.task.labels, model.task.multi_label))
+    if rest:
+        _report(
+            f"{dev}: takes the {len(rows):,} dev rows; the other {len(rest):,} are no uniform "
+            "sample, so give those to train or fit"
+        )
     manifest = export_bundle(model, rows, out, options, _report)
     print(f"{manifest.gate.promise}\nWrote {out}. Serve it with: glyphgate serve --model {out}")
 

@@ -126,45 +126,29 @@ groups:
             a new caller, language or subject. Label a few hundred recent texts and run glyphgate
             evaluate on them; then export again with them as dev data, or train again.
 
-      - record: glyphgate:audits:increase
-        expr: |
-          sum by (namespace, job, model, version, label, result) (increase(glyphgate_audits_total{job="glyphgate"}[1d]))
-        labels: {window: 1d}
-
-      - record: glyphgate:audits:increase
-        expr: |
-          sum by (namespace, job, model, version, label, result) (increase(glyphgate_audits_total{job="glyphgate"}[7d]))
-        labels: {window: 7d}
-
       - record: glyphgate:audited_error:ratio
-        # The estimate of the live error, over the last day and the last week.
-        expr: |
-          sum without (label, result) (glyphgate:audits:increase{job="glyphgate",result="wrong"})
-            / sum without (label, result) (glyphgate:audits:increase{job="glyphgate"})
+        # Replicas that share a ledger all give the same estimate.
+        expr: max by (namespace, job, model, version) (glyphgate_audited_error_ratio{job="glyphgate",figure="value"})
 
       - alert: GlyphgatePromiseBroken
-        # For the promise on all answers, and for each label's own. The test is made again and
-        # again, so it asks for one error more than four standard deviations above the promise.
-        expr: |
-          sum without (label, result) (glyphgate:audits:increase{job="glyphgate",result="wrong"})
-            > (sum without (label, result) (glyphgate:audits:increase{job="glyphgate"})
-                * ignoring (window) group_left max by (namespace, job, model, version) (glyphgate_promised_error_ratio{job="glyphgate"}))
-              + 4 * sqrt(sum without (label, result) (glyphgate:audits:increase{job="glyphgate"})
-                * ignoring (window) group_left max by (namespace, job, model, version) (glyphgate_promised_error_ratio{job="glyphgate"} * (1 - glyphgate_promised_error_ratio{job="glyphgate"})))
-              + 1
-          or
-          sum without (result) (glyphgate:audits:increase{job="glyphgate",result="wrong"})
-            > (sum without (result) (glyphgate:audits:increase{job="glyphgate"})
-                * ignoring (window) group_left max by (namespace, job, model, version, label) (glyphgate_promised_label_error_ratio{job="glyphgate"}))
-              + 4 * sqrt(sum without (result) (glyphgate:audits:increase{job="glyphgate"})
-                * ignoring (window) group_left max by (namespace, job, model, version, label) (glyphgate_promised_label_error_ratio{job="glyphgate"} * (1 - glyphgate_promised_label_error_ratio{job="glyphgate"})))
-              + 1
+        expr: max by (namespace, job, model, version) (glyphgate_promise_broken{job="glyphgate"}) == 1
         labels: {severity: critical}
         annotations:
           summary: >-
-            Audits over {{ $labels.window }} found more errors in {{ $labels.model }}
-            {{ $labels.version }} than its promise allows.
+            Audits found more errors in {{ $labels.model }} {{ $labels.version }} than its promise
+            allows.
           description: >-
-            Answers that need no review are wrong too often. Run glyphgate review on the journal,
-            have the texts labelled, and fit the gate again with glyphgate export --dev. If that
-            supports no promise, train again with those rows.
+            The gate has tightened itself unless --no-tighten is set, so more answers need review.
+            glyphgate status has the figures. Run glyphgate review on the journal, have the texts
+            labelled, and fit the gate again with glyphgate export --dev. If that supports no
+            promise, train again with those rows.
+
+      - alert: GlyphgateLedgerDown
+        expr: max by (namespace, job) (glyphgate_ledger_failing{job="glyphgate"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The ledger of audits does not answer.
+          description: >-
+            Calls are still answered, but feedback is refused, and a replica that starts now does
+            not know whether its gate was tightened. The server's log has the database's error.

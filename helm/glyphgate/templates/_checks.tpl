@@ -29,13 +29,18 @@
 {{- if and .Values.prometheusRule.enabled (not .Values.serviceMonitor.enabled) }}
 {{- fail "prometheusRule.enabled needs serviceMonitor.enabled: the alerts select the job that it sets" }}
 {{- end }}
+{{- $replicas := ternary .Values.autoscaling.maxReplicas .Values.replicaCount .Values.autoscaling.enabled }}
+{{- if and .Values.auditShare (gt (int $replicas) 1) (not (.Values.ledger).secretName) }}
+{{- fail "auditShare on several replicas needs ledger.secretName, a Secret with a PostgreSQL URL under the key url; or run one replica" }}
+{{- end }}
 {{- $owned := dict
   "host" "host" "port" "ports.grpc" "metrics-port" "ports.metrics" "device" "gpu.enabled"
   "workers" "workers" "drain-delay" "drain.delaySeconds" "drain-timeout" "drain.timeoutSeconds"
   "model" "models.paths" "rules" "rules" "tls-cert" "tls.secretName" "tls-key" "tls.secretName"
   "tls-client-ca" "tls.clientCaSecretName" "api-keys-file" "apiKeys.secretName"
   "http-port" "ports.http" "audit-share" "auditShare" "journal" "journal.enabled"
-  "journal-size" "journal.size" "canary" "models.canaries" "shadow" "models.shadows" }}
+  "journal-size" "journal.size" "canary" "models.canaries" "shadow" "models.shadows"
+  "ledger" "ledger.secretName" }}
 {{- range $flag, $value := $owned }}
 {{- if hasKey ($.Values.settings | default dict) $flag }}
 {{- fail (printf "settings.%s: the chart sets this flag; set the value %s instead" $flag $value) }}

@@ -69,7 +69,14 @@ spec:
           args: {{- include "glyphgate.args" . | nindent 12 }}
           {{- /* A variable, because an image from before `--workers` would refuse the flag. */}}
           {{- $workers := list (dict "name" "GLYPHGATE_WORKERS" "value" (toString $size.workers)) }}
-          {{- with concat (ternary $workers list (gt (int $size.workers) 1)) (.Values.env | default list) }}
+          {{- $ledger := list }}
+          {{- if (.Values.ledger).secretName }}
+          {{- $url := dict "secretKeyRef" (dict "name" .Values.ledger.secretName "key" "url") }}
+          {{- $ledger = list (dict "name" "GLYPHGATE_LEDGER" "valueFrom" $url) }}
+          {{- else if and .Values.auditShare (not (.Values.journal).enabled) }}
+          {{- $ledger = list (dict "name" "XDG_STATE_HOME" "value" "/tmp") }}
+          {{- end }}
+          {{- with concat (ternary $workers list (gt (int $size.workers) 1)) $ledger (.Values.env | default list) }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:

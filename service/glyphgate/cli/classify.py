@@ -20,7 +20,7 @@ SOME_ROWS_FAILED = 3
 
 @reads_files
 @calls_server
-@runs_model("gate", *USUAL_SETTINGS)
+@runs_model("gate", "corrections", *USUAL_SETTINGS)
 def classify(
     texts: Annotated[
         list[str] | None,

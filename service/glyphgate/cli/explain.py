@@ -8,7 +8,7 @@ from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, AsJson, Htm
 from glyphgate.settings import Settings
 
 
-@runs_model("gate", *USUAL_SETTINGS)
+@runs_model("gate", "corrections", *USUAL_SETTINGS)
 def explain(
     text: Annotated[str, typer.Argument(help="The text to classify.")],
     as_json: AsJson = False,

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +12,13 @@ from glyphgate.cli.classify import SOME_ROWS_FAILED
 from glyphgate.cli.file_options import reads_files
 from glyphgate.cli.server_options import Access, calls_server, server_option
 from glyphgate.errors import DataError
-from glyphgate.files import FileOptions, open_table
-from glyphgate.files.review_queue import RECEIPTS_COLUMN
+from glyphgate.files import FileOptions, Row, open_table
+from glyphgate.files.review_queue import DRAW_COLUMN, RECEIPTS_COLUMN, words_under
 from glyphgate.files.spelling import respellings
+from glyphgate.files.table import warn
 from glyphgate.text.display import visible
+
+_CALLERS = 4
 
 
 @reads_files
@@ -29,37 +33,52 @@ def feedback(
     reading: FileOptions,
 ) -> None:
     """Send reviewed rows to a server, which holds its promise to the audited ones."""
-    from glyphgate_client import InvalidInput, UnknownModel
+    from glyphgate_client import FeedbackResult, InvalidInput, UnknownModel
 
     with open_table(file, reading, labelled=True) as table:
-        rows = [row for row in table.rows if row.labels is not None or row.problem]
+        every_row = list(table.rows)
     if RECEIPTS_COLUMN not in table.columns:
         raise DataError(
             f"{file}: has no column {RECEIPTS_COLUMN}; give a file that `glyphgate review` wrote"
         )
-    if not rows:
+    if not (rows := [row for row in every_row if row.labels is not None or row.problem]):
         raise DataError(f"{file}: no row has a label yet")
     tally: Counter[str] = Counter()
-    with access.connect(server, timeout=30) as client:
+    with access.connect(server, timeout=30) as client, ThreadPoolExecutor(_CALLERS) as pool:
         known = {label for model in client.list_models() for label in model.labels}
         spelt = respellings(Counter(label for row in rows for label in row.labels or ()), known)
-        for row in rows:
-            receipts = "".join(row.cells[table.columns.index(RECEIPTS_COLUMN) :][:1]).split()
-            problem = row.problem or "it has no receipt" * (not receipts)
+
+        def send(row: Row) -> list[FeedbackResult] | str:
+            """Gives the results, or why the row is refused."""
+            if row.problem or not (receipts := words_under(RECEIPTS_COLUMN, table, row)):
+                return row.problem or "it has no receipt"
+            labels = [spelt.get(one, one) for one in row.labels or ()]
+            draw = "".join(words_under(DRAW_COLUMN, table, row))
             try:
-                for receipt in [] if problem else receipts:
-                    found = client.feedback(
-                        receipt, [spelt.get(one, one) for one in row.labels or ()]
-                    )
-                    tally.update(sent=1, wrong=not found.right, repeats=not found.counted)
+                return [client.feedback(receipt, labels, draw=draw) for receipt in receipts]
             except (InvalidInput, UnknownModel) as error:
-                problem = str(error)
-            if problem:
+                return str(error)
+
+        for row, results in zip(rows, pool.map(send, rows), strict=True):
+            if isinstance(results, str):
                 tally["failed"] += 1
-                print(visible(f"error: {file}: {row.place}: {problem}"), file=sys.stderr)
+                print(visible(f"error: {file}: {row.place}: {results}"), file=sys.stderr)
+                continue
+            for found in results:
+                tally.update(sent=1, wrong=not found.right, unknown=found.unknown_audit)
+                tally.update(repeats=not (found.counted or found.unknown_audit))
     print(
         f"Sent feedback on {tally['sent']:,} answers: {tally['wrong']:,} were wrong, and the "
         f"server already had {tally['repeats']:,}. Rows refused: {tally['failed']:,}."
     )
+    if blank := sum(
+        row.labels is None and bool(words_under(DRAW_COLUMN, table, row)) for row in every_row
+    ):
+        print(f"Audits with no label count as right: {blank:,} rows.")
+    if tally["unknown"]:
+        warn(
+            f"{tally['unknown']:,} audits do not count, because this server's ledger lacks them. "
+            "They have expired, or were drawn with another ledger or by an earlier release"
+        )
     if tally["failed"]:
         sys.exit(SOME_ROWS_FAILED)

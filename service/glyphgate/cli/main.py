@@ -22,6 +22,7 @@ from glyphgate.cli import (
     review,
     rules,
     serve,
+    status,
 )
 from glyphgate.cli.help import Command, Group
 from glyphgate.errors import GlyphgateError, describe_invalid
@@ -36,7 +37,7 @@ app = typer.Typer(
 _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Call a model": (classify.classify, explain.explain),
     "Train a model": (*TRAINING_COMMANDS, evaluate.evaluate, compare.compare),
-    "Run a server": (serve.serve, doctor.doctor, review.review, feedback.feedback),
+    "Run a server": (serve.serve, status.status, doctor.doctor, review.review, feedback.feedback),
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -17,14 +17,12 @@ def review(
     model_name: Annotated[
         str | None, typer.Option(help="Whose answers, if there are several models'.")
     ] = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, help="Keep only so many of the most useful.")
-    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="The most texts to label.")] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace --out even if it holds labels.")
     ] = False,
 ) -> None:
-    """Turn journals into a queue for reviewers: each text once, the most useful first."""
+    """Turn journals into a queue for reviewers: a uniform sample, then doubtful texts."""
     from glyphgate.files import FileOptions, open_table
     from glyphgate.files.output import check_target
     from glyphgate.review.queue import read_queue
@@ -40,13 +38,12 @@ def review(
             holds_work = True
         if holds_work:
             raise DataError(f"{out}: may hold a reviewer's work; name another file, or add --force")
-    queue = read_queue(journals, model_name)
-    del queue.items[limit or len(queue.items) :]
-    write(queue)
+    write(queue := read_queue(journals, model_name, limit))
     waiting = [item for item in queue.items if item.labels is None]
-    audits, labelled = sum(item.is_audit for item in waiting), len(queue.items) - len(waiting)
+    audits, dev = sum(bool(one.audits) for one in waiting), sum(one.is_dev for one in queue.items)
     print(
         f"Wrote {out}: {len(waiting):,} texts to label, {audits:,} of them audits, and "
-        f"{labelled:,} that feedback has labelled. Fill in the labels, and then send them with: "
+        f"{len(queue.items) - len(waiting):,} that feedback has labelled. {dev:,} are dev rows, "
+        "the uniform sample that --audit-share draws. Fill in the labels, and then send them with: "
         f"glyphgate feedback {out} --server HOST:PORT"
     )

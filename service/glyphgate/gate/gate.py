@@ -18,8 +18,10 @@ from glyphgate.settings import GateMode
 from glyphgate.text.ragged import Indexes
 
 STEPS = tuple(GateStep)
-ALWAYS_RULE, ACCEPTED, RULE, LEXICON, UNDECIDED, EXPERT = range(len(STEPS))
-SOURCES = (Source.RULE, Source.MODEL, Source.RULE, Source.LEXICON, Source.MODEL, Source.MODEL)
+ALWAYS_RULE, ACCEPTED, RULE, LEXICON, UNDECIDED, EXPERT, CORRECTION = range(len(STEPS))
+SOURCES = tuple(
+    Source[name] for name in ("RULE", "MODEL", "RULE", "LEXICON", "MODEL", "MODEL", "CORRECTION")
+)
 """For each step, who chose the label."""
 REASONS = tuple(ReviewReason)
 NO_REVIEW, DOUBTFUL, UNFAMILIAR, UNREADABLE, BY_RULE, TIGHTENED = range(len(REASONS))
@@ -75,7 +77,7 @@ class Decisions:
     @property
     def accepted(self) -> NDArray[np.bool_]:
         """The answers that the promise is about."""
-        return np.asarray(~self.doubtful & (self.steps != ALWAYS_RULE))
+        return np.asarray(~self.doubtful & (self.steps != ALWAYS_RULE) & (self.steps != CORRECTION))
 
 
 class Gate:

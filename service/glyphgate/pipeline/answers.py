@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Ranked, Task
-from glyphgate.gate.gate import EXPERT, REASONS, SOURCES, Decisions
+from glyphgate.gate.gate import EXPERT, REASONS, SOURCES, TIGHTENED, Decisions
 from glyphgate.gate.reading import Readings
 from glyphgate.prediction import Evidence, LabelProbability, Prediction, Window
 from glyphgate.review import receipt
@@ -40,7 +40,6 @@ class Answers:
     """A row that is in `readings.errors` holds filler."""
 
     __slots__ = (
-        "_drawn",
         "audit",
         "cached",
         "decisions",
@@ -48,6 +47,7 @@ class Answers:
         "model",
         "model_labels",
         "readings",
+        "sampled",
         "serials",
     )
 
@@ -58,7 +58,10 @@ class Answers:
         self.serials = receipt.serials(len(readings))
         # Serials are random, so comparing them as text draws a share.
         limit = f"{round(model.audit_share * 16**8):08x}" if model.audit_share < 1 else "g"
-        self._drawn = self.serials < limit.encode() if model.audit_share else None
+        self.sampled = (
+            self.serials < limit.encode() if model.audit_share else np.zeros(len(readings), bool)
+        )
+        """A uniform sample of all rows. Those of it that the bundle's gate accepts are audits."""
         self.refresh()
 
     def refresh(self) -> None:
@@ -66,11 +69,9 @@ class Answers:
         task, decisions = self.model.task, self.decisions
         self.labels = task.ranked(decisions.labels, decisions.order)
         self.model_labels = task.ranked(decisions.model_labels, decisions.probabilities)
-        self.audit = (
-            np.zeros(len(self.labels), np.bool_)
-            if self._drawn is None
-            else self._drawn & decisions.accepted
-        )
+        self.audit = self.sampled
+        if self.model.audit_share:
+            self.audit = self.sampled & (decisions.accepted | (decisions.reasons == TIGHTENED))
 
     def rows(self, without: Sequence[int] = ()) -> Rows:
         """Those that hold an answer."""

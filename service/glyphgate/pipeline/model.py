@@ -8,6 +8,7 @@ import numpy as np
 from glyphgate.bundle.loading import Bundle
 from glyphgate.engine.runner import Runner
 from glyphgate.errors import GlyphgateError, SettingsError
+from glyphgate.gate.corrections import Corrections
 from glyphgate.gate.gate import Gate
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import RuleSet
@@ -32,11 +33,13 @@ class Model:
         settings: Settings,
         name: str = "",
         expert: "Model | None" = None,
+        corrections: Corrections | None = None,
     ) -> None:
         manifest = bundle.manifest
         self.bundle, self.rules, self.runner, self.settings = bundle, rules, runner, settings
         self.name, self.labels, self.expert = name or manifest.name, manifest.labels, expert
-        self.task = manifest.task
+        self.task, self._corrections = manifest.task, corrections
+        self.version_key = self.name, bundle.version
         self.has_attention = manifest.pretrained is None
         if settings.gate == "attention" and not self.has_attention:
             raise SettingsError(
@@ -49,13 +52,20 @@ class Model:
             self.name, bundle.version, rules.version, self.task, settings.audit_share
         )
 
+    @property
+    def promises(self) -> dict[str | None, float]:
+        return self.bundle.gate.promises if self.gate.mode == "calibrated" else {}
+
     def gate_with(self, rules: RuleSet, mode: GateMode) -> Gate:
         parameters, threshold = self.bundle.manifest.gate, self.settings.attention_threshold
         return Gate(self.task, parameters, self.bundle.lexicon, rules, mode, threshold)
 
     def judge(self, readings: Readings) -> Answers:
         """The answers as they stand before any expert."""
-        return Answers(self._identity, readings, self.gate.decide(readings))
+        decisions = self.gate.decide(readings)
+        if self._corrections:
+            self._corrections.apply(readings, decisions)
+        return Answers(self._identity, readings, decisions)
 
     def escalating(self, answers: Answers) -> Indexes:
         if not self.expert:
@@ -75,6 +85,14 @@ class Model:
 def load_rules(bundle: Bundle, settings: Settings) -> RuleSet:
     path = settings.rules or bundle.rules_file
     return RuleSet.load(path, bundle.manifest.labels) if path else RuleSet()
+
+
+def load_corrections(
+    bundle: Bundle, settings: Settings, is_shared: bool = False
+) -> Corrections | None:
+    task, normalization = bundle.manifest.task, bundle.tokenizer.normalization
+    path = settings.corrections
+    return Corrections(path, task, normalization, is_shared) if path else None
 
 
 def load_expert(

@@ -97,6 +97,7 @@ class Pipeline:
         occlusion = await compute(executor, Occlusion, model, *found, options.deadline)
         outcome = await self._cache.run(occlusion.request)
         answers = await self.answer(occlusion.readings, options)
+        answers.audit[:] = False  # no ledger hears of this answer
         return await compute(executor, occlusion.explanation, outcome, answers)
 
     def _executor(self, group: Group) -> Executor | None:

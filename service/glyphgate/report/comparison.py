@@ -90,7 +90,7 @@ class Run:
     @property
     def accepted(self) -> Flags:
         return np.array(
-            [one.source is Source.MODEL and not one.needs_review for one in self.answers]
+            [one.source is not Source.RULE and not one.needs_review for one in self.answers]
         )
 
 

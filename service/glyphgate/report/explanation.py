@@ -23,6 +23,7 @@ STEP_NAMES = {
     GateStep.LEXICON: "The lexicon and the model",
     GateStep.UNDECIDED: "The model, in doubt",
     GateStep.EXPERT: "The expert and the model",
+    GateStep.CORRECTION: "A correction",
 }
 _WHITE = ColorTriplet(255, 255, 255)
 _FOR, _AGAINST = ColorTriplet(90, 160, 255), ColorTriplet(255, 140, 50)
@@ -103,6 +104,8 @@ class Story:
         """Which step of the gate decided, and why."""
         step, answer = self.found.step, self.found.prediction
         rule = f'"{visible(answer.rule_id)}"'
+        if step is GateStep.CORRECTION:
+            return "The file of corrections has this text, and gave its label."
         if step is GateStep.ALWAYS_RULE:
             return f"The rule {rule} is marked always, so it decided before the gate."
         if self.found.gate == "off":

@@ -1,4 +1,4 @@
-"""Keeps doubtful and audited answers, and feedback. No call ever waits for the disk."""
+"""Keeps doubtful and sampled answers, and feedback. No call ever waits for the disk."""
 
 import asyncio
 import json
@@ -42,7 +42,7 @@ class Journal(Observer):
         count("dropped", 0)
 
     def answered(self, answers: Answers, rows: Rows) -> None:
-        wanted = answers.decisions.needs_review | answers.audit
+        wanted = answers.decisions.needs_review | answers.sampled
         if kept := np.arange(len(wanted))[rows][wanted[rows]].tolist():
             records = answer_records(answers, kept, time.time())
             size = int(answers.readings.texts.sent_starts[-1])

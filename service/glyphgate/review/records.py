@@ -8,7 +8,7 @@ from glyphgate.bundle.task import highest
 from glyphgate.gate.gate import REASONS
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES = "journal-*.jsonl"
 _BEST = 3
 
@@ -28,15 +28,16 @@ def answer_records(answers: Answers, rows: Sequence[int], time: float) -> Iterat
     probabilities = decisions.final[rows]
     best = highest(probabilities, _BEST).tolist()
     for row, own, scores in zip(rows, best, probabilities.round(4).tolist(), strict=True):
+        is_audit, reason = bool(answers.audit[row]), decisions.reasons[row]
         yield head | {
             "receipt": answers.receipt(row),
             "text": answers.readings.texts.originals[row],
             "answer": model.names(answers.labels[row]),
             "confidence": round(float(decisions.confidence[row]), 4),
             "best": {labels[label]: scores[label] for label in own},
-            "reason": "audit"
-            if answers.audit[row]
-            else REASONS[decisions.reasons[row]].name.lower(),
+            "reason": REASONS[reason].name.lower() if reason else "audit" if is_audit else "sample",
+            "audit": is_audit,
+            "sampled": bool(answers.sampled[row]),
             "evidence": answers.quotes(row),
         }
 

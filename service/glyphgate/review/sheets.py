@@ -9,14 +9,14 @@ from typing import Any
 from glyphgate.errors import DataError
 from glyphgate.files.formulas import csv_writer, guarded
 from glyphgate.files.output import drafting
-from glyphgate.files.review_queue import RECEIPTS_COLUMN
+from glyphgate.files.review_queue import DRAW_COLUMN, RECEIPTS_COLUMN, SPLIT_COLUMN
 from glyphgate.files.table import warn
 from glyphgate.review.queue import Item, Queue
 from glyphgate.text.display import json_text
 
 _WIDTHS = {"text": 70, "label": 16, "answer": 16, "best": 34, "evidence": 30, "reason": 11}
-_COLUMNS = (*_WIDTHS, "confidence", "times", RECEIPTS_COLUMN)
-_LONGEST_CELL = 32_767
+_COLUMNS = (*_WIDTHS, "confidence", "times", SPLIT_COLUMN, DRAW_COLUMN, RECEIPTS_COLUMN)
+_LONGEST_CELL, _RECEIPTS_IN_A_CELL = 32_767, 700
 # XML has no controls, so Excel spells them _x001B_, and such a spelling in a text needs the same.
 _UNSAFE_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -35,30 +35,43 @@ def writer_for(path: Path) -> Callable[[Queue], None]:
     return write_privately
 
 
-def _cells(item: Item, multi_label: bool) -> list[str | float]:
-    def shown(labels: list[str]) -> str:
-        return json.dumps(labels, ensure_ascii=False) if multi_label else ", ".join(labels)
+def _rows(queue: Queue) -> tuple[list[str], list[list[str | float]]]:
+    """The header and the rows. Receipts that overflow their cell go on in further columns."""
+    rows = [_cells(item, queue) for item in queue.items]
+    width = max(map(len, rows))
+    more = [f"{RECEIPTS_COLUMN} {number + 2}" for number in range(width - len(_COLUMNS))]
+    return [*_COLUMNS, *more], [row + [""] * (width - len(row)) for row in rows]
 
-    found = item.latest
+
+def _cells(item: Item, queue: Queue) -> list[str | float]:
+    def shown(labels: list[str]) -> str:
+        return json.dumps(labels, ensure_ascii=False) if queue.multi_label else ", ".join(labels)
+
+    found, receipts = item.latest, item.audits or [item.latest.receipt]
     return [
         found.text,
         "" if item.labels is None else shown(item.labels),
         shown(found.answer),
         ", ".join(f"{label} {score:.2f}" for label, score in found.best.items()),
         " | ".join(found.evidence),
-        "audit" if item.is_audit else found.reason,
+        "audit" if item.audits else found.reason,
         round(found.confidence, 3),
-        len(item.receipts),
-        " ".join(item.open_receipts),
+        len(item.occurrences),
+        "dev" if item.is_dev else "train",
+        str(queue.draw) if queue.draw and item.audits else "",
+        *(
+            " ".join(receipts[first : first + _RECEIPTS_IN_A_CELL])
+            for first in range(0, len(receipts), _RECEIPTS_IN_A_CELL)
+        ),
     ]
 
 
 def _csv(queue: Queue, path: Path) -> None:
+    header, rows = _rows(queue)
     with path.open("w", encoding="utf-8-sig", newline="") as stream:  # as Excel needs it
         write = csv_writer(stream)
-        write(_COLUMNS)
-        for item in queue.items:
-            write(_cells(item, queue.multi_label))
+        for row in [header, *rows]:
+            write(row)
 
 
 def _workbook(queue: Queue, path: Path) -> None:
@@ -69,11 +82,12 @@ def _workbook(queue: Queue, path: Path) -> None:
     book = openpyxl.Workbook()
     sheet, choices = book.active, book.create_sheet("labels")
     sheet.title, sheet.freeze_panes, choices.sheet_state = "review", "A2", "hidden"
-    rows = [[_escaped(cell) for cell in _cells(item, queue.multi_label)] for item in queue.items]
+    header, rows = _rows(queue)
+    rows = [list(map(_escaped, row)) for row in rows]
     fitting = [row for row in rows if len(str(row[0])) <= _LONGEST_CELL]
     if len(fitting) < len(rows):
         warn(f"texts too long for Excel are left out: {len(rows) - len(fitting):,}; use .json")
-    _fill(sheet, [_COLUMNS, *fitting])
+    _fill(sheet, [header, *fitting])
     _fill(choices, [[_escaped(label)] for label in queue.labels])
     for head in sheet[1]:
         head.font = Font(bold=True)
@@ -107,9 +121,9 @@ def _tasks(queue: Queue, path: Path) -> None:
         choice = {"from_name": "label", "to_name": "text", "type": "choices"}
         return {"result": [choice | {"value": {"choices": labels}}]}
 
-    tasks = []
-    for item in queue.items:
-        data = dict(zip(_COLUMNS, _cells(item, queue.multi_label), strict=True))
+    tasks, (header, rows) = [], _rows(queue)
+    for item, row in zip(queue.items, rows, strict=True):
+        data = dict(zip(header, row, strict=True))
         del data["label"]
         data["text"] = guarded(item.latest.text)
         tasks.append(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,7 @@ class Standings:
     tightenings: Mapping[Version, Tightening] = field(default_factory=dict)
     """Of versions that are not loaded too, so that a rollback is tightened from its first call."""
     enforced: bool = True
+    ledger: Literal["none", "up", "down"] = "none"
 
     def raised_threshold(self, version: Version) -> float:
         found = self.tightenings.get(version)

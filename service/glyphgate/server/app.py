@@ -14,6 +14,7 @@ from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.model_runner import Observer
 from glyphgate.review.segments import prepare_folder
 from glyphgate.server.access import ApiKeys, Certificate
+from glyphgate.server.audit import LocalAuditor
 from glyphgate.server.frontend import FrontEnd, Update
 from glyphgate.server.health import Health
 from glyphgate.server.models.loading import ModelLoader
@@ -47,10 +48,11 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
     if settings.journal:
         prepare_folder(settings.journal)
     metrics = Metrics()
+    auditor = LocalAuditor(settings, metrics.audits)
     front = (
-        Workers(settings, metrics)
+        Workers(settings, metrics, auditor)
         if settings.workers > 1
-        else FrontEnd(settings, metrics.calls, metrics.desk)
+        else FrontEnd(settings, metrics.calls, auditor)
     )
     health = Health(settings, front)
     metrics.ready.set_function(lambda: health.ready)
@@ -69,10 +71,12 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
                 if isinstance(update, ModelUpdate):
                     models.put_in_force(update)
                     metrics.models_loaded(models.in_force.values())
+                    auditor.expect(models.in_force.values())
 
             for watch in models.watches():
                 await watch.start(apply)
                 model_watches.append(watch)
+            await auditor.start(front.apply)
             port, http_port = await front.start(settings.port, settings.http_port)
             await health.set_serving(True)
             log.info(
@@ -89,6 +93,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
                 },
             )
             background = asyncio.gather(
+                auditor.run(),
                 health.watch(engine.model_runner, lambda: models.live[0]),
                 keep_reloading(
                     [*([watch] for watch in access_watches), model_watches],
@@ -99,6 +104,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
                 ),
             )
             await _drain_on_signal(stops, front, health, settings)
+            await auditor.close()
             background.cancel()
             _exit_at_once()
 

@@ -1,136 +1,202 @@
-"""Counts feedback, and holds the audited answers to the promise. There is one desk to a server."""
+"""Writes audits and verdicts to the ledger, and holds each version to its promise.
 
+A server has one auditor, in the engine's process. Only `Feedback` ever waits for the database.
+"""
+
+import asyncio
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
 
 from cachetools import LRUCache
-from prometheus_client import Counter, Gauge
+from platformdirs import user_state_path
 
-from glyphgate.gate.parameters import GateParameters
-from glyphgate.pipeline.model import Model
+from glyphgate.errors import GlyphgateError, SettingsError, Unavailable
+from glyphgate.review.receipt import Audit
+from glyphgate.review.standing import Promises, Standings, Version, live_error, tighten
+from glyphgate.server.feedback import Report, Taken
+from glyphgate.server.models.registry import ModelUpdate
+from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.audit_metrics import AuditMetrics
+
+if TYPE_CHECKING:
+    from glyphgate.review.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+LEDGER_FILE = "ledger.sqlite"
+MOST_WAITING_AUDITS = 100_000
 REMEMBERED_RECEIPTS = 100_000
-OTHER_VERSION = "other"
-_DEVIATIONS = 4
+WRITE_SECONDS, RETRY_SECONDS, TIMEOUT_SECONDS, EXPIRY_SECONDS = 0.2, 1.0, 5.0, 600.0
+SHORTEST_PAUSE, LONGEST_PAUSE, READING_SHARE = 1.0, 10.0, 0.005
+"""Between two readings of the ledger. Within these, reading takes that share of a core."""
+SETTLE_SECONDS = 15.0
+"""How long a tightening waits while verdicts still arrive, as more may support a threshold."""
 
 
-def contradicts(wrong: int, audited: int, promised: float) -> bool:
-    """The alert `GlyphgatePromiseBroken` has the same test.
-
-    It is made after every feedback, so it asks for more than one look at the data would need.
-    """
-    expected = audited * promised
-    return wrong > expected + _DEVIATIONS * (expected * (1 - promised)) ** 0.5 + 1  # type: ignore[no-any-return]
-
-
-class Report(NamedTuple):
-    """One feedback. Its names are those of a loaded model, never a caller's."""
-
-    serial: str
-    model: str
-    version: str
-    label: str
-    """The first of those that were answered."""
-    audit: bool
-    right: bool
-
-
-class Desk(Protocol):
-    async def take(self, report: Report) -> bool:
-        """False if it has had this receipt before."""
-        ...
-
-    async def contradictions(self) -> dict[tuple[str, str], str]:
-        """By model and version, why the promise no longer stands."""
-        ...
-
-
-@dataclass
-class _Record:
-    """Of one promise."""
-
-    promised: float
-    audited: int = 0
-    wrong: int = 0
-
-
-class LocalDesk:
-    def __init__(self, feedback: Counter, audits: Counter, standing: Gauge) -> None:
-        self._feedback, self._audits, self._standing = feedback, audits, standing
+class LocalAuditor:
+    def __init__(self, settings: ServerSettings, metrics: AuditMetrics) -> None:
+        self._ledger, self._metrics = _open_ledger(settings), metrics
+        self._thread = ThreadPoolExecutor(1, "ledger")
+        self._standings = Standings(enforced=settings.tighten)
+        self._promises: dict[Version, Promises] = {}
+        self._waiting: list[Audit] = []
         self._seen: LRUCache[str, bool] = LRUCache(REMEMBERED_RECEIPTS)
-        self._records: dict[tuple[str, str], dict[str | None, _Record]] = {}
-        """By model and version, and then by label, with None for the promise about all."""
+        self._verdicts: dict[Version, int] = {}
+        self._broken_since: dict[Version, float] = {}
+        self._read_at = self._expire_at = 0.0
 
-    def expect(self, models: Iterable[Model]) -> None:
-        """Takes the versions that answer. What was counted for one that stays is kept."""
-        old, self._records = self._records, {}
-        self._standing.clear()
-        for model in models:
-            key = model.name, model.bundle.version
-            self._records[key] = old.get(key) or {
-                label: _Record(bound) for label, bound in promises(model).items()
-            }
-            self._standing.labels(*key).set(
-                bool(self._records[key]) and not self._contradiction(key)
-            )
-            # A series that starts at its first event would hide that event from `increase`.
-            for result in ("right", "wrong"):
-                self._feedback.labels(model.name, "false", result)
-                self._feedback.labels(model.name, "true", result)
-                for label in model.labels if model.settings.audit_share else ():
-                    self._audits.labels(*key, label, result)
+    def expect(self, updates: Iterable[ModelUpdate]) -> None:
+        """Takes the versions that are loaded."""
+        models = [update.model for update in updates if update.role != "shadow"]
+        self._promises = {one.version_key: one.promises for one in models}
+        self._metrics.expect(models, self._standings)
+        self._read_at = 0.0
 
-    async def take(self, report: Report) -> bool:
-        if report.serial in self._seen:
-            return False
-        self._seen[report.serial] = True
-        key, result = (report.model, report.version), "right" if report.right else "wrong"
-        self._feedback.labels(report.model, str(report.audit).lower(), result).inc()
-        if not report.audit:  # people report the answers that annoy them
-            return True
-        self._audits.labels(*key, report.label, result).inc()
-        before = self._contradiction(key)
-        for label, record in self._records.get(key, {}).items():
-            if label in (None, report.label):
-                record.audited, record.wrong = record.audited + 1, record.wrong + (not report.right)
-        if bool(after := self._contradiction(key)) != bool(before):
-            self._standing.labels(*key).set(not after)
-            fields = {"model": report.model, "version": report.version, "cause": after}
-            log.warning(
-                "audits contradict the promise" if after else "audits agree with the promise again",
-                extra=fields,
-            )
-        return True
+    def record(self, audits: Sequence[Audit]) -> None:
+        if len(self._waiting) < MOST_WAITING_AUDITS:
+            self._waiting += audits
+        else:
+            self._metrics.dropped.inc(len(audits))
 
-    async def contradictions(self) -> dict[tuple[str, str], str]:
-        return {key: found for key in self._records if (found := self._contradiction(key))}
+    async def take(self, report: Report) -> Taken:
+        if self._ledger:
+            try:
+                taken = await asyncio.wait_for(self._store(self._ledger, report), TIMEOUT_SECONDS)
+            except (GlyphgateError, asyncio.TimeoutError):
+                raise Unavailable("the ledger does not answer; send the feedback again") from None
+        else:
+            taken = Taken(report.receipt not in self._seen and not report.audit, report.audit)
+            self._seen[report.receipt] = True
+        if taken.counted:
+            self._metrics.count(report)
+            self._read_at = min(self._read_at, time.monotonic() + SHORTEST_PAUSE)
+        return taken
 
-    def _contradiction(self, key: tuple[str, str]) -> str:
-        for label, record in self._records.get(key, {}).items():
-            if contradicts(record.wrong, record.audited, record.promised):
-                which = "" if label is None else f' with the label "{label}"'
-                return (
-                    f"Audits contradict the promise: {record.wrong:,} of {record.audited:,} "
-                    f"audited answers{which} were wrong, where it allows "
-                    f"{record.promised * 100:g}%. Fit the gate again on reviewed rows with "
-                    "`glyphgate export`."
-                )
-        return ""
+    async def start(self, publish: Callable[[Standings], Awaitable[None]]) -> None:
+        """Before the first call, so that a tightened gate stays so. A database may come later."""
+        self._publish = publish
+        if not (ledger := self._ledger):
+            return
+        try:
+            await asyncio.wait_for(self._read(ledger), TIMEOUT_SECONDS)
+        except (Unavailable, asyncio.TimeoutError) as error:
+            if ledger.is_file and isinstance(error, Unavailable):
+                raise SettingsError(f"{ledger.name}: {error}; give another as --ledger") from error
+            await self._note_failure(ledger, error)
+
+    async def run(self) -> None:
+        while ledger := self._ledger:
+            await asyncio.sleep(WRITE_SECONDS)
+            try:
+                await asyncio.wait_for(self._keep_up(ledger), 3 * TIMEOUT_SECONDS)
+            except Exception as error:  # whatever it is, the next try may pass
+                await self._note_failure(ledger, error)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def close(self) -> None:
+        if self._ledger:
+            with suppress(GlyphgateError, asyncio.TimeoutError):
+                await asyncio.wait_for(self._write(self._ledger), RETRY_SECONDS)
+
+    async def _keep_up(self, ledger: "Ledger") -> None:
+        await self._write(ledger)
+        if (now := time.monotonic()) >= self._read_at:
+            await self._read(ledger)
+        if now >= self._expire_at:
+            self._expire_at = now + EXPIRY_SECONDS
+            await self._off_loop(ledger.expire, time.time())
+
+    async def _write(self, ledger: "Ledger") -> None:
+        audits, self._waiting = self._waiting, []
+        try:
+            while audits:
+                await self._off_loop(ledger.add_audits, audits[:2000])
+                del audits[:2000]
+        finally:
+            self._waiting[:0] = audits
+
+    async def _store(self, ledger: "Ledger", report: Report) -> Taken:
+        if not (is_known := not report.audit):
+            await self._write(ledger)
+            if not (is_known := await self._off_loop(ledger.has_audit, report.receipt)):
+                await asyncio.sleep(1.5 * WRITE_SECONDS)  # another replica may be about to write it
+                is_known = await self._off_loop(ledger.has_audit, report.receipt)
+        if report.draw:  # first, or the verdict would count among audits that nobody has seen
+            await self._off_loop(ledger.hand_out, report.draw, report.receipt)
+        is_new = await self._off_loop(ledger.add_verdict, report.receipt, not report.right)
+        return Taken(is_new and is_known, not is_known)
+
+    async def _read(self, ledger: "Ledger") -> None:
+        def timed(promises: dict[Version, Promises]) -> tuple[Standings, float]:
+            began = time.thread_time()
+            return self._judge(ledger, promises), time.thread_time() - began
+
+        self._read_at = time.monotonic() + LONGEST_PAUSE
+        standings, seconds = await self._off_loop(timed, self._promises)
+        pause = 0 if self._broken_since else seconds / READING_SHARE
+        self._read_at = min(self._read_at, time.monotonic() + max(pause, SHORTEST_PAUSE))
+        if self._standings.ledger == "down":
+            log.info("the ledger answers again", extra={"ledger": ledger.name})
+        await self._put_in_force(standings)
+
+    def _judge(self, ledger: "Ledger", promises: dict[Version, Promises]) -> Standings:
+        """On the ledger's thread."""
+        tightenings, errors, broken_since = ledger.tightenings(), {}, {}
+        for version, own in promises.items():
+            samples, earlier, now = ledger.samples(version), tightenings.get(version), time.time()
+            if error := live_error(samples):
+                errors[version] = error
+            verdicts = sum(int(one.checked.sum()) for one in samples)
+            is_settled, self._verdicts[version] = self._verdicts.get(version) == verdicts, verdicts
+            if found := tighten(samples, own, earlier.threshold if earlier else 0.0):
+                since = self._broken_since.get(version, now)
+                if is_settled or now - since > SETTLE_SECONDS:
+                    ledger.add_tightening(version, found)
+                    tightenings[version] = found
+                else:
+                    broken_since[version] = since
+        self._broken_since = broken_since
+        return replace(self._standings, errors=errors, tightenings=tightenings, ledger="up")
+
+    async def _put_in_force(self, standings: Standings) -> None:
+        if standings == self._standings:
+            return
+        await self._publish(standings)
+        before, self._standings = self._standings, standings
+        self._metrics.show(standings)
+        for version in self._promises:
+            if (cause := standings.breach(version)) != before.breach(version):
+                fields = {"model": version[0], "version": version[1], "cause": cause}
+                raised = {"raised_threshold": standings.raised_threshold(version)}
+                log.warning("audits contradict the promise", extra=fields | raised)
+
+    async def _note_failure(self, ledger: "Ledger", error: Exception) -> None:
+        if self._standings.ledger != "down":
+            fields = {"ledger": ledger.name, "cause": str(error) or "it is too slow"}
+            is_clear = isinstance(error, GlyphgateError | asyncio.TimeoutError)
+            log.error("the ledger does not answer", extra=fields, exc_info=not is_clear)
+        self._read_at = 0.0
+        await self._put_in_force(replace(self._standings, ledger="down"))
+
+    async def _off_loop(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
 
-def promises(model: Model) -> dict[str | None, float]:
-    """The bounds in force: under None on all accepted answers, and for labels with their own."""
-    gate: GateParameters = model.bundle.gate
-    bounds: dict[str | None, float | None] = {
-        None: gate.promised_error,
-        **{label: own.promised_error for label, own in gate.by_label.items()},
-    }
-    return {
-        label: bound
-        for label, bound in bounds.items()
-        if bound is not None and model.gate.mode == "calibrated"
-    }
+def _open_ledger(settings: ServerSettings) -> "Ledger | None":
+    """A server that draws no audits makes no file, but follows the one that an earlier made."""
+    path = (settings.journal or user_state_path("glyphgate", False)) / LEDGER_FILE
+    if not (settings.ledger or settings.audit_share or os.path.exists(path)):  # noqa: PTH110 (it never raises)
+        return None
+    from glyphgate.review.ledger import Ledger  # its library takes memory
+
+    if not settings.ledger:
+        with suppress(OSError):  # opening the file says what is wrong
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    return Ledger(settings.ledger or path, settings.gate)

@@ -13,7 +13,7 @@ from glyphgate.errors import GlyphgateError, InvalidInput
 from glyphgate.pipeline.model import Render, T
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.review.journal import Journal
-from glyphgate.server.audit import Desk
+from glyphgate.server.feedback import Auditor
 from glyphgate.server.models.registry import Models, ServedModel
 from glyphgate.server.telemetry import tracing
 from glyphgate.server.telemetry.counting import CallCounts
@@ -31,7 +31,7 @@ Handler = Callable[[Any, float | None], Awaitable[Any]]
 class Calls:
     models: Models
     counts: CallCounts
-    desk: Desk
+    auditor: Auditor
     journal: Journal | None = None
     ready: bool = False
     live: bool = True

@@ -1,14 +1,61 @@
-"""Reads a receipt and the true labels against the models that are loaded."""
+"""What a front end tells the auditor: the audits that it draws, and the feedback that it gets."""
 
+import time
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from glyphgate.errors import InvalidInput, UnknownModel
-from glyphgate.review.receipt import Receipt, checksum, set_checksum
-from glyphgate.server.audit import OTHER_VERSION, Report
+from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.pipeline.pipeline import Observer
+from glyphgate.review.receipt import Audit, Draw, Receipt, checksum, set_checksum
 from glyphgate.server.models.registry import Models
 
+OTHER_VERSION = "other"
 
-def read_feedback(models: Models, text: str, labels: Sequence[str]) -> Report:
+
+class Report(NamedTuple):
+    """One feedback. Its names are those of a loaded model, never a caller's."""
+
+    receipt: str
+    model: str
+    version: str
+    label: str
+    """The first of those that were answered."""
+    audit: bool
+    right: bool
+    draw: Draw | None
+
+
+class Taken(NamedTuple):
+    counted: bool
+    unknown_audit: bool
+
+
+class Auditor(Protocol):
+    def record(self, audits: Sequence[Audit]) -> None: ...
+
+    async def take(self, report: Report) -> Taken: ...
+
+
+class AuditRecorder(Observer):
+    def __init__(self, auditor: Auditor) -> None:
+        self._auditor = auditor
+
+    def answered(self, answers: Answers, rows: Rows) -> None:
+        if not np.count_nonzero(drawn := answers.audit[rows]):
+            return
+        model, scores, now = answers.model, answers.decisions.gate_score, time.time()
+        audits = []
+        for row in np.arange(len(answers.audit))[rows][drawn].tolist():
+            receipt, label = answers.receipt(row), model.top(answers.labels[row])
+            audits.append(Audit(receipt, model.name, model.version, label, float(scores[row]), now))
+        self._auditor.record(audits)
+
+
+def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -> Report:
+    """Reads a receipt and the true labels against the models that are loaded."""
     receipt = Receipt.read(text)
     name = next((name for name in models.slots if name and checksum(name) == receipt.model), None)
     if name is None:
@@ -23,10 +70,11 @@ def read_feedback(models: Models, text: str, labels: Sequence[str]) -> Report:
     if len(set(labels)) != 1 and not model.task.multi_label:
         raise InvalidInput("this model gives a text exactly one label, so send exactly one")
     return Report(
-        serial=receipt.serial,
+        receipt=text.strip(),
         model=model.name,
         version=own.bundle.version if own else OTHER_VERSION,
         label=next((label for label in known if checksum(label) == receipt.label), ""),
         audit=receipt.audit,
         right=is_right,
+        draw=Draw.read(draw) if draw else None,
     )

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from glyphgate.review.journal import Journal
 from glyphgate.review.segments import Segments
+from glyphgate.review.standing import Standings
 from glyphgate.server.access import ApiKeys, Certificate
 from glyphgate.server.admission import Admission
-from glyphgate.server.audit import Desk
 from glyphgate.server.calls import Calls
+from glyphgate.server.feedback import Auditor, AuditRecorder
 from glyphgate.server.grpc.server import GrpcServer
 from glyphgate.server.models.registry import Models, ModelUpdate
 from glyphgate.server.settings import ServerSettings
@@ -20,19 +21,21 @@ from glyphgate.server.telemetry.counting import JOURNAL, CallCounts
 if TYPE_CHECKING:
     from glyphgate.server.http.server import HttpServer
 
-Update = ModelUpdate | ApiKeys | Certificate
+Update = ModelUpdate | Standings | ApiKeys | Certificate
 
 
 class FrontEnd:
     """It loads no model and owns no device: what it serves comes to it as updates."""
 
-    def __init__(self, settings: ServerSettings, counts: CallCounts, desk: Desk) -> None:
+    def __init__(self, settings: ServerSettings, counts: CallCounts, auditor: Auditor) -> None:
         journal = None
         if settings.journal:
             segments = Segments(settings.journal, settings.journal_size, settings.workers)
             journal = Journal(segments, lambda result, count: counts.add(JOURNAL, count, result))
-        models = Models(counts, [journal] if journal else [])
-        self._calls = Calls(models, counts, desk, journal)
+        recorder = AuditRecorder(auditor) if settings.audit_share else None
+        # In this order, an audit's time in the ledger is never after its time in the journal.
+        models = Models(counts, [one for one in (recorder, journal) if one])
+        self._calls = Calls(models, counts, auditor, journal)
         admission = Admission(settings.inflight_bytes)
         self._grpc = GrpcServer(settings, self._calls, admission)
         self._http: HttpServer | None = None
@@ -47,6 +50,8 @@ class FrontEnd:
     async def apply(self, update: Update) -> None:
         if isinstance(update, ModelUpdate):
             self._calls.models.update(update)
+        elif isinstance(update, Standings):
+            self._calls.models.follow(update)
         elif isinstance(update, ApiKeys):
             for server in self._servers:
                 server.set_keys(update)

@@ -61,6 +61,15 @@ class ServerSettings(Settings, BaseSettings):
         ge=2**20,
         description="The most that it holds; the oldest goes first.",
     )
+    ledger: str | None = Field(
+        default=None,
+        repr=False,
+        description="The URL of the database of audits. By default a SQLite file in the journal's "
+        "folder, or else in your state folder.",
+    )
+    tighten: bool = Field(
+        default=True, description="Raise the gate's threshold once audits break its promise."
+    )
 
     tls_cert: Path | None = Field(default=None, description="The server's PEM certificate chain.")
     tls_key: Path | None = Field(default=None, description="Its PEM key, with no password.")
@@ -109,8 +118,8 @@ class ServerSettings(Settings, BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _read_negative_flag(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """`--no-early-exit` and `--no-expert` are flags, so they have variables like any other."""
-        for name in ("early_exit", "expert"):
+        """Flags such as `--no-expert` have variables like any other."""
+        for name in ("early_exit", "expert", "tighten"):
             if negated := os.environ.get(f"GLYPHGATE_NO_{name.upper()}"):
                 given = {name: not TypeAdapter(bool).validate_python(negated), **given}
         return given

@@ -1,12 +1,14 @@
 """The `glyphgate.v1` messages that are not made a batch at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import grpc
 
 from glyphgate.errors import GlyphgateError
+from glyphgate.pipeline.model import Model
 from glyphgate.prediction import Evidence, Explanation
+from glyphgate.review.standing import Standings
 from glyphgate.server.grpc.rpc import retry_after_ms
 from glyphgate.server.models.registry import ServedModel
 from glyphgate_client.v1 import classifier_pb2 as pb
@@ -30,11 +32,12 @@ def explain_response(explanation: Explanation) -> pb.ExplainResponse:
     return pb.ExplainResponse(**fields)
 
 
-def describe_model(served: ServedModel, contradictions: Mapping[tuple[str, str], str]) -> pb.Model:
+def describe_model(served: ServedModel, standings: Standings) -> pb.Model:
     model, is_calibrated = served.model, served.model.gate.mode == "calibrated"
     manifest, gate = model.bundle.manifest, model.bundle.gate
-    if contradiction := contradictions.get((model.name, model.bundle.version)):
-        gate = gate.without_promise(contradiction)
+    standing = _standing(model, standings)
+    if standing.breach:
+        gate = gate.without_promise(standing.breach)
     return pb.Model(
         name=model.name,
         version=model.bundle.version,
@@ -42,14 +45,18 @@ def describe_model(served: ServedModel, contradictions: Mapping[tuple[str, str],
         device=model.runner.device,
         aggregation=manifest.windows.aggregation,
         gate=model.gate.mode,
-        threshold=model.gate.threshold,
+        threshold=max(model.gate.threshold, standing.raised_threshold),
         promise=gate.promise if is_calibrated else "",
         early_exit=model.runner.early_exit,
         rule_count=len(model.rules),
         multi_label=manifest.multi_label,
         promised_error=gate.promised_error if is_calibrated else None,
         label_promises=[
-            pb.LabelPromise(label=label, threshold=own.threshold, promised_error=own.promised_error)
+            pb.LabelPromise(
+                label=label,
+                threshold=max(own.threshold, standing.raised_threshold),
+                promised_error=own.promised_error,
+            )
             for label, own in gate.by_label.items()
             if is_calibrated
         ],
@@ -57,4 +64,20 @@ def describe_model(served: ServedModel, contradictions: Mapping[tuple[str, str],
         canary_version=served.canary.model.bundle.version if served.canary else "",
         canary_share=served.canary_share,
         shadow_version=served.shadow.model.bundle.version if served.shadow else "",
+        standing=standing,
+        canary_standing=_standing(served.canary.model, standings) if served.canary else None,
     )
+
+
+def _standing(model: Model, standings: Standings) -> pb.Standing:
+    key = model.version_key
+    found = pb.Standing(
+        ledger=standings.ledger,
+        breach=standings.breach(key),
+        raised_threshold=standings.raised_threshold(key),
+    )
+    if live := standings.errors.get(key):
+        error = live.error
+        found.audits, found.checked, found.wrong = error.of, live.checked, error.count
+        found.error, found.error_low, found.error_high = error.value, error.low, error.high
+    return found

@@ -75,20 +75,19 @@ class _ClassifierService:
         return messages.explain_response(await pipeline.explain(request.text, options))
 
     async def list_models(self, *_: object) -> pb.ListModelsResponse:
-        contradictions = await self._calls.desk.contradictions()
-        return pb.ListModelsResponse(
-            models=[
-                messages.describe_model(one, contradictions) for one in self._calls.models.served
-            ]
-        )
+        models = self._calls.models
+        described = [messages.describe_model(one, models.standings) for one in models.served]
+        return pb.ListModelsResponse(models=described)
 
     async def feedback(self, request: pb.FeedbackRequest, _: object) -> pb.FeedbackResponse:
         labels = list(dict.fromkeys(request.labels))
-        report = read_feedback(self._calls.models, request.receipt, labels)
-        counted = await self._calls.desk.take(report)
+        report = read_feedback(self._calls.models, request.receipt, labels, request.draw)
+        counted, is_unknown = await self._calls.auditor.take(report)
         if self._calls.journal:  # a repeat too, since it may correct a reviewer's slip
-            self._calls.journal.feedback(report.model, request.receipt.strip(), labels)
-        return pb.FeedbackResponse(right=report.right, counted=counted)
+            self._calls.journal.feedback(report.model, report.receipt, labels)
+        return pb.FeedbackResponse(
+            right=report.right, counted=counted, unknown_audit=is_unknown or None
+        )
 
     async def _answers(
         self, texts: Sequence[str], request: _Request, deadline: float | None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE, EXPERT_FOLDER, RULES_FILE, Bundle
 from glyphgate.engine.engine import Engine
 from glyphgate.errors import SettingsError
-from glyphgate.pipeline.model import Model, load_expert, load_rules
+from glyphgate.pipeline.model import Model, load_corrections, load_expert, load_rules
 from glyphgate.server.models.registry import ModelUpdate, Role
 from glyphgate.server.reload import Watch
 from glyphgate.server.settings import ServerSettings
@@ -81,7 +81,8 @@ class ModelLoader:
             rules += old.model.rules.files
         with suppress(OSError):
             files = [p for p in folder.iterdir() if p.name != RULES_FILE and p.name[0] != "."]
-        return {"model": [*files, *folder.glob(f"{EXPERT_FOLDER}/*")], "rules": rules}
+        kinds = {"model": [*files, *folder.glob(f"{EXPERT_FOLDER}/*")], "rules": rules}
+        return kinds | ({"corrections": [path]} if (path := self._settings.corrections) else {})
 
     def _load(self, place: _Place, changed: set[str]) -> ModelUpdate:
         update = self.in_force.get((place.slot, place.role))
@@ -94,13 +95,17 @@ class ModelLoader:
         name, rules = self._name(place, bundle), load_rules(bundle, self._settings)
         if old:
             rules.check_replaces(old.rules)
+        corrections = load_corrections(bundle, self._settings, len(self._settings.model) > 1)
+        if corrections and corrections.left_out:
+            fields = {"model": name, "rows": corrections.left_out}
+            log.warning("corrections with a label that the model lacks are left out", extra=fields)
         if old and "model" not in changed:
             runner, expert = old.runner, old.expert
         else:
             runner = self._engine.load(bundle)
             expert = load_expert(bundle, self._settings, self._engine.load)
         names = tuple(dict.fromkeys([name, *(update.names if update else ())]))
-        model = Model(bundle, rules, runner, self._settings, name, expert)
+        model = Model(bundle, rules, runner, self._settings, name, expert, corrections)
         return ModelUpdate(place.slot, names, model, place.role, place.share)
 
     def _name(self, place: _Place, bundle: Bundle) -> str:

@@ -12,6 +12,7 @@ from glyphgate.errors import GlyphgateError, InvalidInput, UnknownModel
 from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.model import Model, Render, T
 from glyphgate.pipeline.pipeline import Observer, Pipeline
+from glyphgate.review.standing import Standings
 from glyphgate.server.models.shadow import Shadow
 from glyphgate.server.telemetry.counting import CallCounts
 
@@ -96,6 +97,7 @@ class Models:
         self._served: dict[int, ServedModel] = {}
         self.slots = {"": 0}
         """By every name that a model has had."""
+        self.standings = Standings()
 
     @property
     def served(self) -> list[ServedModel]:
@@ -113,3 +115,11 @@ class Models:
         else:
             self._served[update.slot] = ServedModel(update.model, self._observers, self._counts)
         self.slots |= dict.fromkeys(update.names, update.slot)
+        self.follow(self.standings)
+
+    def follow(self, standings: Standings) -> None:
+        """Tightens the gates that the ledger says to."""
+        self.standings = standings
+        for served in self._served.values():
+            for model in (one.model for one in (*served.answering, served.shadow) if one):
+                model.gate.raised_threshold = standings.raised_threshold(model.version_key)

@@ -15,8 +15,8 @@ from prometheus_client.registry import Collector
 from glyphgate.engine.engine import Engine
 from glyphgate.gate.parameters import RELIABILITIES
 from glyphgate.pipeline.model import Model
-from glyphgate.server.audit import LocalDesk, promises
 from glyphgate.server.models.registry import ModelUpdate
+from glyphgate.server.telemetry.audit_metrics import AuditMetrics
 from glyphgate.server.telemetry.counting import (
     CALL_FAMILIES,
     ENGINE_FAMILIES,
@@ -39,24 +39,10 @@ class Metrics(Collector):
         self.ready = self._gauge("ready", "1 while /readyz passes.")
         self.workers = self._gauge("workers", "Front ends that take calls.")
         self.worker_restarts = self._counter("worker_restarts_total", "Front ends replaced.")
-        self.desk = LocalDesk(
-            self._counter("feedback_total", "Feedback taken.", "model", "audit", "result"),
-            self._counter(
-                "audits_total", "Audited answers checked.", "model", "version", "label", "result"
-            ),
-            self._gauge(
-                "promise_stands", "1 while a version has a promise that stands.", "model", "version"
-            ),
-        )
+        self.audits = AuditMetrics(self._counter, self._gauge)
         self._info = self._gauge("model_info", "The loaded models.", "model", "version", "device")
         self._versions = self._gauge(
             "version_info", "Live, canary and shadow versions.", "model", "version", "role"
-        )
-        self._promised = self._gauge(
-            "promised_error_ratio", "The promise's bound.", "model", "version"
-        )
-        self._label_promised = self._gauge(
-            "promised_label_error_ratio", "A label's own bound.", "model", "version", "label"
         )
         self._doubtful = self._gauge(
             "expected_doubtful_ratio", "The share of doubtful answers on dev data.", "model"
@@ -86,24 +72,14 @@ class Metrics(Collector):
             self._gauge(name, text).set_function(read)
 
     def models_loaded(self, updates: Collection[ModelUpdate]) -> None:
-        for gauge in (self._info, self._versions, self._promised, self._label_promised):
+        for gauge in self._info, self._versions, self._doubtful, self._labels, self._reliabilities:
             gauge.clear()
-        for gauge in (self._doubtful, self._labels, self._reliabilities):
-            gauge.clear()
-        self.desk.expect(update.model for update in updates if update.role != "shadow")
         for update in updates:
             model = update.model
-            key = model.name, model.bundle.version
-            self._versions.labels(*key, update.role).set(1)
+            self._versions.labels(*model.version_key, update.role).set(1)
             if update.role == "live":
-                self._info.labels(*key, model.runner.device).set(1)
+                self._info.labels(*model.version_key, model.runner.device).set(1)
                 self._expect(model)
-            for label, bound in promises(model).items() if update.role != "shadow" else ():
-                (
-                    self._promised.labels(*key)
-                    if label is None
-                    else self._label_promised.labels(*key, label)
-                ).set(bound)
 
     def _expect(self, model: Model) -> None:
         if model.gate.mode != "calibrated":

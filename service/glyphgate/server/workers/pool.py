@@ -16,7 +16,7 @@ from glyphgate.engine.engine import LocalRunner
 from glyphgate.engine.runner import Drop, Outcome
 from glyphgate.errors import GlyphgateError, SettingsError
 from glyphgate.server.access import ApiKeys, Certificate
-from glyphgate.server.audit import Desk, Report
+from glyphgate.server.feedback import Auditor
 from glyphgate.server.frontend import Update
 from glyphgate.server.listen import hold_shared
 from glyphgate.server.models.registry import ModelUpdate
@@ -63,8 +63,8 @@ class _Pickled(pickle.Pickler):
 class _Child:
     """One worker's process, and what it can ask of the engine."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, auditor: Auditor) -> None:
+        self.record_audits, self.take_feedback = auditor.record, auditor.take
         self._end, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
@@ -101,12 +101,6 @@ class _Child:
         if drop := self._drops.pop(ticket, None) if windows is None else self._drops.get(ticket):
             drop(windows)
 
-    async def take_feedback(self, report: Report) -> bool:
-        return await self._desk.take(report)
-
-    async def contradictions(self) -> dict[tuple[str, str], str]:
-        return await self._desk.contradictions()
-
     def release(self, runner: int) -> None:
         self._runners.pop(runner, None)
 
@@ -118,8 +112,8 @@ class _Child:
 class Workers:
     """To the engine's process it has the methods of one `FrontEnd`."""
 
-    def __init__(self, settings: ServerSettings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
+    def __init__(self, settings: ServerSettings, metrics: Metrics, auditor: Auditor) -> None:
+        self._settings, self._metrics, self._auditor = settings, metrics, auditor
         self._in_force: dict[object, _Pickled] = {}
         self._health = False, True
         self._serving: set[_Child] = set()
@@ -188,7 +182,7 @@ class Workers:
 
     async def _spawn(self) -> _Child:
         """It starts from the updates in force, and reads none of their files."""
-        child = _Child(self._metrics.desk)
+        child = _Child(self._auditor)
         try:
             await child.configure(self._settings)
             self._starting.add(child)

@@ -10,13 +10,14 @@ import socket
 import sys
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
 
 from glyphgate.engine.runner import Drop, Outcome, Request
-from glyphgate.server.audit import Report
+from glyphgate.review.receipt import Audit
+from glyphgate.server.feedback import Report, Taken
 from glyphgate.server.frontend import FrontEnd
 from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry.counting import CallCounts
@@ -39,15 +40,15 @@ class RemoteRunner:
         return self._worker.submit(self._number, request, finish)
 
 
-class RemoteDesk:
+class RemoteAuditor:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    async def take(self, report: Report) -> bool:
-        return bool(await self._link.ask("take_feedback", report))
+    def record(self, audits: Sequence[Audit]) -> None:
+        self._link.tell("record_audits", audits)
 
-    async def contradictions(self) -> dict[tuple[str, str], str]:
-        return dict(await self._link.ask("contradictions"))
+    async def take(self, report: Report) -> Taken:
+        return Taken(*await self._link.ask("take_feedback", report))
 
 
 class Worker:
@@ -61,7 +62,7 @@ class Worker:
 
     def configure(self, settings: ServerSettings) -> None:
         configure_logs(settings.log_format, settings.log_level)
-        self._front = front = FrontEnd(settings, self._counts, RemoteDesk(self.link))
+        self._front = front = FrontEnd(settings, self._counts, RemoteAuditor(self.link))
         self.start, self.stop = front.start, front.stop
         self._watching = asyncio.create_task(self._watch_engine(settings))
 

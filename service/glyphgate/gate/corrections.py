@@ -1,0 +1,70 @@
+"""Whole texts whose right labels people have given. They stand over the model and the rules."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from glyphgate.bundle.task import Task
+from glyphgate.errors import DataError
+from glyphgate.files import FileOptions, Row, open_table
+from glyphgate.files.faults import Faults, text_problem
+from glyphgate.files.spelling import respellings
+from glyphgate.gate.editable import label_problem
+from glyphgate.gate.gate import CORRECTION, NO_REVIEW, Decisions
+from glyphgate.gate.reading import Readings
+from glyphgate.text.normalize import Normalization, text_of
+
+
+class Corrections:
+    def __init__(
+        self, path: Path, task: Task, normalization: Normalization, is_shared: bool = False
+    ) -> None:
+        """Where several models share the file, each leaves out rows with a label that it lacks."""
+        self._task, self._rows, faults = task, dict[str, Row](), Faults()
+        self.left_out = 0
+        for row in _labelled_rows(path, task.labels):
+            unknown = [label for label in row.labels or () if label not in task.labels]
+            if unknown and is_shared:
+                self.left_out += 1
+            elif problem := text_problem(row) or self._label_problem(row, unknown):
+                faults.add(row, problem)
+            else:
+                first = self._rows.setdefault(normalization.apply(row.text).strip(), row)
+                if first.labels != row.labels:
+                    faults.add(row, f"{first.place} gives the same text another label; delete one")
+        if faults.total:
+            raise DataError(f"{path}: {faults.refusal()}")
+
+    def apply(self, readings: Readings, decisions: Decisions) -> None:
+        points = readings.texts.points
+        joined = text_of(points.values)
+        for at, (start, end) in enumerate(pairwise(points.starts.tolist())):
+            if row := self._rows.get(joined[start:end].strip()):
+                [decisions.labels[at]] = self._task.truth([row.labels or ()], str)
+                decisions.final[at] = [label in (row.labels or ()) for label in self._task.labels]
+                decisions.confidence[at], decisions.steps[at] = 1.0, CORRECTION
+                decisions.doubtful[at], decisions.reasons[at] = False, NO_REVIEW
+                decisions.rules.pop(at, None)
+                decisions.phrases.rows.pop(at, None)
+                readings.passages.pop(at, None)
+
+    def _label_problem(self, row: Row, unknown: Sequence[str]) -> str:
+        if row.labels is None:
+            return "the label is empty; fill or delete the row"
+        if len(row.labels) != 1 and not self._task.multi_label:
+            return "this model gives a text exactly one label; write exactly one"
+        return label_problem(unknown[0], self._task.labels) if unknown else ""
+
+
+def _labelled_rows(path: Path, known: Sequence[str]) -> list[Row]:
+    """A file may have none, so that the last correction can be taken back."""
+    with open_table(path, FileOptions(), labelled=True) as table:
+        rows = list(table.rows)
+    if table.partly_labelled:
+        rows = [row for row in rows if row.labels is not None or row.problem]
+    spelt = respellings(Counter(label for row in rows for label in row.labels or ()), known)
+    for row in rows:
+        row.cells = []
+        row.labels = row.labels and tuple(sorted({spelt.get(one, one) for one in row.labels}))
+    return rows

@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from glyphgate.classifier import Classifier
+from glyphgate.errors import DataError
+from glyphgate.prediction import GateStep, Source
+from glyphgate.settings import Settings
+from glyphgate_client.v1 import classifier_pb2 as pb
+from tests.support.commands import invoke
+from tests.support.serving import eventually
+
+LONG = "米饭面条，饺子汤菜。" * 80
+
+
+def corrected(bundle, path, content, **settings):
+    path.write_text(content, encoding="utf-8")
+    return Classifier.open(bundle, Settings(device="cpu", corrections=path, **settings))
+
+
+def test_a_whole_text_gets_its_label_over_the_model_and_the_rules(learnt_bundle, tmp_path):
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(
+        "version: 2\nrules: [{id: a, label: food, any: 饺, always: true, review: true}]", "utf-8"
+    )
+    content = f"text,label\n{LONG},Sport\nHello,weather\n 餃子 ,sport\n饺子,sport\n米饭汤菜,sport\n"
+    texts = [LONG, "ｈｅｌｌｏ", "饺 子", "米饭汤菜", "饺子汤"]
+    with corrected(learnt_bundle, tmp_path / "a.csv", content, rules=rules, audit_share=1) as model:
+        *mended, other = model.classify_many(texts)
+        assert model.explain("hello").step is GateStep.CORRECTION
+    assert [answer.label for answer in mended] == ["sport", "weather", "sport", "sport"]
+    for answer in mended:
+        assert (answer.source, answer.confidence) == (Source.CORRECTION, 1)
+        assert (answer.ranking[0].label, answer.ranking[0].probability) == (answer.label, 1)
+        assert not (answer.needs_review or answer.audit or answer.rule_id or answer.evidence)
+    assert other.source is Source.RULE
+    flags = "--model", learnt_bundle, "--corrections", tmp_path / "a.csv"
+    assert json.loads(invoke("classify", "hello", *flags, "--json"))["label"] == "weather"
+    assert "correction" in invoke("explain", "hello", *flags)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("饺子,spam", 'row 2: label "spam" is not one of food'),
+        ("饺子,", "row 2: the label is empty"),
+        ("饺子,food\n餃子,sport", "row 3: row 2 gives the same text another label"),
+        ('饺子,"[""food"", ""sport""]"', "exactly one"),
+    ],
+)
+def test_a_row_that_cannot_be_followed_is_named(learnt_bundle, tmp_path, rows, cause):
+    with pytest.raises(DataError, match=cause):
+        corrected(learnt_bundle, tmp_path / "a.csv", f"text,label\n{rows}\n")
+
+
+@pytest.mark.long
+def test_a_server_follows_a_queue_as_it_is_filled_in(serve, pair_bundle, learnt_bundle, tmp_path):
+    def save(label):
+        rows = f"text,label,receipts\n足球游泳,{label},a\n'=1,sport,b\n好,,c\n很好,negative,d\n"
+        (tmp_path / "queue.csv").write_text(rows, encoding="utf-8")
+
+    save("")
+    flags = "--corrections", tmp_path / "queue.csv", "--workers", 2
+    server = serve("--model", pair_bundle, "--model", learnt_bundle, *flags)
+    assert server.classify("足球游泳").escalated
+    assert server.classify("=1", model="learnt").source == pb.SOURCE_CORRECTION
+    save("food")
+    eventually(lambda: server.classify("足球游泳").source == pb.SOURCE_CORRECTION)
+    (tmp_path / "queue.csv").unlink()
+    eventually(lambda: server.metric("reload_failing", kind="corrections"))
+    answer = server.classify("足球游泳")
+    assert (answer.label, answer.escalated) == ("food", False)
