@@ -70,7 +70,8 @@ def _csv(queue: Queue, path: Path) -> None:
     header, rows = _rows(queue)
     with path.open("w", encoding="utf-8-sig", newline="") as stream:  # as Excel needs it
         write = csv_writer(stream)
-        for row in [header, *rows]:
+        write(header)
+        for row in rows:
             write(row)
 
 

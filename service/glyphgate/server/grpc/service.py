@@ -85,9 +85,10 @@ class _ClassifierService:
         counted, is_unknown = await self._calls.auditor.take(report)
         if self._calls.journal:  # a repeat too, since it may correct a reviewer's slip
             self._calls.journal.feedback(report.model, report.receipt, labels)
-        return pb.FeedbackResponse(
-            right=report.right, counted=counted, unknown_audit=is_unknown or None
-        )
+        response = pb.FeedbackResponse(right=report.right, counted=counted)
+        if is_unknown:
+            response.unknown_audit = True
+        return response
 
     async def _answers(
         self, texts: Sequence[str], request: _Request, deadline: float | None
