@@ -22,12 +22,12 @@ def fitted(weakest):
 
 def test_few_harmless_texts_reach_the_label_and_a_longer_text_needs_more():
     bar = fitted(weakest=0.95)
-    assert 0.88 < bar.accept < 0.9 and bar.review == bar.accept
+    assert 0.885 < bar.accept < 0.9 and bar.review == bar.accept
     assert bar.accept_at(100) == bar.accept_at(300) < bar.accept_at(1500) < 1
 
 
 def test_nearly_every_planted_row_reaches_review():
-    assert 0.6 < fitted(weakest=0.6).review < 0.62
+    assert 0.6 < fitted(weakest=0.6).review < 0.61
 
 
 def test_too_few_rows_fit_nothing():

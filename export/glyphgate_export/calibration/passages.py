@@ -14,8 +14,8 @@ from glyphgate.text.sentences import as_sentence
 EVERY_PASSAGE = PassageBar(review=0.0, accept=1.0)
 """Under it, a text's reading names its most reliable passage, however weak."""
 _FEWEST_ROWS, _SHORT_ROW = 40, 50
-# Other texts give other shares by a few points, so both leave room.
-_MISSED, _FALSE_ALARMS = 0.025, 0.03
+# Other texts give other shares by a few points, so both leave room. docs/gate.md has the method.
+_MISSED, _FALSE_ALARMS = 0.01, 0.02
 
 
 def compose(harmless: Sequence[str], length: int, chance: random.Random, harmful: str = "") -> str:

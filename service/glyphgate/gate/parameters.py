@@ -85,6 +85,12 @@ class PassageBar(_Fitted):
     """A longer text has more chances of a false alarm, so the log-odds of `accept` rise by this
     much with the logarithm of its length."""
 
+    @property
+    def fragment(self) -> float:
+        """What a few words out of context need for a review: midway between the two, in odds."""
+        odds = math.sqrt(self.review * self.accept)
+        return odds / (odds + math.sqrt((1 - self.review) * (1 - self.accept)) or 1)
+
     def accept_at(self, length: int) -> float:
         factor = max(length / DOCUMENT_LENGTH, 1) ** self.growth
         return float(self.accept * factor / (self.accept * factor + 1 - self.accept))

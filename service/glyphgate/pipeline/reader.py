@@ -198,7 +198,8 @@ class Reader:
         if any_label is not None:
             marks = breaks(texts.originals[row], tokens.begins[first:end] - texts.sent_starts[row])
             cuts.sentences = cut_passages(end - first, self._room, *marks)
-            cuts.fragments = cut_fragments(end - first, self._room)
+            if self._gate.passage_bar(any_label).accept < 1:  # else no fragment could count
+                cuts.fragments = cut_fragments(end - first, self._room)
         return cuts
 
     def _filler(self) -> Output:
@@ -209,7 +210,7 @@ class Reader:
         """Under `any:LABEL`, the reliability of each long text's parts that have the label.
 
         Every other part gets -1. Words out of context often mislead, so a fragment counts only
-        above the higher bar, and only in a text where no sentence was found.
+        above a higher bar, and only in a text where no sentence was found.
         """
         if passages.any_label is None or not passages.cuts:
             return None
@@ -240,7 +241,7 @@ class Reader:
         for row, cuts in passages.cuts.items():
             own = trust[slice(*passages.offsets[row : row + 2])]
             whole, fragments = np.split(own, [len(own) - len(cuts.fragments)])
-            fragments[(fragments < bar.accept) | (whole.max() >= bar.review)] = -1
+            fragments[(fragments < bar.fragment) | (whole.max() >= bar.review)] = -1
         return trust
 
     def _merge_long(

@@ -46,7 +46,8 @@ class SpecialTokens:
         return Ragged(ids, spans.starts + added * np.arange(len(spans.starts)))
 
     def pad_batch(self, spans: Sequence[TokenIds]) -> tuple[TokenIds, TokenIds]:
-        return padded(self.frame(Ragged.of(spans)))
+        ids, lengths = padded(self.frame(Ragged.of(spans)))
+        return ids.copy(), lengths  # PyTorch warns of a read-only array
 
 
 @dataclass(slots=True)
