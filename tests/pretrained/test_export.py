@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from glyphgate.bundle.fingerprints import fingerprint, write_fingerprints
 from glyphgate.bundle.loading import Bundle
@@ -72,6 +72,14 @@ def test_each_architecture_gives_transformers_scores_alone_and_in_a_batch(kind, 
     )
     stored = [name for file in out.glob("*.safetensors") for name in load_file(file)]
     assert len(stored) == len(set(stored))
+
+
+def test_weights_of_equal_value_do_not_cost_the_packed_graph(saved, dev, tmp_path):
+    file = configured(saved, tmp_path / "model") / "model.safetensors"
+    weights = {name: abs(value) * ("bias" not in name) for name, value in load_file(file).items()}
+    save_file(weights, file, {"format": "pt"})
+    export(file.parent, dev, tmp_path / "out")
+    assert Bundle.open(tmp_path / "out").manifest.packed
 
 
 def test_a_model_on_the_hub_is_named_and_takes_labels_and_a_shorter_window(

@@ -43,8 +43,9 @@ class Builder:
         self._output_names[value] = name  # an Identity node would copy it
 
     def stored(self, name: str) -> str:
-        self._stored[name] = self._weights.references[name]
-        return name
+        tensor = self._weights.references[name]
+        self._stored[tensor.name] = tensor
+        return str(tensor.name)
 
     def weight(self, name: str) -> str:
         """A tensor of the `state_dict`, in fp32."""

@@ -21,6 +21,9 @@ def build_packed_bert(
 ) -> ModelProto:
     weights = WeightFiles.of(fp32)
     names = weights.references
+    for node in fp32.graph.node:  # the tracer stores weights of equal value under one name
+        if node.op_type == "Identity" and node.input[0] in names:
+            names[node.output[0]] = names[node.input[0]]
     if architecture not in _ARCHITECTURES:
         raise NotPackable(f"the architecture {architecture}")
     kinds = Counter(node.op_type for node in fp32.graph.node)
