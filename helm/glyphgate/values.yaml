@@ -15,12 +15,13 @@ replicaCount: 2
 minReadySeconds: 35
 
 # Processes that take calls, around the one that runs the model. null means 1 on a CPU. One cannot
-# keep a GPU busy, so there it means 3, or one fewer than a CPU limit of your own if that is less.
+# keep a GPU busy, so there it means 6, or one fewer than a CPU limit of your own if that is less.
 workers: null
 
 # The server runs a thread for each core of the CPU limit (of the node, without one), and sizes
 # its batches against the memory limit. While you leave these four figures alone, each worker
-# after the first adds a core and 256Mi to the requests and to the limits.
+# after the first adds a core and 256Mi to the requests and to the limits. The default 6 on a GPU
+# request only 3 cores, so that the Pod fits a small node, and use up to 7 where they are free.
 resources:
   requests: {cpu: 1, memory: 1Gi}
   limits: {cpu: 2, memory: 4Gi}

@@ -69,14 +69,14 @@ GPU = {"gpu": {"enabled": True}}
     ("values", "workers", "requests", "cpu_limit"),
     [
         ({}, None, {"cpu": 1, "memory": "1Gi"}, 2),
-        (GPU, "3", {"cpu": 3, "memory": "1536Mi"}, 4),
-        (GPU | {"workers": 1}, None, {"cpu": 1, "memory": "1Gi"}, 2),
+        (GPU, "6", {"cpu": 3, "memory": "2304Mi"}, 7),
+        (GPU | {"workers": 1}, "1", {"cpu": 1, "memory": "1Gi"}, 2),
         ({"workers": 8}, "8", {"cpu": 8, "memory": "2816Mi"}, 9),
-        (GPU | {"resources": {"limits": {"cpu": 1}}}, None, {"cpu": 1, "memory": "1Gi"}, 1),
+        (GPU | {"resources": {"limits": {"cpu": 1}}}, "1", {"cpu": 1, "memory": "1Gi"}, 1),
         (GPU | {"resources": {"limits": {"cpu": "3500m"}}}, "2", None, "3500m"),
-        (GPU | {"resources": {"limits": {"cpu": 16}}}, "3", None, 16),
-        (GPU | {"resources": {"limits": {"cpu": None}}}, "3", None, None),
-        (GPU | {"resources": None}, "3", None, None),
+        (GPU | {"resources": {"limits": {"cpu": 16}}}, "6", None, 16),
+        (GPU | {"resources": {"limits": {"cpu": None}}}, "6", None, None),
+        (GPU | {"resources": None}, "6", None, None),
     ],
 )
 def test_workers_and_resources_fit_each_other(values, workers, requests, cpu_limit):

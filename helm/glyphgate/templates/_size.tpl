@@ -2,7 +2,7 @@
 {{- define "glyphgate.size" -}}
 {{- $resources := .Values.resources | default dict }}
 {{- $untouched := eq (toJson $resources) `{"limits":{"cpu":2,"memory":"4Gi"},"requests":{"cpu":1,"memory":"1Gi"}}` }}
-{{- $workers := ternary 3 1 .Values.gpu.enabled }}
+{{- $workers := ternary 6 1 .Values.gpu.enabled }}
 {{- $limit := dig "limits" "cpu" "" $resources }}
 {{- if and $limit (not $untouched) }}
 {{- $limit = toString $limit }}
@@ -13,8 +13,9 @@
 workers: {{ $workers }}
 {{- if and $untouched (gt $workers 1) }}
 {{- $more := mul 256 (sub $workers 1) }}
+{{- /* Unless the user chose them, a GPU's workers request half their cores, to fit a 4-core node. */}}
 resources:
-  requests: {cpu: {{ $workers }}, memory: {{ add 1024 $more }}Mi}
+  requests: {cpu: {{ .Values.workers | default (div $workers 2) | int }}, memory: {{ add 1024 $more }}Mi}
   limits: {cpu: {{ add1 $workers }}, memory: {{ add 4096 $more }}Mi}
 {{- else }}
 resources: {{ toJson $resources }}

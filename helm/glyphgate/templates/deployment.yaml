@@ -76,7 +76,7 @@ spec:
           {{- else if and .Values.auditShare (not (.Values.journal).enabled) }}
           {{- $ledger = list (dict "name" "XDG_STATE_HOME" "value" "/tmp") }}
           {{- end }}
-          {{- with concat (ternary $workers list (gt (int $size.workers) 1)) $ledger (.Values.env | default list) }}
+          {{- with concat (ternary $workers list (or .Values.gpu.enabled (gt (int $size.workers) 1))) $ledger (.Values.env | default list) }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:

@@ -37,7 +37,10 @@ class ServerSettings(Settings, BaseSettings):
         default=9090, ge=0, le=65535, description="/metrics, /livez and /readyz, in plain HTTP."
     )
     workers: int = Field(
-        default=1, ge=1, le=64, description="Processes that take calls, in front of one engine."
+        default=1,
+        ge=1,
+        le=64,
+        description="Processes that take calls, in front of one engine; up to 6 on CUDA.",
     )
 
     canary: Annotated[list[str], NoDecode] = Field(
