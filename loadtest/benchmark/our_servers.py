@@ -58,16 +58,21 @@ class Glyphgate(Rival):
 
 
 @contextmanager
-def _serving(name: str, command: Sequence[str], *flags: str | Path) -> Iterator[Glyphgate]:
-    with glyphgate_server("--device=cpu", "--cache-size=0", *flags, command=command) as server:
+def _serving(
+    name: str, command: Sequence[str], *flags: str | Path, device: str = "cpu"
+) -> Iterator[Glyphgate]:
+    usual = f"--device={device}", "--cache-size=0"
+    with glyphgate_server(*usual, *flags, command=command) as server:
         yield Glyphgate(name, server.process, server.address, _UNARY, _BATCH, server=server)
 
 
 @contextmanager
-def current(name: str, *flags: str | Path, empty: bool = False) -> Iterator[Glyphgate]:
-    """On the CPU, with the cache off. With `empty`, its model takes no time."""
+def current(
+    name: str, *flags: str | Path, empty: bool = False, device: str = "cpu"
+) -> Iterator[Glyphgate]:
+    """With the cache off. With `empty`, its model takes no time."""
     command = (sys.executable, str(REPOSITORY / _EMPTY_SERVER), "serve") if empty else SERVE
-    with _serving(name, command, *flags) as rival:
+    with _serving(name, command, *flags, device=device) as rival:
         yield rival
 
 
