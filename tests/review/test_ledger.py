@@ -30,12 +30,12 @@ def sizes(ledger, version=VERSION):
 
 def test_replicas_count_each_audit_once_until_it_expires(open_ledger, monkeypatch):
     first, second = open_ledger(), open_ledger()
-    assert second.add_verdict(AUDITS[1].receipt, True)  # before the audit itself is written
-    assert second.add_verdict("made up", True) and not second.has_audit("made up")
+    assert second.add_verdicts([(AUDITS[1].receipt, True)]) == [True]  # before its audit
+    assert second.add_verdicts([("made up", True)]) == [True] and not second.has_audit("made up")
     for ledger in first, first, second:
         ledger.add_audits(AUDITS)
-    assert first.add_verdict(AUDITS[2].receipt, True)
-    assert not second.add_verdict(AUDITS[2].receipt, False)
+    told = [("made up", True), (AUDITS[2].receipt, True), (AUDITS[2].receipt, False)]
+    assert first.add_verdicts(told) == [False, True, False]
     assert sizes(first) == [(0, 0), (10, 1)]
     assert first.samples(VERSION)[1].checked.tolist() == [False, True, True, *[False] * 7]
     assert sizes(first, ("topics", "v2")) == sizes(open_ledger("off")) == [(0, 0), (0, 0)]
@@ -49,7 +49,7 @@ def test_replicas_count_each_audit_once_until_it_expires(open_ledger, monkeypatc
     first.expire(NOW)
     assert sizes(first) == [(4, 1), (0, 0)]
     first.expire(NOW + KEPT_SECONDS + 3600)
-    assert sizes(first) == [(0, 0), (0, 0)] and first.add_verdict("made up", True)
+    assert sizes(first) == [(0, 0), (0, 0)] and first.add_verdicts(told[:1]) == [True]
     assert first.tightenings() == {VERSION: (0.95, "why")}
 
 

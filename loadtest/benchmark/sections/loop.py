@@ -1,4 +1,4 @@
-"""What the journal, audits and a shadow cost at full load."""
+"""What the ledger, the journal and a shadow cost at full load."""
 
 import tempfile
 
@@ -14,10 +14,14 @@ def measure(bench: Bench) -> None:
     bundle, folder = bench.workload.bundle, bench.start(tempfile.TemporaryDirectory())
     plain = bench.glyphgate("plain")
     journal = bench.glyphgate("journal, 2% audited", f"--journal={folder}", "--audit-share=0.02")
+    ledger = bench.glyphgate("ledger, 2% audited", "--audit-share=0.02")
     shadow = bench.glyphgate("shadow", f"--shadow={read_manifest(bundle).name}={bundle}")
     findings = {}
     for load in UNARY, BATCHES:
-        results = bench.compare(load, plain, journal, shadow, accuracy=False)
+        results = bench.compare(load, plain, ledger, journal, shadow, accuracy=False)
+        findings[f"Texts/s with audits, over plain: {load}"] = ratio(
+            results[ledger].rates, results[plain].rates
+        )
         findings[f"Texts/s with the journal and audits, over plain: {load}"] = ratio(
             results[journal].rates, results[plain].rates
         )

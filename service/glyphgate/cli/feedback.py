@@ -12,13 +12,13 @@ from glyphgate.cli.classify import SOME_ROWS_FAILED
 from glyphgate.cli.file_options import reads_files
 from glyphgate.cli.server_options import Access, calls_server, server_option
 from glyphgate.errors import DataError
-from glyphgate.files import FileOptions, Row, open_table
+from glyphgate.files import FileOptions, Row, Table, open_table
 from glyphgate.files.review_queue import DRAW_COLUMN, RECEIPTS_COLUMN, words_under
 from glyphgate.files.spelling import respellings
 from glyphgate.files.table import warn
 from glyphgate.text.display import visible
 
-_CALLERS = 4
+_CALLERS = 32  # verdicts that arrive together share a write to the disk
 
 
 @reads_files
@@ -43,42 +43,47 @@ def feedback(
         )
     if not (rows := [row for row in every_row if row.labels is not None or row.problem]):
         raise DataError(f"{file}: no row has a label yet")
-    tally: Counter[str] = Counter()
+    tally, refused = Counter[str](), dict[str, str]()
     with access.connect(server, timeout=30) as client, ThreadPoolExecutor(_CALLERS) as pool:
         known = {label for model in client.list_models() for label in model.labels}
         spelt = respellings(Counter(label for row in rows for label in row.labels or ()), known)
 
-        def send(row: Row) -> list[FeedbackResult] | str:
-            """Gives the results, or why the row is refused."""
-            if row.problem or not (receipts := words_under(RECEIPTS_COLUMN, table, row)):
+        def send(row: Row, receipt: str) -> FeedbackResult | str:
+            """Gives the result, or why the row is refused."""
+            if row.problem or not receipt:
                 return row.problem or "it has no receipt"
             labels = [spelt.get(one, one) for one in row.labels or ()]
-            draw = "".join(words_under(DRAW_COLUMN, table, row))
             try:
-                return [client.feedback(receipt, labels, draw=draw) for receipt in receipts]
+                return client.feedback(receipt, labels, draw=_draw(table, row))
             except (InvalidInput, UnknownModel) as error:
                 return str(error)
 
-        for row, results in zip(rows, pool.map(send, rows), strict=True):
-            if isinstance(results, str):
-                tally["failed"] += 1
-                print(visible(f"error: {file}: {row.place}: {results}"), file=sys.stderr)
-                continue
-            for found in results:
+        sending = [
+            (row, one) for row in rows for one in words_under(RECEIPTS_COLUMN, table, row) or [""]
+        ]
+        results = pool.map(lambda pair: send(*pair), sending)
+        for (row, _), found in zip(sending, results, strict=True):
+            if isinstance(found, str):
+                refused[row.place] = found
+            else:
                 tally.update(sent=1, wrong=not found.right, unknown=found.unknown_audit)
                 tally.update(repeats=not (found.counted or found.unknown_audit))
+    for place, cause in refused.items():
+        print(visible(f"error: {file}: {place}: {cause}"), file=sys.stderr)
     print(
         f"Sent feedback on {tally['sent']:,} answers: {tally['wrong']:,} were wrong, and the "
-        f"server already had {tally['repeats']:,}. Rows refused: {tally['failed']:,}."
+        f"server already had {tally['repeats']:,}. Rows refused: {len(refused):,}."
     )
-    if blank := sum(
-        row.labels is None and bool(words_under(DRAW_COLUMN, table, row)) for row in every_row
-    ):
-        print(f"Audits with no label count as right: {blank:,} rows.")
+    if blank := sum(row.labels is None and bool(_draw(table, row)) for row in every_row):
+        print(f"Rows of audits with no label, which count as right: {blank:,}.")
     if tally["unknown"]:
         warn(
             f"{tally['unknown']:,} audits do not count, because this server's ledger lacks them. "
             "They have expired, or were drawn with another ledger or by an earlier release"
         )
-    if tally["failed"]:
+    if refused:
         sys.exit(SOME_ROWS_FAILED)
+
+
+def _draw(table: Table, row: Row) -> str:
+    return "".join(words_under(DRAW_COLUMN, table, row))

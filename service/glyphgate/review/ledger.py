@@ -68,13 +68,16 @@ class Ledger:
     def __init__(self, address: str | Path, gate: str = "calibrated") -> None:
         """`address` is a URL or a SQLite file. Each kind of `gate` has audits of its own."""
         url, self._gate = _url(address), gate
+        # SQLite keeps its rollback journal, since WAL fails on a volume that machines share.
+        self.is_file = url.drivername == "sqlite"
         try:
-            self._engine = sql.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+            self._engine = sql.create_engine(
+                url, pool_pre_ping=not self.is_file, hide_parameters=True
+            )
         except ImportError as error:
             raise SettingsError(
                 '--ledger: PostgreSQL needs its driver; pip install "glyphgate[postgres]"'
             ) from error
-        self.is_file = url.drivername == "sqlite"
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self._is_prepared = False
         self._handed_out: tuple[object, ...] = ()
@@ -89,15 +92,20 @@ class Ledger:
         with self._transaction() as connection:
             return bool(connection.scalar(sql.select(_AUDITS.c.id).filter_by(receipt=receipt)))
 
-    def add_verdict(self, receipt: str, wrong: bool) -> bool:
-        """False if the receipt had one. The new one replaces it, so a slip can be mended."""
+    def add_verdicts(self, verdicts: Sequence[tuple[str, bool]]) -> list[bool]:
+        """Takes receipts, each with whether its answer was wrong, and tells which were new.
+
+        A later verdict replaces an earlier one, so that a slip can be mended.
+        """
+        adding, are_new = self._insert(_VERDICTS).execution_options(preserve_rowcount=True), {}
         with self._transaction() as connection:
-            row = {"receipt": receipt, "wrong": wrong, "time": time.time()}
-            adding = self._insert(_VERDICTS).execution_options(preserve_rowcount=True)
-            if connection.execute(adding, row).rowcount:
-                return True
-            connection.execute(_VERDICTS.update().filter_by(receipt=receipt).values(wrong=wrong))
-            return False
+            # In one order, so that two replicas never wait for each other's rows.
+            for at, (receipt, wrong) in sorted(enumerate(verdicts), key=lambda one: one[1][0]):
+                row = {"receipt": receipt, "wrong": wrong, "time": time.time()}
+                are_new[at] = bool(connection.execute(adding, row).rowcount)
+                if not are_new[at]:
+                    connection.execute(_VERDICTS.update().filter_by(receipt=receipt).values(row))
+        return [are_new[at] for at in range(len(verdicts))]
 
     def hand_out(self, draw: Draw, receipt: str) -> None:
         """Notes which audits a queue held, among those of the version that gave this one."""

@@ -34,8 +34,10 @@ LEDGER_FILE = "ledger.sqlite"
 MOST_WAITING_AUDITS = 100_000
 REMEMBERED_RECEIPTS = 100_000
 WRITE_SECONDS, RETRY_SECONDS, TIMEOUT_SECONDS, EXPIRY_SECONDS = 0.2, 1.0, 5.0, 600.0
-SHORTEST_PAUSE, LONGEST_PAUSE, READING_SHARE = 1.0, 10.0, 0.005
-"""Between two readings of the ledger. Within these, reading takes that share of a core."""
+READ_SECONDS = 1.0
+"""Between two looks for a tightening by another replica."""
+BUSY_SHARE, IDLE_SHARE = 0.05, 0.004
+"""Of a core, that judging the audits may take while verdicts arrive here, and otherwise."""
 SETTLE_SECONDS = 15.0
 """How long a tightening waits while verdicts still arrive, as more may support a threshold."""
 
@@ -48,16 +50,19 @@ class LocalAuditor:
         self._promises: dict[Version, Promises] = {}
         self._waiting: list[Audit] = []
         self._seen: LRUCache[str, bool] = LRUCache(REMEMBERED_RECEIPTS)
-        self._verdicts: dict[Version, int] = {}
+        self._verdicts: dict[asyncio.Future[bool], Report] = {}
+        self._committing = asyncio.Lock()
+        self._checked: dict[Version, int] = {}
         self._broken_since: dict[Version, float] = {}
-        self._read_at = self._expire_at = 0.0
+        self._read_at = self._expire_at = self._judged_at = self._judging_seconds = 0.0
+        self._has_news = True
 
     def expect(self, updates: Iterable[ModelUpdate]) -> None:
         """Takes the versions that are loaded."""
         models = [update.model for update in updates if update.role != "shadow"]
         self._promises = {one.version_key: one.promises for one in models}
         self._metrics.expect(models, self._standings)
-        self._read_at = 0.0
+        self._has_news = True
 
     def record(self, audits: Sequence[Audit]) -> None:
         if len(self._waiting) < MOST_WAITING_AUDITS:
@@ -76,7 +81,6 @@ class LocalAuditor:
             self._seen[report.receipt] = True
         if taken.counted:
             self._metrics.count(report)
-            self._read_at = min(self._read_at, time.monotonic() + SHORTEST_PAUSE)
         return taken
 
     async def start(self, publish: Callable[[Standings], Awaitable[None]]) -> None:
@@ -130,31 +134,51 @@ class LocalAuditor:
                 is_known = await self._off_loop(ledger.has_audit, report.receipt)
         if report.draw:  # first, or the verdict would count among audits that nobody has seen
             await self._off_loop(ledger.hand_out, report.draw, report.receipt)
-        is_new = await self._off_loop(ledger.add_verdict, report.receipt, not report.right)
+        is_new = await self._commit(ledger, report)
+        self._has_news |= report.audit
         return Taken(is_new and is_known, not is_known)
 
-    async def _read(self, ledger: "Ledger") -> None:
-        def timed(promises: dict[Version, Promises]) -> tuple[Standings, float]:
-            began = time.thread_time()
-            return self._judge(ledger, promises), time.thread_time() - began
+    async def _commit(self, ledger: "Ledger", report: Report) -> bool:
+        """Whether the verdict is new. Those that wait together share one write to the disk."""
+        is_new: asyncio.Future[bool] = asyncio.Future()
+        self._verdicts[is_new] = report
+        try:
+            async with self._committing:
+                if not is_new.done():
+                    waiting = {own: one for own, one in self._verdicts.items() if not own.done()}
+                    verdicts = [(one.receipt, not one.right) for one in waiting.values()]
+                    results = await self._off_loop(ledger.add_verdicts, verdicts)
+                    for own, result in zip(waiting, results, strict=True):
+                        own.set_result(result)
+        finally:
+            del self._verdicts[is_new]
+        return is_new.result()
 
-        self._read_at = time.monotonic() + LONGEST_PAUSE
-        standings, seconds = await self._off_loop(timed, self._promises)
-        pause = 0 if self._broken_since else seconds / READING_SHARE
-        self._read_at = min(self._read_at, time.monotonic() + max(pause, SHORTEST_PAUSE))
+    async def _read(self, ledger: "Ledger") -> None:
+        now = time.monotonic()
+        self._read_at = now + READ_SECONDS
+        pause = self._judging_seconds / IDLE_SHARE
+        if self._has_news or self._broken_since:
+            pause = min(self._judging_seconds / BUSY_SHARE, SETTLE_SECONDS)
+        is_due = now >= self._judged_at + pause
+        if not is_due and await self._off_loop(ledger.tightenings) == self._standings.tightenings:
+            return
+        self._judged_at, self._has_news = now, False
+        standings = await self._off_loop(self._judge, ledger, self._promises)
         if self._standings.ledger == "down":
             log.info("the ledger answers again", extra={"ledger": ledger.name})
         await self._put_in_force(standings)
 
     def _judge(self, ledger: "Ledger", promises: dict[Version, Promises]) -> Standings:
         """On the ledger's thread."""
+        began = time.thread_time()
         tightenings, errors, broken_since = ledger.tightenings(), {}, {}
         for version, own in promises.items():
             samples, earlier, now = ledger.samples(version), tightenings.get(version), time.time()
             if error := live_error(samples):
                 errors[version] = error
             verdicts = sum(int(one.checked.sum()) for one in samples)
-            is_settled, self._verdicts[version] = self._verdicts.get(version) == verdicts, verdicts
+            is_settled, self._checked[version] = self._checked.get(version) == verdicts, verdicts
             if found := tighten(samples, own, earlier.threshold if earlier else 0.0):
                 since = self._broken_since.get(version, now)
                 if is_settled or now - since > SETTLE_SECONDS:
@@ -162,7 +186,7 @@ class LocalAuditor:
                     tightenings[version] = found
                 else:
                     broken_since[version] = since
-        self._broken_since = broken_since
+        self._broken_since, self._judging_seconds = broken_since, time.thread_time() - began
         return replace(self._standings, errors=errors, tightenings=tightenings, ledger="up")
 
     async def _put_in_force(self, standings: Standings) -> None:
@@ -182,7 +206,7 @@ class LocalAuditor:
             fields = {"ledger": ledger.name, "cause": str(error) or "it is too slow"}
             is_clear = isinstance(error, GlyphgateError | asyncio.TimeoutError)
             log.error("the ledger does not answer", extra=fields, exc_info=not is_clear)
-        self._read_at = 0.0
+        self._has_news = True
         await self._put_in_force(replace(self._standings, ledger="down"))
 
     async def _off_loop(self, work: Callable[..., T], *arguments: object) -> T:
