@@ -9,7 +9,7 @@ from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glyphgate.batching.group import Options
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
@@ -19,10 +19,14 @@ from glyphgate.errors import GlyphgateError
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers
+from glyphgate.pipeline.columns import USUAL_COLUMNS
 from glyphgate.pipeline.model import Model, T, answered, load_corrections, load_expert, load_rules
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.prediction import Explanation, Prediction
 from glyphgate.settings import Settings
+
+if TYPE_CHECKING:
+    import pyarrow
 
 Answer = Prediction | GlyphgateError
 
@@ -51,13 +55,16 @@ class Classifier(Model):
 
     @classmethod
     def open(
-        cls, model: Path | str | None = None, settings: Settings | None = None
+        cls,
+        model: Path | str | None = None,
+        settings: Settings | None = None,
+        rules: RuleSet | None = None,
     ) -> "Classifier":
         """A bundle, by default the example, on an engine of its own. Close it, or use `with`."""
         bundle, settings = Bundle.open(model or EXAMPLE_BUNDLE), settings or Settings()
         engine = Engine(Device.choose(settings, bundle.folder), settings)
         try:
-            return cls(bundle, engine, settings)
+            return cls(bundle, engine, settings, rules=rules)
         except BaseException:
             engine.close()
             raise
@@ -78,6 +85,21 @@ class Classifier(Model):
         """For each text, in order, its prediction or its own error."""
         options = Options(aggregation, expert_wait=math.inf)
         return self._wait(self._pipeline.classify(texts, Answers.predictions, options))
+
+    def classify_arrow(
+        self,
+        texts: "pyarrow.Array | pyarrow.ChunkedArray",
+        columns: Sequence[str] = USUAL_COLUMNS,
+        aggregation: str = "",
+    ) -> "pyarrow.RecordBatch":
+        """A row for each text, in order. A text that cannot be used fails alone, in `error`."""
+        from glyphgate.pipeline.arrow import answer_array
+
+        def start(part: Sequence[str]) -> Future[Answers]:
+            return self._submit(self._pipeline.answer_batch(part, options))
+
+        options = Options(aggregation, expert_wait=math.inf, alone=True)
+        return answer_array(texts, columns, start)
 
     def explain(self, text: str, aggregation: str = "") -> Explanation:
         return self._wait(self._pipeline.explain(text, Options(aggregation, expert_wait=math.inf)))

@@ -56,7 +56,7 @@ class WindowCache:
 
     async def run(self, request: Request, on_queued: OnQueued | None = None) -> Outcome:
         """Runs the windows that it does not know, each once."""
-        if not self._size or request.block is not None:
+        if not self._size or request.alone:
             return await run(self._runner, request, on_queued)
         keys, rows = request.windows.as_bytes(), self._rows
         while twin := self._running.get(

@@ -27,6 +27,8 @@ class Options(NamedTuple):
     """See `Request.max_wait`."""
     expert_wait: float | None = None
     """In place of the setting."""
+    alone: bool = False
+    """See `Request.alone`."""
 
 
 class Group:
@@ -59,8 +61,10 @@ class Group:
         if ends.count(None) < len(ends):
             ends = [math.inf if at is None else at for at in ends]
             deadlines = np.repeat(np.array(ends), np.diff(own)).tolist()
-        beginning, max_wait = 0 if self._is_admitted else len(ends), self.options[0].max_wait
-        return Request(windows, self.size_class, deadlines, beginning, None, max_wait)
+        calls, first = 0 if self._is_admitted else len(ends), self.options[0]
+        return Request(
+            windows, self.size_class, deadlines, calls, None, first.max_wait, first.alone
+        )
 
     def on_queued(self, drop: Drop | None) -> None:
         """Takes the windows of callers who have left out of the queue, now and from now on."""

@@ -1,8 +1,9 @@
-"""Takes a large call's Python work off the event loop."""
+"""Takes a large call's Python work off the event loop, and overlaps the parts of a long job."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ INLINE_SIZE = 4096
 """Up to about this many characters, the work is done before a thread would have woken."""
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 def executor_for(texts: Sequence[str], size: int) -> Executor | None:
@@ -31,3 +33,24 @@ async def compute(executor: Executor | None, function: Callable[..., T], *args: 
     if executor is None:
         return function(*args)
     return await asyncio.get_running_loop().run_in_executor(executor, function, *args)
+
+
+def ahead(
+    start: Callable[[Item], Future[T]], items: Iterable[Item], most: int
+) -> Generator[tuple[Item, T], None, None]:
+    """Each item with its result, in order, while the `most` after it are under way."""
+    started: deque[tuple[Item, Future[T]]] = deque()
+
+    def finished(leaving: int) -> Iterable[tuple[Item, T]]:
+        while len(started) > leaving:
+            yield started[0][0], started[0][1].result()
+            started.popleft()
+
+    try:
+        for item in items:
+            started.append((item, start(item)))
+            yield from finished(most)
+        yield from finished(0)
+    finally:
+        for _, future in started:
+            future.cancel()

@@ -37,6 +37,12 @@ class Request:
     max_wait: float | None = None
     """Makes it background work, which no other work waits for and whose failures are its own. It
     is refused if it would wait more than these seconds; with 0, unless the device is idle."""
+    alone: bool = False
+    """It shares no batch and no cache with other requests. An output's last digits can depend on
+    its batch, so this makes a job give the same bytes each time."""
+
+    def __post_init__(self) -> None:
+        self.alone |= self.block is not None
 
 
 @dataclass(slots=True)

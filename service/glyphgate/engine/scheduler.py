@@ -231,7 +231,7 @@ class Scheduler:
         entries, freed = list[Entry](), 0
         while lane.waiting:
             entry = lane.waiting[0]
-            size, alone = len(entry.request.windows), entry.request.block is not None
+            size, alone = len(entry.request.windows), entry.request.alone
             if entries and entry.tokens and (alone or entry.tokens > tokens or size > windows):
                 break
             lane.waiting.popleft().is_waiting = False

@@ -1,5 +1,6 @@
 """Whole texts whose right labels people have given. They stand over the model and the rules."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -35,6 +36,12 @@ class Corrections:
                     faults.add(row, f"{first.place} gives the same text another label; delete one")
         if faults.total:
             raise DataError(f"{path}: {faults.refusal()}")
+
+    @property
+    def version(self) -> str:
+        """Changes with the texts and their labels, but not with the file's layout."""
+        pairs = sorted((text, row.labels) for text, row in self._rows.items())
+        return hashlib.sha256(ascii(pairs).encode()).hexdigest()[:12] if pairs else ""
 
     def apply(self, readings: Readings, decisions: Decisions) -> None:
         points = readings.texts.points

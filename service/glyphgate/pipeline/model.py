@@ -38,7 +38,7 @@ class Model:
         manifest = bundle.manifest
         self.bundle, self.rules, self.runner, self.settings = bundle, rules, runner, settings
         self.name, self.labels, self.expert = name or manifest.name, manifest.labels, expert
-        self.task, self._corrections = manifest.task, corrections
+        self.task, self.corrections = manifest.task, corrections
         self.version_key = self.name, bundle.version
         self.has_attention = manifest.pretrained is None
         if settings.gate == "attention" and not self.has_attention:
@@ -63,8 +63,8 @@ class Model:
     def judge(self, readings: Readings) -> Answers:
         """The answers as they stand before any expert."""
         decisions = self.gate.decide(readings)
-        if self._corrections:
-            self._corrections.apply(readings, decisions)
+        if self.corrections:
+            self.corrections.apply(readings, decisions)
         return Answers(self._identity, readings, decisions)
 
     def escalating(self, answers: Answers) -> Indexes:

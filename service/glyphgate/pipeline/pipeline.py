@@ -15,7 +15,7 @@ from glyphgate.batching.group import Group, Options, parts_of, size_of
 from glyphgate.batching.joiner import Joiner
 from glyphgate.batching.offload import compute, executor_for
 from glyphgate.engine.runner import LONG, Outcome, size_class
-from glyphgate.errors import Expired, GlyphgateError, Overloaded, Unavailable
+from glyphgate.errors import Expired, GlyphgateError, InvalidInput, Overloaded, Unavailable
 from glyphgate.gate.reading import Readings
 from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.expert import SKIPS, hardest_parts, time_for_expert
@@ -88,6 +88,15 @@ class Pipeline:
         if not options.skip_expert and len(rows := self.model.escalating(answers)):
             await self._consult(answers, rows, options)
         return answers
+
+    async def answer_batch(self, texts: Sequence[str], options: Options) -> Answers:
+        """For offline work, where a device that fails every text must stop the job."""
+        readings = await self.read(texts, options)
+        faults = [one for one in readings.errors.values() if not isinstance(one, InvalidInput)]
+        _raise_refusal(faults)
+        if len(faults) > 1 and len(readings.errors) == len(texts):
+            answered(faults[0])
+        return await self.answer(readings, options)
 
     async def explain(self, text: str, options: Options) -> Explanation:
         model, size = self.model, size_of([text])
@@ -183,7 +192,8 @@ class Pipeline:
         seconds = None if wait == math.inf else time_for_expert(options.deadline, time.monotonic())
         if seconds is not None and seconds <= 0:
             return Counter(deadline=len(rows))
-        own = Options("mean", seconds and time.monotonic() + seconds, max_wait=wait)
+        deadline = seconds and time.monotonic() + seconds
+        own = Options("mean", deadline, max_wait=wait, alone=options.alone)
         try:
             reading = self._expert.read(hardest_parts(answers.readings, rows), own)
             opinion = await asyncio.wait_for(reading, seconds)
