@@ -6,10 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
 import trustme
 
-from glyphgate.files import read_texts
+from glyphgate.files import FileOptions, open_table, read_texts
 from glyphgate.files.output import replacing
 from glyphgate_client.v1 import classifier_pb2 as pb
 
@@ -105,7 +106,7 @@ def test_out_can_be_classified_again_without_two_columns_of_one_name(run):
     run("classify", "--file", "a.csv", "--out", "b.csv")
     run("classify", "--file", "b.csv", "--out", "c.csv")
     header, row = sheet("c.csv", ";")
-    assert len({name.lower() for name in header}) == len(header) == 22
+    assert len({name.lower() for name in header}) == len(header) == 24
     assert row[:3] == [GOOD, "web", "positive"]
 
 
@@ -155,6 +156,36 @@ def test_out_keeps_a_key_that_first_appears_after_the_first_chunk(run):
     assert written[-1][2] == '{"a": 1}'
 
 
+@pytest.mark.parametrize("ending", ["jsonl", "xlsx", "parquet"])
+def test_other_formats_keep_every_cell_and_read_back_as_they_were(run, ending):
+    texts = ["=1+1好", "'=好", "好\x1b_x0041_", "太差"]
+    write("a.csv", "text,id,id\n" + "".join(f"{text},007,1\n" for text in texts) + "好,1,2,3\n")
+    assert run("classify", "--file", "a.csv", "--out", f"b.{ending}").code == 3
+    with open_table(Path(f"b.{ending}"), FileOptions()) as table:
+        *rows, wide = table.rows
+    assert [row.cells[:3] for row in rows] == [[text, "007", "1"] for text in texts]
+    assert rows[3].cells[3] == "negative" and {"3", "2,3"} & set(wide.cells)
+
+
+def test_json_lines_keep_their_types_and_get_the_chosen_columns(run, server):
+    row = {"text": f"{BAD}\ud83d", "id": 2**60 + 1, "ok": False, "tags": [{"a": 1.5}], "no": None}
+    write("a.jsonl", json.dumps(row))
+    flags = "--file", "a.jsonl", "--columns", "ranking, scores", "--server", server.address
+    for ending in "jsonl", "xlsx", "parquet":
+        assert run("classify", *flags, "--out", f"b.{ending}").code == 0
+    found = json.loads(Path("b.jsonl").read_bytes())
+    assert [one["label"] for one in found.pop("ranking")] == ["negative", "positive"]
+    assert found.pop("scores")["negative"] > 0.9 and found == row | {"error": None}
+    assert openpyxl.load_workbook("b.xlsx").active["B2"].value == str(2**60 + 1)
+
+
+def test_what_a_sheet_cannot_hold_is_named(run, monkeypatch):
+    assert "are cut short: 1" in run("classify", "好" + " " * 40_000, "--out", "a.xlsx").err
+    monkeypatch.setattr("glyphgate.files.workbook.MOST_ROWS", 2)
+    assert "holds only 2 rows" in run("classify", GOOD, BAD, "--out", "b.xlsx").err
+    assert not Path("b.xlsx").exists()
+
+
 def test_out_refuses_the_input_under_any_name(run):
     write("a.csv", f"text\n{GOOD}\n")
     Path("link.csv").symlink_to("a.csv")
@@ -190,7 +221,9 @@ def test_rules_gate_and_aggregation_reach_the_pipeline(run):
     ("flags", "message"),
     [
         (["--file", "a.csv"], "not both"),
-        (["--out", "b.xlsx"], "--out writes .csv or .tsv"),
+        (["--out", "b.xls"], "--out writes .csv, .tsv, "),
+        (["--out", "b/"], "takes only Parquet"),
+        (["--columns", "ranking"], "--columns needs --out"),
         (["--out", "gone/b.csv"], "the folder gone does not exist"),
         (["--tls-ca", "ca.pem"], "--tls-ca needs --server"),
         (["--server", "127.0.0.1:0", "--model", "x"], "--model-name"),

@@ -1,9 +1,10 @@
 """`glyphgate classify`"""
 
+import os
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,8 +13,13 @@ from glyphgate.cli.flags import spelt
 from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, Model, runs_model
 from glyphgate.cli.server_options import Access, calls_server, server_option
 from glyphgate.errors import SettingsError
-from glyphgate.files import STANDARD_INPUT, FileOptions
+from glyphgate.files import FileOptions
+from glyphgate.files.parquet import is_parquet, require_pyarrow
+from glyphgate.pipeline.columns import COLUMNS, USUAL_COLUMNS, checked_columns
 from glyphgate.settings import Settings
+
+if TYPE_CHECKING:
+    from glyphgate.cli.classifying import Source
 
 SOME_ROWS_FAILED = 3
 
@@ -27,13 +33,23 @@ def classify(
         typer.Argument(metavar="[TEXT]...", help="Without these or --file, lines of input."),
     ] = None,
     file: Annotated[
-        list[Path] | None,
-        typer.Option(help="A CSV, TSV, JSON, xlsx, Parquet or text file, or a folder; repeatable."),
+        list[str] | None,
+        typer.Option(
+            metavar="PATH", help="A data file, a folder, or a URL of Parquet parts; repeatable."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one answer a line.")] = False,
     out: Annotated[
-        Path | None, typer.Option(help="Write the rows and their answers to a .csv or .tsv file.")
-    ] = None,
+        str,
+        typer.Option(
+            metavar="PATH",
+            help="Write the rows and their answers to a .csv, .tsv, .jsonl, .xlsx or .parquet "
+            "file, or Parquet parts to a folder/, where the same command resumes.",
+        ),
+    ] = "",
+    columns: Annotated[
+        str, typer.Option(help=f"What --out adds, with commas: {', '.join(COLUMNS)}.")
+    ] = "",
     model: Model = None,
     aggregation: Aggregation = "",
     server: Annotated[str | None, server_option("HOST:PORT of a server to ask instead.")] = None,
@@ -59,13 +75,47 @@ def classify(
     elif name := min(settings.model_fields_set, default=""):
         raise SettingsError(f"{spelt(name)} is the server's to set, so it cannot go with --server")
 
-    job = Job([texts] if texts else file or [STANDARD_INPUT], reading, out)
-    if server is None:
-        with Classifier.open(model, settings) as classifier:
-            failed = job.run(partial(classifier.classify_many, aggregation=aggregation), as_json)
+    if columns and not out:
+        raise SettingsError("--columns needs --out")
+    added = checked_columns(
+        [*columns.replace(",", " ").split(), "error"] if columns else USUAL_COLUMNS
+    )
+    place, files = out.partition("?")[0] if "://" in out else out, file or []
+    ending = Path(place).suffix.lower()
+    is_folder = bool(out) and (not ending or place.endswith(("/", os.sep)) or Path(place).is_dir())
+    if (is_folder or ending == ".parquet") and files and all(map(is_parquet, files)):
+        given = {"server": server, "json": as_json, "skip_bad_rows": reading.skip_bad_rows}
+        if name := next(filter(given.get, given), ""):
+            raise SettingsError(f"{spelt(name)} cannot go with Parquet as both --file and --out")
+        require_pyarrow()
+        from glyphgate.offline.backfill import Backfill
+
+        backfill = Backfill(files, reading, out, is_folder, added)
+        tally = backfill.run(model, settings, aggregation)
+        tally.report(backfill.out.shown)
+    elif is_folder or "://" in out:
+        raise SettingsError(
+            "--out is a folder or a URL, which takes only Parquet, from a Parquet --file; name a "
+            "local file, such as answers.csv"
+        )
     else:
-        with access.connect(server, timeout) as client:
-            ask = partial(client.classify_many, model=model_name, aggregation=aggregation)
-            failed = job.run(ask, as_json)
-    if failed:
+        sources = [texts] if texts else [_source(one, reading) for one in files or ["-"]]
+        job = Job(sources, reading, Path(out) if out else None, added)
+        if server is None:
+            with Classifier.open(model, settings) as classifier:
+                tally = job.run(partial(classifier.classify_many, aggregation=aggregation), as_json)
+        else:
+            with access.connect(server, timeout) as client:
+                ask = partial(client.classify_many, model=model_name, aggregation=aggregation)
+                tally = job.run(ask, as_json)
+    if tally.failed:
         sys.exit(SOME_ROWS_FAILED)
+
+
+def _source(given: str, reading: FileOptions) -> "Source":
+    if ("://" in given or Path(given).is_dir()) and is_parquet(given):
+        require_pyarrow()
+        from glyphgate.offline.parts import Dataset
+
+        return Dataset(given, reading)
+    return Path(given)

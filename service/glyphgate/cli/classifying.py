@@ -2,10 +2,10 @@
 
 import re
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
+from typing import Protocol
 
 import grpc
 
@@ -15,32 +15,49 @@ from glyphgate.files.faults import Faults, text_problem
 from glyphgate.files.table import MOST_ROWS, chunks
 from glyphgate.report.answers import Answer, Failure, Prediction, answer_fields, answer_line
 from glyphgate.report.spreadsheet import AddRow, check_spreadsheet, joined_columns, open_spreadsheet
+from glyphgate.report.tally import Tally
 from glyphgate.report.terminal import console, print_json, progress_bar
 from glyphgate.text.display import visible
 from glyphgate_client import ClientError
 
 Ask = Callable[[list[str]], Sequence[Prediction | GlyphgateError | ClientError]]
 """The `classify_many` of a classifier or of a client."""
-Source = Path | list[str]
-"""A file, or the texts of the command line."""
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-class Job:
-    def __init__(self, sources: Sequence[Source], options: FileOptions, out: Path | None) -> None:
-        """Reads files through once, so that their faults show before the model spends time."""
-        self._sources, self._options, self._out = sources, options, out
-        self._screen, self._messages = console(), console(stderr=True)
-        self._files = [one for one in sources if isinstance(one, Path) and one != STANDARD_INPUT]
-        self._columns: list[str] = []
-        self._tally: Counter[str] = Counter()
-        if out:
-            check_spreadsheet(out, self._files)
-        counts = [self._count_rows(path) for path in self._files if not path.is_fifo()]
-        self._total = sum(counts) if len(counts) == len(sources) else None
+class Dataset(Protocol):
+    def table(self) -> Table: ...
 
-    def run(self, ask: Ask, as_json: bool) -> int:
-        """How many rows got no answer."""
+
+Source = Path | Dataset | list[str]
+"""A file, a folder of Parquet parts, or the texts of the command line."""
+
+
+class Job:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        options: FileOptions,
+        out: Path | None,
+        added: Sequence[str],
+    ) -> None:
+        """Reads files through once, so that their faults show before the model spends time."""
+        self._sources, self._options, self._out, self._added = sources, options, out, added
+        self._screen, self._messages = console(), console(stderr=True)
+        self._files = [
+            one for one in sources if not isinstance(one, list) and one != STANDARD_INPUT
+        ]
+        self._columns: list[str] = []
+        self._tally = Tally()
+        if out:
+            check_spreadsheet(out, [one for one in self._files if isinstance(one, Path)])
+        stored = [one for one in self._files if not (isinstance(one, Path) and one.is_fifo())]
+        counts = list(map(self._count_rows, stored))
+        self._total = sum(counts) if len(counts) == len(sources) else None
+        if out:
+            check_spreadsheet(out, [], self._total)
+
+    def run(self, ask: Ask, as_json: bool) -> Tally:
         tally, prints = self._tally, as_json or not self._out
         shows_bar = bool(self._files) and not (prints and self._screen.is_terminal)
         with ExitStack() as stack:
@@ -51,7 +68,7 @@ class Job:
                 with self._open(source) as table:
                     if self._out and not write:
                         columns = joined_columns(self._columns, table.columns)
-                        sheet = open_spreadsheet(self._out, columns, table.delimiter)
+                        sheet = open_spreadsheet(self._out, columns, self._added, table.delimiter)
                         write = stack.enter_context(sheet)
                     for row, answer in self._answered(source, table, ask, advance):
                         if write:
@@ -60,25 +77,24 @@ class Job:
                             print_json({"place": row.place, **answer_fields(answer)})
                         elif prints and not isinstance(answer, Failure):
                             self._screen.print(answer_line(answer, row.text), soft_wrap=True)
-            if self._out and not tally["answered"]:
+            if self._out and not tally.answered:
                 raise DataError(f"{self._out}: not written, since no row got an answer")
-        if self._out or (self._files and tally["failed"]):
-            self._say(
-                f"{tally['answered']:,} answered, {tally['review']:,} of them for review; "
-                f"{tally['failed']:,} failed" + (f". Wrote {self._out}" if self._out else "")
-            )
-        return tally["failed"]
+        if self._out or (self._files and tally.failed):
+            tally.report(self._out)
+        return tally
 
-    def _count_rows(self, path: Path) -> int:
-        with open_table(path, self._options) as table:
+    def _count_rows(self, source: Source) -> int:
+        with self._open(source) as table:
             if not (count := sum(1 for _ in table.rows)):
-                raise DataError(f"{path}: has no rows of data")
+                raise DataError(f"{source}: has no rows of data")
             self._columns = joined_columns(self._columns, table.columns)
         return count
 
     def _open(self, source: Source) -> AbstractContextManager[Table]:
         if isinstance(source, Path):
             return open_table(source, self._options)
+        if not isinstance(source, list):
+            return nullcontext(source.table())
         rows = (Row(f"text {at}", [text], text) for at, text in enumerate(source, 1))
         return nullcontext(Table(["text"], rows))
 
@@ -94,16 +110,18 @@ class Job:
         for rows in chunks(self._kept(table, skipped), 1 if typed else MOST_ROWS):
             for row, answer in zip(rows, _answers(rows, ask), strict=True):
                 if isinstance(answer, Failure):
-                    self._tally["failed"] += 1
+                    self._tally.failed += 1
                     self._say(f"error: {name}{row.place}: {answer.message}")
                 else:
-                    self._tally.update(answered=1, review=answer.needs_review)
+                    self._tally.answered += 1
+                    self._tally.review += answer.needs_review
+                    self._tally.labels.update(answer.labels)
                 if len(self._sources) > 1:
                     row.place = f"{name}{row.place}"
                 yield row, answer
             kept += len(rows)
             advance(len(rows))
-        if skipped.total and not self._tally and source is self._sources[-1]:
+        if skipped.total and self._tally == Tally() and source is self._sources[-1]:
             raise DataError(f"{name}{skipped.refusal()}")
         if skipped.total:
             self._say(f"warning: {name}{skipped.report(kept)}")

@@ -111,6 +111,7 @@ class Wanted:
         self.text = Column("text", _TEXT_NAMES, options.text_column)
         self.label = Column("label", _LABEL_NAMES, options.label_column)
         self.warnings: list[str] = []
+        self.is_sheet = True
         self._marks: list[Column] = []
         self._vector = 0
 
@@ -122,7 +123,7 @@ class Wanted:
             raise ColumnError(f'"{excerpt(names[text])}" cannot be both the text and the label')
         given = self.options.label_separator
         separator = re.compile(re.escape(given)) if given else None
-        return Layout(text, label, marks, separator, self._vector, is_guarded(names))
+        return Layout(text, label, marks, separator, self._vector, is_guarded(names, self.is_sheet))
 
     def look_for_marks(self, names: Sequence[str], head: Sequence[Sequence[object]]) -> None:
         """Labels may be marks of 0 and 1: a list under the label, or else a column for each."""

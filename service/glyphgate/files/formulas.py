@@ -12,7 +12,7 @@ from typing import TextIO
 
 from glyphgate.text.normalize import normalize
 
-_OWN_COLUMN = re.compile(r"receipts|teacher_label|predicted_label(_\d+)?")
+_QUEUE_COLUMN = "receipts|teacher_label"
 _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
 _SIGN = re.compile("[-=+@－＝＋＠]")  # Chinese Excel also runs the full-width signs
 _AFTER_DELIMITER = re.compile(r"(?<=[,;\t\r\n])")
@@ -29,9 +29,10 @@ def inert(cell: str) -> str:
     return _at_formulas(cell, lambda part: f"'{part}")
 
 
-def is_guarded(columns: Iterable[str]) -> bool:
-    """Whether we wrote the file. In any other, an apostrophe is the text's own."""
-    return any(map(_OWN_COLUMN.fullmatch, columns))
+def is_guarded(columns: Iterable[str], is_sheet: bool) -> bool:
+    """Whether it is a queue, or a sheet of answers. Elsewhere an apostrophe is the text's own."""
+    own = _QUEUE_COLUMN + (r"|predicted_label(_\d+)?" if is_sheet else "")
+    return any(re.fullmatch(own, name) for name in columns)
 
 
 def as_written(cell: str) -> str:

@@ -34,7 +34,7 @@ def read_json(lines: Iterator[str], wanted: Wanted) -> Table:
 
 def read_objects(items: Iterator[tuple[str, object]], wanted: Wanted) -> Table:
     """Each item comes with its place."""
-    head = list(islice(items, HEAD_ROWS))
+    head, wanted.is_sheet = list(islice(items, HEAD_ROWS)), False
     objects = [item for _, item in head if isinstance(item, dict)]
     if objects:  # a wrong key in every row is the file's fault, and is said once
         names = max(map(tuple, objects), key=lambda names: _merit(names, wanted))
@@ -97,7 +97,8 @@ def _rows(items: Iterator[tuple[str, object]], columns: list[str], wanted: Wante
             yield Row(place, [cell_text(item)], problem='not an object such as {"text": "…"}')
             continue
         columns += [key for key in item if key not in columns]
-        row = Row(place, [cell_text(item.get(key)) for key in columns])
+        values = list(map(item.get, columns))
+        row = Row(place, list(map(cell_text, values)), values=values)
         try:
             find(tuple(item)).fill(row, list(item.values()))
         except ColumnError as error:

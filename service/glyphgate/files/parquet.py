@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
 from typing import IO, Any
 
 from glyphgate.errors import DataError
@@ -12,17 +14,37 @@ from glyphgate.files.objects import read_objects
 from glyphgate.files.table import Table
 from glyphgate.text.display import excerpt
 
+MAGIC = b"PAR1"
 _UNLABELLED = -1  # what Hugging Face stores in a test split whose labels are secret
 
 
-def read_parquet(stream: IO[bytes], wanted: Wanted) -> Table:
+def require_pyarrow() -> None:
     try:
-        import pyarrow.parquet
+        import_module("pyarrow.parquet")
     except ImportError as error:
         raise DataError(
-            'reading Parquet needs pyarrow; in a clone, pip install ".[parquet]" in this '
-            "environment"
+            'Parquet needs pyarrow; in a clone, pip install ".[parquet]" in this environment'
         ) from error
+
+
+def is_parquet(source: str) -> bool:
+    """Whether it is a URL, a Parquet file, or a folder with some. Hive's files have no ending."""
+
+    def is_part(file: Path) -> bool:
+        if file.suffix.lower() == ".txt" or not file.is_file():
+            return False
+        with file.open("rb") as stream:
+            return file.suffix.lower() == ".parquet" or stream.read(len(MAGIC)) == MAGIC
+
+    if Path(source).is_dir():
+        return any(map(is_part, Path(source).rglob("*")))
+    return "://" in source or source.lower().endswith(".parquet")
+
+
+def read_parquet(stream: IO[bytes], wanted: Wanted) -> Table:
+    require_pyarrow()
+    import pyarrow.parquet
+
     wanted.forget_numbers()
     with _parsing():
         file = pyarrow.parquet.ParquetFile(stream)
@@ -31,7 +53,7 @@ def read_parquet(stream: IO[bytes], wanted: Wanted) -> Table:
         if column.candidates(schema.names) and (wanted.labelled or column is wanted.text):
             column.find(schema.names)
     classes = {} if wanted.options.label_names else _class_names(schema.metadata or {})
-    return read_objects(_items(file, classes), wanted)
+    return read_objects(parquet_items(file, classes), wanted)
 
 
 @contextmanager
@@ -60,7 +82,9 @@ def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[object]]:
     return found
 
 
-def _items(file: Any, classes: dict[str, list[object]]) -> Iterator[tuple[str, object]]:
+def parquet_items(
+    file: Any, classes: dict[str, list[object]]
+) -> Iterator[tuple[str, dict[str, object]]]:
     number = 0
     with _parsing():
         for batch in file.iter_batches(batch_size=1024, use_threads=False):

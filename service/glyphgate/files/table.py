@@ -42,6 +42,8 @@ class Row:
     """Why `text` and `labels` cannot be trusted. The rows after it are still read."""
     split: str = ""
     """In a review queue, "dev" for a row of its uniform sample and "train" for any other."""
+    values: Sequence[object] = ()
+    """What `cells` were before they became text, in a format that has types."""
 
     @property
     def label(self) -> str:

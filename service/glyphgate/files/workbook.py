@@ -1,21 +1,30 @@
 """Excel workbooks."""
 
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, time
-from itertools import chain, islice
+from itertools import chain, count, islice
+from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile
 
 import openpyxl
+from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils.escape import unescape
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import Wanted
+from glyphgate.files.formulas import guarded
 from glyphgate.files.header import Grid, find_grid, find_header, width
-from glyphgate.files.table import HEAD_ROWS, Row, Table, cell_text
+from glyphgate.files.output import drafting
+from glyphgate.files.table import HEAD_ROWS, Row, Table, cell_text, warn
 from glyphgate.text.display import excerpt
+
+LONGEST_CELL, MOST_ROWS, EXACT_NUMBERS = 32_767, 1_048_576, 10**15
+# XML has no controls, so Excel spells them _x001B_, and such a spelling in a text needs the same.
+_UNSAFE_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def read_workbook(stream: IO[bytes], wanted: Wanted) -> Table:
@@ -92,3 +101,41 @@ def _fill(rows: Iterator[Row], grid: Grid) -> Iterator[Row]:
         row.cells += [""] * (len(columns) - len(row.cells))
         grid.layout.fill(row, row.cells)
         yield row
+
+
+def escaped(text: str) -> str:
+    return _UNSAFE_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", guarded(text))
+
+
+def check_height(path: Path, rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise DataError(f"{path}: a sheet holds only {MOST_ROWS:,} rows; write .csv or .parquet")
+
+
+@contextmanager
+def sheet_writer(path: Path, title: str) -> Iterator[Callable[[Iterable[object]], None]]:
+    """A function that writes one row. No text becomes a formula, and no long id is rounded."""
+    book = openpyxl.Workbook(write_only=True)
+    sheet, numbers, cut = book.create_sheet(title), count(1), 0
+
+    def cell(value: object) -> object:
+        nonlocal cut
+        if value is None or (isinstance(value, int | float) and abs(value) < EXACT_NUMBERS):
+            return value
+        text = escaped(cell_text(value))
+        cut += len(text) > LONGEST_CELL
+        own = WriteOnlyCell(sheet, text)
+        own.data_type = "s"
+        return own
+
+    def write(values: Iterable[object]) -> None:
+        check_height(path, next(numbers))
+        sheet.append(list(map(cell, values)))
+
+    with drafting(path) as draft:
+        try:
+            yield write
+        finally:  # only saving removes openpyxl's temporary file
+            book.save(draft)
+    if cut:
+        warn(f"{path}: cells over Excel's {LONGEST_CELL:,} characters are cut short: {cut:,}")

@@ -1,5 +1,6 @@
 """What `classify` says of each text, as JSON or as a line to read."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
@@ -10,6 +11,7 @@ from rich.text import Text
 
 import glyphgate_client
 from glyphgate import prediction
+from glyphgate.pipeline.columns import RANKED_LABELS
 from glyphgate.text.display import excerpt, label_list, visible
 
 Prediction = prediction.Prediction | glyphgate_client.Prediction
@@ -28,6 +30,25 @@ Answer = Prediction | Failure
 def answer_fields(answer: Answer | prediction.Explanation) -> Any:
     """The same whether the answer was made here or came over the wire."""
     return {"error": asdict(answer)} if isinstance(answer, Failure) else _as_sent(asdict(answer))
+
+
+def answer_values(answer: Answer, columns: Sequence[str]) -> list[Any]:
+    """For a table's columns, as `arrow_answers` has them: None stands where there is no value."""
+    if isinstance(answer, Failure):
+        return list(map({"needs_review": True, "error": answer.message}.get, columns))
+    known = {
+        "predicted_label": answer.label,
+        "predicted_labels": answer.labels,
+        "source": source_name(answer),
+        "review_reason": answer.review_reason.name.lower() if answer.needs_review else None,
+        "error": None,
+        "ranking": [
+            {"label": one.label, "probability": one.probability}
+            for one in answer.ranking[:RANKED_LABELS]
+        ],
+    }
+    values = (known[name] if name in known else getattr(answer, name) for name in columns)
+    return [None if value == "" else _as_sent(value) for value in values]
 
 
 def _as_sent(value: Any, name: str = "") -> Any:

@@ -2,9 +2,10 @@
 
 import io
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from datetime import timedelta
 
 from rich import box
 from rich.console import Console
@@ -13,6 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from glyphgate.text.display import json_text
+
+LOG_SECONDS = 30
 
 
 def console(stderr: bool = False) -> Console:
@@ -31,14 +34,28 @@ def print_json(value: object, indent: int | None = None) -> None:
 def progress_bar(
     title: str, total: int | None, messages: Console | None = None, wanted: bool = True
 ) -> Iterator[Callable[[int], None]]:
-    """Gives a function that advances it. What `messages` prints stands above the bar."""
+    """Gives a function that advances it. Where there is no terminal, it logs a line now and then.
+
+    What `messages` prints stands above the bar.
+    """
     messages = messages or console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     hidden = not (wanted and messages.is_terminal)
     with Progress(
         *columns, console=messages, transient=True, redirect_stdout=False, disable=hidden
     ) as bar:
-        yield partial(bar.advance, bar.add_task(title, total=total))
+        task, done = bar.add_task(title, total=total), 0
+        began = logged = time.monotonic()
+
+        def advance(count: int) -> None:
+            nonlocal done, logged
+            bar.advance(task, count)
+            done, now = done + count, time.monotonic()
+            if wanted and hidden and total and done and now - logged >= LOG_SECONDS:
+                logged, left = now, timedelta(seconds=round((now - began) * (total / done - 1)))
+                messages.print(f"{title}: {done:,} of {total:,}; {left} left")
+
+        yield advance
 
 
 def table(*headers: str, left: int = 1) -> Table:

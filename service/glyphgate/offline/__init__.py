@@ -1,0 +1,1 @@
+"""Labels stored texts: folders of Parquet parts, and what Spark and Ray share."""
