@@ -26,7 +26,7 @@ test: dev ## Run the quick tests, which need only Python
 test-tools: dev ## Run the longer ones, and those that need helm, Prometheus and others; see .ci/run
 	$(PYTEST) -q -n 2 --dist worksteal -m "(tools or long) and not slow" $(ARGS)
 
-test-slow: dev ## Run those that take minutes: building the images, and pretrained models from the hub
+test-slow: dev $(VENV)/.spark $(VENV)/.ray ## Run those that take minutes: the images, models from the hub, Spark and Ray
 	$(PYTEST) -q -m slow $(ARGS)
 
 test-gpu: dev $(VENV)/.gpu ## Run those that need an NVIDIA GPU
@@ -60,7 +60,7 @@ $(VENV)/.runtime: pyproject.toml $(PINS) | $(BIN)/python
 	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.gpu $(VENV)/.loadtest: $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
+$(VENV)/.dev $(VENV)/.gpu $(VENV)/.loadtest $(VENV)/.spark $(VENV)/.ray: $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
 	$(INSTALL) -e ".[$*]"
 	touch $@ $(VENV)/.runtime
 

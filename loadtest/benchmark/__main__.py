@@ -40,6 +40,7 @@ def benchmark(
     turns: Annotated[int, typer.Option(min=1, help="Turns behind each row.")] = 5,
     seconds: Annotated[float, typer.Option(min=0, help="The least time of a turn.")] = 1.5,
     texts: Annotated[int | None, typer.Option(min=1, help="Use only this many texts.")] = None,
+    rows: Annotated[int, typer.Option(min=10, help="The rows of `offline`.")] = 100_000,
 ) -> None:
     """Measure glyphgate beside its release, Triton and MLServer. Exits with 1 if a part fails."""
     if unknown := [name for name in only or () if name not in SECTIONS]:
@@ -47,7 +48,7 @@ def benchmark(
     workload = Workload(model or EXAMPLE_BUNDLE, read_examples([corpus]), turns, seconds)
     if texts:
         workload = replace(workload, examples=workload.sample(texts))
-    bench = Bench(workload, Report(out), PeerEnvironment(peers.resolve()), bert, bert_bundle)
+    bench = Bench(workload, Report(out), PeerEnvironment(peers.resolve()), bert, bert_bundle, rows)
     bench.report.write(_setup(workload, corpus))
     succeeded = [_run_section(bench, name) for name in only or SECTIONS]
     print(f"The results are in {out}", file=sys.stderr)

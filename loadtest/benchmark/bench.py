@@ -33,6 +33,8 @@ class Bench:
     peers: PeerEnvironment
     bert: Path | None
     bert_bundle: Path | None
+    rows: int
+    """Of the folder that the section `offline` labels."""
     running: ExitStack = field(default_factory=ExitStack)
     """The servers of the present section, which stop when it ends."""
 

@@ -11,6 +11,7 @@ from loadtest.benchmark.sections import (
     footprint,
     http,
     loop,
+    offline,
     peers,
     release,
     workers,
@@ -27,4 +28,5 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "bert": bert.measure,
     "footprint": footprint.measure,
     "documents": documents.measure,
+    "offline": offline.measure,
 }

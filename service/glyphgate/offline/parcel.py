@@ -1,0 +1,80 @@
+"""A model with its rules and settings in a form that pickles, for Spark's and Ray's workers."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
+from glyphgate.classifier import Classifier
+from glyphgate.errors import DataError
+from glyphgate.files.table import listed
+from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.pipeline.arrow import answer_schema
+from glyphgate.pipeline.columns import checked_columns, free_names
+from glyphgate.pipeline.model import load_corrections, load_rules
+from glyphgate.pipeline.reader import parse_aggregation
+from glyphgate.settings import Settings
+from glyphgate.text.display import excerpt
+
+Rows = TypeVar("Rows", pa.RecordBatch, pa.Table)
+
+
+class Parcel:
+    def __init__(
+        self,
+        model: Path | str | None,
+        settings: Settings | None,
+        text_column: str,
+        columns: Sequence[str],
+        aggregation: str,
+    ) -> None:
+        """Reads the files where the job is written, so that most faults show before it starts."""
+        bundle, self._settings = Bundle.open(model or EXAMPLE_BUNDLE), settings or Settings()
+        parse_aggregation(aggregation or "mean", bundle.manifest.task)
+        self._text_column, self._aggregation = text_column, aggregation
+        self._columns = checked_columns(columns)
+        self._rules = load_rules(bundle, self._settings).rules
+        self._files = _contents(bundle.folder, "bundle")
+        if load_corrections(bundle, self._settings) and (path := self._settings.corrections):
+            self._files |= _contents(path, f"corrections/{path.name}")
+
+    def open(self, threads: int, gpu: int | None) -> Classifier:
+        """On what the engine gave the worker, unless the settings say otherwise."""
+        given = self._settings.model_dump(exclude_defaults=True)
+        device = {"device": "cpu"} if gpu is None else {"device": "cuda", "device_id": gpu}
+        with tempfile.TemporaryDirectory() as folder:  # a loaded model needs its files no longer
+            for name, content in self._files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(content)
+            if path := self._settings.corrections:
+                given["corrections"] = Path(folder, "corrections", path.name)
+            settings = Settings.model_validate({"threads": threads, **device, **given})
+            return Classifier.open(Path(folder, "bundle"), settings, RuleSet(self._rules))
+
+    def added(self, names: Sequence[str]) -> list[pa.Field]:
+        """The columns that a table with these names gets."""
+        if names.count(self._text_column) != 1:
+            raise DataError(
+                f'text_column is "{excerpt(self._text_column)}", but the columns are '
+                f"{listed(names)}"
+            )
+        pairs = zip(answer_schema(self._columns), free_names(self._columns, names), strict=True)
+        return [own.with_name(name) for own, name in pairs]
+
+    def label(self, classifier: Classifier, rows: Rows) -> Rows:
+        added, texts = self.added(rows.schema.names), rows[self._text_column]
+        answers = classifier.classify_arrow(texts, self._columns, self._aggregation)
+        for own, column in zip(added, answers.columns, strict=True):
+            rows = rows.append_column(own, column)
+        return rows
+
+
+def _contents(path: Path, name: str) -> dict[str, bytes]:
+    """Of a file or a folder. Hidden files, such as a repository's, are left out."""
+    if not path.is_dir():
+        return {name: path.read_bytes()}
+    inner = [entry for entry in path.iterdir() if entry.exists() and entry.name[0] != "."]
+    return dict(item for one in inner for item in _contents(one, f"{name}/{one.name}").items())
