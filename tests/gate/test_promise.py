@@ -213,4 +213,4 @@ def test_short_and_long_dev_rows_are_unfamiliar_equally_often():
     least = GateParameters(familiarity_bar=fit_bar(familiarity, lengths)).familiarity_by_length()
     unfamiliar = familiarity < least.take(lengths, mode="clip")
     for rows in (lengths < 20, lengths > 70):
-        assert unfamiliar[rows].mean() == pytest.approx(UNFAMILIAR_SHARE, abs=0.012)
+        assert unfamiliar[rows].mean() == pytest.approx(UNFAMILIAR_SHARE, abs=0.015)

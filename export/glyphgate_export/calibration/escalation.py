@@ -82,7 +82,7 @@ def weigh_expert(
 def _offers(fit: GateFit) -> list[float]:
     """The confidences under which texts might go, rising: one for each share worth a try."""
     trust = np.append(np.sort(fit.firsts[0].confidence[fit.eligible]), 1.0)
-    offers = set()
+    offers: set[float] = set()
     for share in SHARES:
         below = float(trust[min(int(share * len(fit.eligible)), len(trust) - 1)])
         offers.add(below if share <= _MOST_EASY else max(min(below, _HARD_UNDER), *offers))

@@ -6,7 +6,7 @@ from glyphgate.bundle.task import Scores
 from glyphgate.gate.parameters import FAMILIARITY_OFFSET, FamiliarityBar
 from glyphgate.text.ragged import Indexes
 
-UNFAMILIAR_SHARE = 0.03
+UNFAMILIAR_SHARE = 0.05
 """Of the dev rows. It is set without a look at the labels, so it costs the promise nothing."""
 _FEWEST_ROWS, _USUAL_LENGTHS = 50, 0.9
 _ROUNDING = 1e-6

@@ -53,7 +53,7 @@ class PhraseCounts:
         self._keys = np.concatenate(keys)
 
     def phrase(self, column: int) -> str:
-        key, shifts = int(self._keys[column]), reversed(range(self.lengths[column]))
+        key, shifts = int(self._keys[column]), reversed(range(int(self.lengths[column])))
         return "".join(chr(key >> _POINT_BITS * shift & (1 << _POINT_BITS) - 1) for shift in shifts)
 
     def features(self, columns: Indexes, weights: Floats) -> sparse.csr_matrix:
@@ -64,11 +64,11 @@ class PhraseCounts:
 
     def saliences(self, members: NDArray[np.bool_]) -> Floats:
         """The geometric mean of a phrase's IDF and of how much it tells about the label."""
-        shares = _shares(members)
+        sizes = np.ones(len(members))
+        shares = _shares(members, sizes)
         entropy = max(-shares @ np.log(shares), _LEAST_INFORMATION)
-        return np.asarray(
-            np.sqrt((self._information(members) / entropy + _LEAST_INFORMATION) * self._idf)
-        )
+        information = self._information(members, sizes) / entropy
+        return np.asarray(np.sqrt((information + _LEAST_INFORMATION) * self._idf))
 
     def topics(self, members: NDArray[np.bool_]) -> Floats:
         """How much each phrase shows that a text is about what these texts are about.
@@ -78,25 +78,26 @@ class PhraseCounts:
         found by clustering, several times over, since one clustering is much a matter of chance.
         """
         random = np.random.default_rng(0)
-        columns = np.flatnonzero((self.lengths < LONGEST_PHRASE) & (self.texts > _FEWEST_TEXTS))
-        gathering = self._information(members)
+        columns = np.flatnonzero((self.lengths < LONGEST_PHRASE) & (self.texts > 2 * _FEWEST_TEXTS))
+        # By their number alone, a group of long texts would seem to gather every everyday word.
+        sizes = self.counts.getnnz(axis=1) + 1.0
+        gathering = self._information(members, sizes)
         if len(columns):
-            features = self.features(columns, self._idf)
+            features = self.features(columns, self._idf - 1)
             for count in _CLUSTERINGS:
-                gathering += self._information(_cluster(features, count, random)) / len(
-                    _CLUSTERINGS
-                )
+                clusters = _cluster(features, count, random)
+                gathering += self._information(clusters, sizes) / len(_CLUSTERINGS)
         return np.asarray(gathering * np.log(self.texts) * (self.lengths > 1))
 
     @property
     def _idf(self) -> Floats:
         return np.asarray(np.log((1 + self.counts.shape[0]) / (1 + self.texts)) + 1)
 
-    def _information(self, members: NDArray[np.bool_]) -> Floats:
+    def _information(self, members: NDArray[np.bool_], sizes: Floats) -> Floats:
         """How far each phrase's spread over these groups of texts is from that of all texts, as a
         Kullback-Leibler divergence. A few imagined texts keep a rare phrase near zero."""
         members = members[:, members.any(axis=0)]
-        shares = _shares(members)
+        shares = _shares(members, sizes)
         counts = ((self.counts > 0).T @ sparse.csr_matrix(members, dtype=float)).tocsr()
         totals = np.asarray(counts.sum(axis=1)).ravel() + _PRIOR_ROWS
         # With hundreds of labels the table is too large to hold, but its empty cells sum up simply.
@@ -107,9 +108,10 @@ class PhraseCounts:
         return np.asarray(np.maximum(sums / totals + np.log(_PRIOR_ROWS / totals), 0))
 
 
-def _shares(members: NDArray[np.bool_]) -> Floats:
-    counts = members.sum(axis=0)
-    return np.asarray(counts[counts > 0] / counts.sum())
+def _shares(members: NDArray[np.bool_], sizes: Floats) -> Floats:
+    """Of the groups that have a text. Each text counts by its size."""
+    totals = sizes @ members[:, members.any(axis=0)]
+    return np.asarray(totals / totals.sum())
 
 
 def _cluster(

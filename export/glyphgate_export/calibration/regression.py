@@ -14,7 +14,7 @@ from scipy.special import expit, log_expit, logsumexp
 from glyphgate.bundle.task import Choices, Scores, Task, log_odds
 from glyphgate.gate.parameters import Blend
 
-_BIAS_PULL = 10.0  # which labels a few hundred dev rows happen to have says little
+_BIAS_PULL = 30.0  # which labels a few hundred dev rows happen to have says little
 _LEXICON, _LEAST_WEIGHT, _LEANINGS = 1, 0.01, (0.25, 0.5, 0.75, 1.0)
 
 Floats = NDArray[np.float64]

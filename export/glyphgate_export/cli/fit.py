@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from glyphgate.cli.file_options import reads_files
-from glyphgate.errors import BundleError
+from glyphgate.errors import BundleError, SettingsError
 from glyphgate.files import FileOptions, read_examples, read_texts
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.cli.gate_options import (
@@ -19,6 +19,8 @@ from glyphgate_export.cli.gate_options import (
     TopK,
 )
 from glyphgate_export.training.options import DEFAULT_START
+
+_MOST_MINUTES = 100_000
 
 
 @reads_files
@@ -41,6 +43,9 @@ def fit(
     no_expert: Annotated[
         bool, typer.Option("--no-expert", help="Leave the pretrained model out of the bundle.")
     ] = False,
+    minutes: Annotated[
+        float, typer.Option(help="About how long it may take. It says what it leaves out for that.")
+    ] = 15,
     multi_label: MultiLabel = False,
     aggregation: Annotated[
         str, typer.Option(help="How a long text's windows merge by default: mean or any:LABEL.")
@@ -61,6 +66,8 @@ def fit(
     from glyphgate_export.training.corpus import gather, task_of
     from glyphgate_export.training.progress import Display
 
+    if not 0 < minutes <= _MOST_MINUTES:
+        raise SettingsError(f"--minutes: give more than 0, and at most {_MOST_MINUTES:,}")
     targets, display = Targets.parse(target_error or []).with_top_k(top_k), Display()
     rows = read_examples(data, reading, multi_label=multi_label or None)
     task, texts = task_of(rows), read_texts(unlabelled or [], reading)
@@ -90,8 +97,9 @@ def fit(
         require_promise=require_promise,
         accept_without_promise=accept_without_promise,
     )
-    job = Fit(corpus, texts, out, options, source, not no_expert, display)
-    parts = measure_parts(out, job.run(), corpus.dev, targets)
+    job = Fit(corpus, texts, out, options, source, not no_expert, minutes, display)
+    job.run()
+    parts = measure_parts(out, job.baseline, corpus.dev, targets)
     grid = table(f"On the {len(corpus.dev):,} dev rows", "Accuracy", "Accepted", "Texts a second")
     for part in parts:
         grid.add_row(

@@ -63,9 +63,13 @@ class Gating:
             hardest_parts(self.fit.default.readings, rows),
             label_order(expert, self.fit.task),
         )
-        # With our own encoder as the expert, early exit changes its answers too.
+        # With our own encoder as the expert, early exit changes its answers too. A pretrained one
+        # takes minutes, so its int8 answers stand for those of fp16, which is the finer graph.
         keys = {
-            name: (precision, settings.early_exit and len(expert.manifest.stages) > 1)
+            name: (
+                "int8" if expert.manifest.pretrained else precision,
+                settings.early_exit and len(expert.manifest.stages) > 1,
+            )
             for name, (precision, settings) in self._ways.items()
         }
         found = {
@@ -137,6 +141,7 @@ def _expected(fit: GateFit, decisions: Decisions) -> Expected:
     names |= {-1: ""} if task.multi_label else {}
     return Expected(
         doubtful=float(decisions.doubtful.mean()),
+        accuracy=round(float(task.right(decisions.labels, fit.default.truth).mean()), 5),
         labels={name: round(counts[at] / rows, 5) for at, name in names.items()},
         reliabilities=tuple(
             round(float((decisions.reliability <= bound).mean()), 5) for bound in RELIABILITIES

@@ -1,67 +1,183 @@
-"""What `fit` trains, and how long that will take on this machine."""
+"""What `fit` trains in the minutes that it has, and what it leaves out. No I/O and no clock."""
 
 import math
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
 
-import torch
-
+from glyphgate_export.fitting.speed import Speed
 from glyphgate_export.training.corpus import Corpus
-from glyphgate_export.training.hardware import fastest_precision, pick_device
-from glyphgate_export.training.options import CPU_TOKENS, CPU_WINDOW, TrainingOptions
+from glyphgate_export.training.options import (
+    CPU_TOKENS,
+    CPU_WINDOW,
+    DEFAULT_START,
+    TUNING_EPOCHS,
+    TrainingOptions,
+)
+
+SMALL_START = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+"""For frozen features, where `DEFAULT_START` takes too long. It costs a sixth as much."""
+WINDOW = 512
+CHECKED_TOKENS = 4_000
+"""Export checks the teacher's graphs on about so many."""
 
 # One block needs no keys or values for each token, so it is by far the quickest to train and serve.
-_ENCODER = {"blocks": 1}
-_ENCODER_TOKENS, _FEWEST_EPOCHS, _MOST_EPOCHS = 6_000_000, 3, 30
-# Floating-point operations for each token, as a plain product of matrices would count them.
-_TUNING, _LABELLING, _CHECKING, _ENCODER_STEP = 6e8, 1.1e8, 1.2e9, 5e6
+_ENCODER, _BATCH_SIZE = {"blocks": 1}, 64
+_ENCODER_TOKENS, _FEWEST_EPOCHS, _USUAL_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 6e6, 3, 8, 30, 100
+# Tuning needs so many rows of each label. From many more, our encoder learns as well on its own.
+_TUNING_ROWS, _PLENTY_OF_ROWS = 30, 100
+_FEWEST_LAYERS = 2
+# The work for each token, in floating-point operations at the speed of a plain matrix product.
+_ENCODER_STEP, _LEXICON, _GATING = 4e6, 1.5e6, 8e6
+# The same for a pretrained model, as multiples of the operations of its layers.
+_TUNING, _READING, _READING_INT8, _CHECKING = 3.5, 1.4, 0.7, 12
+_FIXED_SECONDS, _TEACHER_SECONDS = 45, 30
 
 
-def encoder_options(corpus: Corpus) -> TrainingOptions:
-    epochs = round(_ENCODER_TOKENS / _tokens([row.text for row in corpus.learnt]))
-    epochs = min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)
-    return TrainingOptions(
-        preset="tiny", encoder=_ENCODER, epochs=epochs, batch_size=64, learning_rate=3e-3
-    )
+class Shape(NamedTuple):
+    layers: int
+    operations: float
+    """Of one layer, for one character."""
 
 
-def teacher_is_worthwhile(corpus: Corpus) -> bool:
-    """On a CPU a teacher has time for few rows, and loses to a model that read many more."""
-    return (
-        pick_device("auto").type != "cpu"
-        or _tokens([row.text for row in corpus.train]) <= 4 * CPU_TOKENS
-    )
+@dataclass(frozen=True)
+class Teacher:
+    start: str
+    options: TrainingOptions
+    operations: float
+    """Of all the layers that it keeps, for one character."""
+    seconds: float
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.options.tune_blocks == 0
 
 
-def minutes(corpus: Corpus, unlabelled: Sequence[str], has_teacher: bool) -> int:
-    """A rough figure, for a model of BERT-base's size."""
-    rows, dev = (
-        _tokens([row.text for row in corpus.train]),
-        _tokens([row.text for row in corpus.dev]),
-    )
-    taught = _tokens(unlabelled) if has_teacher else 0
-    on_cpu = _ENCODER_STEP * min(
-        _MOST_EPOCHS * (rows + taught), max(_ENCODER_TOKENS, _FEWEST_EPOCHS * (rows + taught))
-    )
-    on_device = 0.0
-    if has_teacher:
-        on_device = _TUNING * min(2 * rows, CPU_TOKENS) + _LABELLING * taught
-        on_cpu += _CHECKING * (dev + 5000)
-    seconds = on_cpu / _speed(torch.device("cpu")) + on_device / _speed(pick_device("auto"))
-    return math.ceil(seconds / 60) + 1
+@dataclass
+class Plan:
+    teacher: Teacher | None = None
+    unlabelled: int = 0
+    """How many of the unlabelled texts the teacher labels."""
+    encoder: TrainingOptions = field(default_factory=TrainingOptions)
+    seconds: float = 0.0
+    left_out: list[str] = field(default_factory=list)
 
 
-def _tokens(texts: Sequence[str]) -> int:
-    return sum(min(len(text), CPU_WINDOW) + 2 for text in texts)
+@dataclass
+class Planner:
+    corpus: Corpus
+    unlabelled: Sequence[str]
+    speed: Speed
+    minutes: float
+
+    def __post_init__(self) -> None:
+        self._train = [row.text for row in self.corpus.train]
+        self._dev = [row.text for row in self.corpus.dev]
+        rows, dev = _tokens(self._train), _tokens(self._dev)
+        # The lexicon is learnt for the baseline, and again beside each model.
+        self._fixed = _FIXED_SECONDS + (3 * _LEXICON * rows + _GATING * dev) / self.speed.cpu
+        self._usual_encoder = self._encoder_seconds(min(_USUAL_EPOCHS * rows, _ENCODER_TOKENS))
+
+    def wants_teacher(self) -> bool:
+        """On a CPU a teacher has time for few rows, and loses to a model that read many more."""
+        is_small = _tokens(self._train, CPU_WINDOW) <= 4 * CPU_TOKENS
+        return self.speed.has_gpu or is_small or self._rows_per_label < _PLENTY_OF_ROWS
+
+    def teacher(self, start: str | None, shape_of: Callable[[str], Shape | None]) -> Teacher | None:
+        """The best that there is time for. `shape_of` gives None for a model that is not there."""
+        room = self._seconds - self._fixed - self._usual_encoder
+        return next((one for one in self._teachers(start, shape_of) if one.seconds <= room), None)
+
+    def plan(self, teacher: Teacher | None) -> Plan:
+        plan, tokens = Plan(teacher, seconds=self._fixed), _tokens(self._train)
+        if teacher:
+            labelling = _READING_INT8 * teacher.operations / self.speed.device
+            labelling += _LEXICON / self.speed.cpu
+            plan.seconds += teacher.seconds
+            plan.unlabelled = self._taught(labelling, self._seconds - plan.seconds)
+            taught = _tokens(self.unlabelled[: plan.unlabelled])
+            plan.seconds, tokens = plan.seconds + labelling * taught, tokens + taught
+            if teacher.is_frozen:
+                cut = teacher.options.encoder.get("blocks")
+                plan.left_out.append(
+                    f"tuning a pretrained model: a head is fitted on {teacher.start} as it is"
+                    + (f", cut to its first {cut} layers" if cut else "")
+                )
+            if unused := len(self.unlabelled) - plan.unlabelled:
+                plan.left_out.append(f"{unused:,} of the {len(self.unlabelled):,} unlabelled texts")
+        per_epoch = math.ceil((len(self._train) + plan.unlabelled) / _BATCH_SIZE)
+        epochs = min(max(round(_ENCODER_TOKENS / tokens), _FEWEST_EPOCHS), _MOST_EPOCHS)
+        step_seconds = self._encoder_seconds(tokens) / per_epoch
+        steps = max(int((self._seconds - plan.seconds) / step_seconds), _FEWEST_STEPS)
+        plan.encoder = TrainingOptions(
+            preset="tiny", encoder=_ENCODER, batch_size=_BATCH_SIZE, learning_rate=3e-3
+        )
+        if steps < epochs * per_epoch:
+            plan.encoder = plan.encoder.suggest(steps=steps)
+            plan.left_out.append(
+                f"{epochs - steps / per_epoch:.1f} of the encoder's {epochs} epochs"
+            )
+        else:
+            plan.encoder, steps = plan.encoder.suggest(epochs=epochs), epochs * per_epoch
+        plan.seconds += steps * step_seconds
+        return plan
+
+    @property
+    def _seconds(self) -> float:
+        return 60 * self.minutes
+
+    @property
+    def _rows_per_label(self) -> float:
+        return len(self._train) / len(self.corpus.labels)
+
+    def _encoder_seconds(self, tokens: float) -> float:
+        return _ENCODER_STEP * tokens / self.speed.cpu
+
+    def _taught(self, labelling: float, seconds: float) -> int:
+        """How many unlabelled texts there is time to label, and then to learn from."""
+        rows, count = _tokens(self._train), 0
+        for taught in accumulate(_tokens([text]) for text in self.unlabelled):
+            learnt = min(_USUAL_EPOCHS * (rows + taught), _ENCODER_TOKENS)
+            learnt = max(learnt, _FEWEST_EPOCHS * (rows + taught))
+            if labelling * taught + self._encoder_seconds(learnt) > seconds:
+                break
+            count += 1
+        return count
+
+    def _teachers(
+        self, start: str | None, shape_of: Callable[[str], Shape | None]
+    ) -> Iterator[Teacher]:
+        """The best first."""
+        name = start or DEFAULT_START
+        if usual := shape_of(name):
+            short = _tokens(self._train, CPU_WINDOW)
+            read = 1.0 if self.speed.has_gpu else min(CPU_TOKENS / short, 1)
+            if self.speed.has_gpu or read * self._rows_per_label >= _TUNING_ROWS:
+                tuned = TUNING_EPOCHS * (_tokens(self._train) if self.speed.has_gpu else short)
+                work = _TUNING * (tuned if self.speed.has_gpu else min(tuned, CPU_TOKENS))
+                work += 2 * _READING * _tokens(self._dev[:1000], CPU_WINDOW)
+                yield self._costed(name, TrainingOptions(), usual, work, consulted=0.5)
+            yield self._frozen(name, usual)
+        if not start and (small := shape_of(SMALL_START)):
+            yield self._frozen(SMALL_START, small)
+        for layers in range(usual.layers - 1, _FEWEST_LAYERS - 1, -1) if usual else ():
+            assert usual
+            yield self._frozen(name, usual._replace(layers=layers), blocks=layers)
+
+    def _frozen(self, start: str, shape: Shape, **encoder: int) -> Teacher:
+        options = TrainingOptions(tune_blocks=0, encoder=encoder)
+        return self._costed(start, options, shape, _READING * _tokens(self._train), consulted=0.8)
+
+    def _costed(
+        self, start: str, options: TrainingOptions, shape: Shape, work: float, consulted: float
+    ) -> Teacher:
+        """`work` is that of training, and `consulted` the share of dev rows that it will read."""
+        operations = shape.layers * shape.operations
+        on_cpu = _CHECKING * CHECKED_TOKENS + _READING_INT8 * consulted * _tokens(self._dev)
+        seconds = operations * (work / self.speed.device + on_cpu / self.speed.cpu)
+        return Teacher(start, options, operations, _TEACHER_SECONDS + seconds)
 
 
-def _speed(device: torch.device) -> float:
-    """Floating-point operations in a second."""
-    # A CPU's bfloat16 products can be six times as quick, but little of a run gains that much.
-    precision = torch.float32 if device.type == "cpu" else fastest_precision(device)
-    matrix, seconds = torch.ones(768, 768, device=device, dtype=precision), []
-    for _ in range(5):
-        began = time.perf_counter()
-        float((matrix @ matrix)[0, 0])
-        seconds.append(time.perf_counter() - began)
-    return 2 * 768**3 / min(seconds)
+def _tokens(texts: Sequence[str], window: int = WINDOW) -> int:
+    return sum(min(len(text), window) + 2 for text in texts)

@@ -1,26 +1,37 @@
 """The steps of `fit`, in order. Each keeps its result, so a repeated command goes on from there."""
 
+import math
+import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from glyphgate.bundle.fingerprints import read_fingerprints
 from glyphgate.bundle.loading import LEXICON_FILE, RULES_FILE, read_manifest
-from glyphgate.errors import BundleError, SettingsError
-from glyphgate_export.calibration.promise import Targets
+from glyphgate.errors import BundleError, ExportError, SettingsError
+from glyphgate.text.normalize import LATEST
+from glyphgate_export.calibration.lexicon import write_lexicon
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
-from glyphgate_export.exporting.folder import check_replaceable
+from glyphgate_export.exporting.folder import check_replaceable, replacing
+from glyphgate_export.exporting.model_files import write_manifest, write_model
 from glyphgate_export.exporting.sources import open_source
-from glyphgate_export.fitting import plan
+from glyphgate_export.fitting.plan import CHECKED_TOKENS, WINDOW, Plan, Planner, Shape, Teacher
+from glyphgate_export.fitting.speed import Speed
+from glyphgate_export.pretrained.loading import read_config
 from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.evaluation import lexicon_accuracy
 from glyphgate_export.training.folder import RunFolder
-from glyphgate_export.training.options import DEFAULT_START, TrainingOptions
+from glyphgate_export.training.options import DEFAULT_START
 from glyphgate_export.training.progress import Display
 from glyphgate_export.training.record import read_record
 from glyphgate_export.training.teaching import new_texts, taught_by
 from glyphgate_export.training.trainer import Trainer, trainer_for
+
+# A frozen teacher has no checkpoints to choose between, so a few dev rows are check enough.
+_FROZEN_DEV_ROWS, _FEWEST_CHECKED = 100, 16
+# A vocabulary larger than this has words, and gives Chinese text fewer tokens than characters.
+_WORD_VOCABULARY, _TOKENS_PER_CHARACTER = 200_000, 0.7
 
 
 @dataclass
@@ -32,79 +43,132 @@ class Fit:
     start: str | None
     """The pretrained model that the user named."""
     wants_expert: bool
+    minutes: float
     display: Display
 
     def __post_init__(self) -> None:
         self.work = self.out.resolve().with_name(f"{self.out.resolve().name}.work")
+        self.baseline = self.work / "baseline.tsv"
+        """The lexicon of the labelled rows alone, which is a linear model on their TF-IDF."""
         self.advice: list[str] = []
         """What would give a better bundle."""
+        self._missing: list[str] = []
+        """Why pretrained models could not be loaded."""
 
-    def run(self) -> Path | None:
-        """Gives the teacher's bundle, if there was a teacher."""
+    def run(self) -> None:
         check_replaceable(self.out)
         self.options.targets.check(self.corpus.labels)
-        texts, trainer = new_texts(self.corpus, self.unlabelled), self._teachers_trainer()
+        # In no order of time or topic, since there may be time for only the first of them.
+        texts, corpus = new_texts(self.corpus, self.unlabelled), self.corpus
+        random.Random(0).shuffle(texts)
+        plan, trainer = self._plan(texts)
         self.display.say(
-            f"This takes about {plan.minutes(self.corpus, texts, bool(trainer))} minutes here. "
+            f"This takes about {math.ceil(plan.seconds / 60)} minutes here. "
             f"If it is stopped, the same command goes on from what {self.work} holds."
         )
-        teacher, corpus = self._make_teacher(trainer) if trainer else None, self.corpus
+        if plan.left_out:
+            self.advice.append(
+                f"Left out for --minutes {self.minutes:g}: {'; '.join(plan.left_out)}."
+            )
+            self.display.say(self.advice[-1])
+        write_lexicon(corpus.train, corpus.task, self.baseline, LATEST)
+        baseline = lexicon_accuracy(self.baseline, corpus, LATEST)
+        self.display.say(f"The baseline, a linear model on TF-IDF: dev accuracy {baseline:.2%}")
+        teacher = self._make_teacher(trainer) if trainer else None
         del trainer
-        if teacher and texts:
-            corpus = taught_by(teacher, corpus, self.unlabelled, self.work, self.display)
-        elif teacher:
+        if teacher and plan.unlabelled:
+            corpus = taught_by(teacher, corpus, texts[: plan.unlabelled], self.work, self.display)
+        elif teacher and not texts:
             self.advice.append(
                 "With --unlabelled and some ten thousand texts from your logs, the encoder would "
                 "come close to the expert."
             )
         folder = RunFolder(self.work / "encoder")
-        self._finish(trainer_for(corpus, folder, plan.encoder_options(corpus), self.display))
+        self._finish(trainer_for(corpus, folder, plan.encoder, self.display))
+        lexicon = folder.path / LEXICON_FILE
+        if not corpus.taught or lexicon_accuracy(lexicon, corpus, LATEST) < baseline:
+            lexicon = self.baseline
         options = replace(
             self.options,
-            lexicon=folder.path / LEXICON_FILE,
+            lexicon=lexicon,
             rules=self.options.rules
             or next((p for p in [self.out / RULES_FILE] if p.exists()), None),
             expert=teacher if self.wants_expert else None,
             learnt=corpus.fingerprints,
         )
         export_bundle(Checkpoint.load(folder.path), corpus.dev, self.out, options, self.display.say)
-        return teacher
 
-    def _teachers_trainer(self) -> Trainer | None:
-        if not (self.unlabelled or self.wants_expert):
-            return None
-        if not (self.start or plan.teacher_is_worthwhile(self.corpus)):
+    def _plan(self, texts: Sequence[str]) -> tuple[Plan, Trainer | None]:
+        planner = Planner(self.corpus, texts, Speed.kept_in(self.work / "speed.json"), self.minutes)
+        if not (texts or self.wants_expert):
+            return planner.plan(None), None
+        if not (self.start or planner.wants_teacher()):
             self.advice.append(
                 "With this many rows and no GPU, a pretrained model would have time for only a few "
                 f"of them, so none was used. --from {DEFAULT_START} tries one all the same."
             )
-            return None
-        folder = RunFolder(self.work / "teacher")
-        try:
-            return trainer_for(
-                self.corpus, folder, TrainingOptions(), self.display, self.start or DEFAULT_START
-            )
-        except (BundleError, SettingsError) as error:
-            if self.start:
-                raise
-            self.display.warn(f"going on without a pretrained model: {error}")
+            return planner.plan(None), None
+        teacher = planner.teacher(self.start, self._shape)
+        if teacher and (trainer := self._trainer(teacher)):
+            return planner.plan(teacher), trainer
+        plan = planner.plan(None)
+        if self._missing:
+            self.display.warn(f"going on without a pretrained model: {self._missing[0]}")
             self.advice.append(
                 "A pretrained model adds most where labels are few, and only it can use unlabelled "
                 f"texts. Download {DEFAULT_START} elsewhere, and give its folder as --from."
             )
+        else:
+            plan.left_out.insert(
+                0, "a pretrained model" + " and the unlabelled texts" * bool(texts)
+            )
+        return plan, None
+
+    def _shape(self, start: str) -> Shape | None:
+        try:
+            config = read_config(start)
+        except (BundleError, SettingsError) as error:
+            self._do_without(error)
+            return None
+        tokens = _TOKENS_PER_CHARACTER if config.vocab_size > _WORD_VOCABULARY else 1
+        # A layer has the weights of 12 square matrices, and each is multiplied and added.
+        return Shape(config.num_hidden_layers, 2 * 12 * config.hidden_size**2 * tokens)
+
+    def _trainer(self, teacher: Teacher) -> Trainer | None:
+        corpus, folder = self.corpus, RunFolder(self.work / "teacher")
+        if teacher.is_frozen:
+            corpus = replace(
+                corpus, dev=corpus.dev[:: math.ceil(len(corpus.dev) / _FROZEN_DEV_ROWS)]
+            )
+        try:
+            return trainer_for(corpus, folder, teacher.options, self.display, teacher.start)
+        except (BundleError, SettingsError) as error:
+            self._do_without(error)
             return None
 
-    def _make_teacher(self, trainer: Trainer) -> Path:
+    def _do_without(self, error: Exception) -> None:
+        if self.start:
+            raise error
+        self._missing.append(str(error))
+
+    def _make_teacher(self, trainer: Trainer) -> Path | None:
+        """A bundle without a gate: the outer bundle's is the one that counts."""
         self._finish(trainer)
         folder, bundle = trainer.folder.path, self.work / "teacher-bundle"
         with suppress(BundleError):
-            manifest = read_manifest(bundle)
-            is_same = manifest.training.get("run") == read_record(folder)["run"]
-            if is_same and Targets.of(manifest.gate) == self.options.targets:
+            if read_manifest(bundle).training.get("run") == read_record(folder)["run"]:
                 return bundle
         self.display.say("Exporting the teacher")
-        options = ExportOptions("teacher", self.options.targets, learnt=read_fingerprints(folder))
-        export_bundle(open_source(folder), self.corpus.dev, bundle, options)
+        source, texts = open_source(folder), [row.text for row in self.corpus.dev]
+        rows = CHECKED_TOKENS * len(texts) // sum(min(len(text), WINDOW) for text in texts)
+        source.sample_size = min(max(rows, _FEWEST_CHECKED), source.sample_size)
+        try:
+            with replacing(bundle) as new:
+                model = write_model(source, texts, new, "teacher", "mean", lambda step: None)
+                write_manifest(new, model.bundle.manifest)
+        except ExportError as error:
+            self.display.warn(f"going on without the teacher: {error}")
+            return None
         return bundle
 
     def _finish(self, trainer: Trainer) -> None:

@@ -1,19 +1,20 @@
-"""The table that `fit` ends with: each part of the bundle on the dev rows."""
+"""The table that `fit` ends with: the baseline and the bundle on the dev rows."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from glyphgate.classifier import Classifier
 from glyphgate.files import Example
 from glyphgate.gate.lexicon.lexicon import Lexicon
+from glyphgate.gate.parameters import Expected
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import TextBatch
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
+
+_TIMED_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -25,44 +26,44 @@ class Part:
 
 
 def measure_parts(
-    bundle: Path, teacher: Path | None, dev: Sequence[Example], targets: Targets
+    bundle: Path, baseline: Path, dev: Sequence[Example], targets: Targets
 ) -> list[Part]:
-    with Classifier.open(bundle, Settings(expert=False)) as encoder:
+    with Classifier.open(bundle, Settings(expert=False, cache_size=0)) as encoder:
+        gate = encoder.bundle.manifest.gate
         parts = [
-            _lexicon_alone(encoder, dev, targets),
-            _measure("The encoder, with the lexicon", encoder, dev),
+            _baseline(encoder, baseline, dev, targets),
+            _measure("The encoder, with the lexicon", encoder, gate.expected, dev),
         ]
-    if teacher:
-        with Classifier.open(teacher) as expert:
-            parts.append(_measure("The expert alone", expert, dev))
-    if encoder.bundle.manifest.expert:
+    if gate.escalation:
         with Classifier.open(bundle) as pair:
-            parts.append(_measure("The pair", pair, dev))
+            parts.append(_measure("With the expert too", pair, gate.escalation.expected, dev))
     return parts
 
 
-def _measure(name: str, classifier: Classifier, dev: Sequence[Example]) -> Part:
-    task, began = classifier.task, time.perf_counter()
-    decisions = classifier.answer(classifier.read([row.text for row in dev])).decisions
-    speed = len(dev) / (time.perf_counter() - began)
-    right = task.right(decisions.labels, task.truth([row.labels for row in dev], str))
-    return Part(name, float(right.mean()), float(decisions.accepted.mean()), speed)
+def _measure(
+    name: str, classifier: Classifier, expected: Expected | None, dev: Sequence[Example]
+) -> Part:
+    """Export has read every row already, and the expert is slow, so only a few are timed."""
+    assert expected and expected.accuracy is not None
+    texts = [row.text for row in dev[:: max(len(dev) // _TIMED_ROWS, 1)]]
+    began = time.perf_counter()
+    classifier.answer(classifier.read(texts))
+    speed = len(texts) / (time.perf_counter() - began)
+    return Part(name, expected.accuracy, 1 - expected.doubtful, speed)
 
 
-def _lexicon_alone(classifier: Classifier, dev: Sequence[Example], targets: Targets) -> Part:
+def _baseline(classifier: Classifier, path: Path, dev: Sequence[Example], targets: Targets) -> Part:
     """It stands in the model's place, behind a gate that is fitted for it."""
-    task, texts, began = classifier.task, [row.text for row in dev], time.perf_counter()
-    bundle = classifier.bundle
-    probabilities = task.activate(
-        bundle.lexicon.find(TextBatch(texts, bundle.tokenizer.normalization).points).scores
-    )
+    task, normalization = classifier.task, classifier.bundle.tokenizer.normalization
+    lexicon, texts = Lexicon.load(path, task, normalization), [row.text for row in dev]
+    began = time.perf_counter()
+    probabilities = task.activate(lexicon.find(TextBatch(texts, normalization).points).scores)
     speed = len(dev) / (time.perf_counter() - began)
     own = replace(
         classifier.read(texts, "mean"),
         probabilities=probabilities,
         labels=task.choose(probabilities),
-        attention=np.zeros(len(dev)),
     )
     fit = GateFit({"": own}, task.truth([row.labels for row in dev], str), task, Lexicon([], task))
-    accuracy = fit.default.model_accuracy
-    return Part("The lexicon alone", accuracy, fit.accepted(fit.pledges(targets)), speed)
+    accepted = fit.accepted(fit.pledges(targets))
+    return Part("TF-IDF, the baseline", fit.default.model_accuracy, accepted, speed)

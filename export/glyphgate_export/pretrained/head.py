@@ -5,15 +5,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
 from glyphgate.bundle.task import Choices
+from glyphgate_export.calibration.folds import folds
 
 # Standardized values are shrunk by this, into the range where the activation is nearly straight.
 _SCALE = 0.5
 _INVERSE_PENALTY = 0.03
 _LEAST_SPREAD = 0.01
+_SHRINKAGE = 0.7
+
+Floats = NDArray[np.float64]
 
 
 @dataclass
@@ -51,7 +58,7 @@ class Head:
 
     @torch.no_grad()
     def fit(self, vectors: Tensor, labels: Choices, label_weights: Tensor) -> None:
-        """A logistic regression on the encoder's vectors, which the square layer standardizes.
+        """A linear model on the encoder's vectors, which the square layer standardizes.
 
         A label that has no row here is never chosen.
         """
@@ -60,10 +67,10 @@ class Head:
         self.square.weight.copy_(torch.diag(factors))
         self.square.bias.copy_(shifts)
         features = self.activation(vectors * factors + shifts).double().numpy()
-        regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=500)
         self.output.weight.zero_()
         self.output.bias.fill_(-20)
         if labels.ndim == 2:
+            regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=500)
             self.output.bias[np.flatnonzero(labels.all(axis=0)).tolist()] = 20
             for label in np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0)).tolist():
                 holds = labels[:, label]
@@ -71,10 +78,35 @@ class Head:
                 self.output.weight[label] = self.output.weight.new_tensor(regression.coef_[0])
                 self.output.bias[label] = float(regression.intercept_[0])
             return
-        regression.fit(features, labels, sample_weight=label_weights.numpy()[labels])
-        weights, biases = regression.coef_, regression.intercept_
-        if len(regression.classes_) == 2:  # it gives the second label's log-odds alone
-            weights, biases = (np.concatenate([-part, part]) / 2 for part in (weights, biases))
-        present = regression.classes_.tolist()
-        self.output.weight[present] = self.output.weight.new_tensor(weights)
-        self.output.bias[present] = self.output.bias.new_tensor(biases)
+        present, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        weights, biases = _tempered_discriminant(features, classes)
+        priors = np.log(counts * label_weights.numpy()[present] / len(labels))
+        self.output.weight[present.tolist()] = self.output.weight.new_tensor(weights.T)
+        self.output.bias[present.tolist()] = self.output.bias.new_tensor(biases + priors)
+
+
+def _discriminant(features: Floats, members: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """The weights and biases of each class's log-likelihood, by linear discriminant analysis."""
+    means = members.T @ features / np.maximum(members.sum(axis=0), 1)[:, None]
+    residuals = features - members @ means
+    covariance = residuals.T @ residuals / max(len(features), 1)
+    shrinkage = _SHRINKAGE * max(float(covariance.diagonal().mean()), _LEAST_SPREAD**2)
+    weights = np.linalg.solve(covariance + shrinkage * np.eye(len(covariance)), means.T)
+    return weights, -(means.T * weights).sum(axis=0) / 2
+
+
+def _tempered_discriminant(features: Floats, classes: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    """With few rows of each label it beats a logistic regression, but it is far too sure of
+    itself. So it is scaled down to what rows that it did not see bear out."""
+    members = classes[:, None] == np.arange(classes.max() + 1)
+    unseen, priors = np.zeros(members.shape), np.log(members.mean(axis=0))
+    for fitted, scored in folds(np.arange(len(classes))):
+        weights, biases = _discriminant(features[fitted], members[fitted])
+        unseen[scored] = features[scored] @ weights + biases
+
+    def loss(scale: float) -> float:
+        return float(-log_softmax(scale * unseen + priors, axis=1)[members].sum())
+
+    scale = minimize_scalar(loss, bounds=(0.01, 1), method="bounded").x
+    weights, biases = _discriminant(features, members)
+    return scale * weights, scale * biases

@@ -18,6 +18,7 @@ from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.model.encoder import EncoderOutput
 from glyphgate_export.pretrained.head import Head
 from glyphgate_export.pretrained.loading import Pretrained, load_encoder, read_config
+from glyphgate_export.pretrained.pooling import add_pooling_layer, can_pool, pooled
 from glyphgate_export.training.corpus import Corpus
 from glyphgate_export.training.dataset import Batch, Dataset
 from glyphgate_export.training.hardware import pick_device
@@ -100,15 +101,32 @@ class PretrainedTrainee:
         display.say("Reading each row once, to fit the head")
         texts = [row.text for row in self._corpus.learnt]
         run = identify_run(self._corpus, self.options, self.start)
-        vectors = compute_once(texts, partial(self._vectors, read), folder / ".kept", run, display)
+        maker = f"{run} pooled"  # release 0.2.0 kept the first token's vectors
+        vectors = compute_once(
+            texts, partial(self._vectors, read), folder / ".kept", maker, display
+        )
         weights = label_weights(self._corpus, self.options)
         self._head.fit(torch.from_numpy(vectors), self.train.labels, weights)
+        if can_pool(self._loaded.model.config):
+            add_pooling_layer(self._loaded)
 
     def _vectors(self, read: Read, rows: NDArray[np.intp]) -> Vectors:
+        """What the head will get."""
         found: list[Tensor] = []
-        with self._head.square.register_forward_pre_hook(lambda _, given: found.append(given[0])):
-            list(read(self.train.batch(rows)))
-        return torch.cat(found).float().cpu().numpy()
+        if is_pooled := can_pool(self._loaded.model.config):
+            hook = self._loaded.model.base_model.register_forward_hook(
+                lambda _, given, output: found.append(output[0])
+            )
+        else:
+            hook = self._head.square.register_forward_pre_hook(
+                lambda _, given: found.append(given[0])
+            )
+        with hook:
+            vectors = [
+                pooled(found.pop(), part.lengths) if is_pooled else found.pop()
+                for part, _ in read(self.train.batch(rows))
+            ]
+        return torch.cat(vectors).float().cpu().numpy()
 
     def begin_step(self, schedule: Schedule, step: int) -> None:
         pass
@@ -157,7 +175,8 @@ class _Network(nn.Module):
 
 
 def _window(loaded: Pretrained, options: TrainingOptions, on_cpu: bool) -> int:
-    usual = min(CPU_WINDOW, loaded.max_length) if on_cpu else loaded.max_length
+    is_short = on_cpu and options.tune_blocks != 0  # a frozen model reads each row only once
+    usual = min(CPU_WINDOW, loaded.max_length) if is_short else loaded.max_length
     length: int = options.encoder.get("max_length", usual)
     if not 8 <= length <= loaded.max_length:
         raise TrainingError(f"--max-length: give 8 to {loaded.max_length}, which this model reads")

@@ -100,6 +100,7 @@ class Expected(_Fitted):
     """The answers on the dev rows, which live traffic is compared with."""
 
     doubtful: float
+    accuracy: float | None = None
     labels: dict[str, float]
     """The share of each."""
     reliabilities: tuple[float, ...]

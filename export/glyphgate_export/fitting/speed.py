@@ -1,0 +1,48 @@
+"""How fast this machine computes, which decides what `fit` has time for."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import BaseModel, PositiveFloat, ValidationError
+
+from glyphgate_export.training.hardware import fastest_precision, pick_device
+
+_WIDTH, _TRIES = 768, 20
+
+
+class Speed(BaseModel):
+    """In floating-point operations a second."""
+
+    format_version: Literal[1] = 1
+    machine: str
+    cpu: PositiveFloat
+    device: PositiveFloat
+    """Of whatever trains a pretrained model: a GPU, or the CPU again."""
+    has_gpu: bool
+
+    @classmethod
+    def kept_in(cls, path: Path) -> "Speed":
+        """Measured once, so that a repeated command makes the same plan and can go on with it."""
+        device = pick_device("auto")
+        machine, has_gpu = f"{device.type}, {torch.get_num_threads()} threads", device.type != "cpu"
+        with suppress(OSError, ValidationError):
+            if (kept := cls.model_validate_json(path.read_bytes())).machine == machine:
+                return kept
+        cpu = _measure(torch.device("cpu"), torch.float32)
+        own = _measure(device, fastest_precision(device)) if has_gpu else cpu
+        speed = cls(machine=machine, cpu=cpu, device=own, has_gpu=has_gpu)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(speed.model_dump_json(), encoding="utf-8")
+        return speed
+
+
+def _measure(device: torch.device, precision: torch.dtype) -> float:
+    matrix, seconds = torch.ones(_WIDTH, _WIDTH, device=device, dtype=precision), []
+    for _ in range(_TRIES):
+        began = time.perf_counter()
+        float((matrix @ matrix)[0, 0])
+        seconds.append(time.perf_counter() - began)
+    return 2 * _WIDTH**3 / min(seconds)
