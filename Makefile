@@ -8,10 +8,10 @@ PYTEST := $(BIN)/python -m pytest
 # Stubs load only on a protobuf as new as their generator, so this is the oldest that we support.
 GENERATOR := grpcio-tools==1.66.2
 
-.PHONY: help run install dev test test-tools test-slow test-gpu lint format stubs loadtest soak benchmark
+.PHONY: help run install dev test test-tools test-slow test-gpu lint format stubs loadtest soak benchmark benchmark-gpu
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 15
 
 run: install ## Serve the example model; ARGS takes more flags
 	exec $(BIN)/glyphgate serve $(ARGS)
@@ -52,6 +52,9 @@ soak: $(VENV)/.loadtest ## Overload a server for ten minutes
 
 benchmark: dev ## Measure beside the release, Triton and MLServer, on the texts of CORPUS
 	$(BIN)/python -m loadtest.benchmark $(CORPUS) $(ARGS)
+
+benchmark-gpu: dev $(VENV)/.gpu ## Measure a GPU beside its host's CPU, on the texts of CORPUS
+	$(BIN)/python -m loadtest.gpu $(CORPUS) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -41,7 +41,7 @@ def measure(workload: Workload, device: Device, report: Report, bert: Path | Non
     served = _served(workload, device, report, findings)
     bundle = Bundle.open(workload.bundle)
     windows = first_windows(bundle, [example.text for example in workload.sample(BATCHES.sample)])
-    rows = []
+    rows: list[list[str]] = []
 
     def alone(name: str, run: Callable[[Ragged], object], pads: bool, threads: int) -> None:
         batches, activity = batches_of(windows, backend.costs.efficient_tokens, pads), Activity()
