@@ -4,7 +4,6 @@ import csv
 import json
 import shutil
 import sqlite3
-import time
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import cycle
@@ -19,7 +18,7 @@ from glyphgate.review import receipt as receipts
 from glyphgate_client import Client, InvalidInput, ReviewReason, Unavailable, UnknownModel
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.commands import invoke
-from tests.support.models import mixed_rows, topic_rows
+from tests.support.models import mixed_rows, save_rows, topic_rows
 from tests.support.postgres import running_postgres
 from tests.support.serving import eventually, failure, steady_load
 
@@ -152,7 +151,7 @@ def test_a_refit_takes_only_the_uniform_sample_of_a_queue(serve, learnt_bundle, 
     rows = topic_rows(1500, seed=7) + [Example(f"text {at}", "food") for at in range(500)]
     with Client(server.address) as client:
         client.classify_many(row.text for row in rows)
-    time.sleep(0.5)
+    server.process.stop()
     invoke("review", journal, "--out", queue)
     with queue.open(encoding="utf-8-sig", newline="") as stream:
         header, *cells = csv.reader(stream)
@@ -165,6 +164,8 @@ def test_a_refit_takes_only_the_uniform_sample_of_a_queue(serve, learnt_bundle, 
     said = invoke("export", learnt_bundle, "--dev", queue, "--out", tmp_path / "refit")
     assert f"takes the {len(dev)} dev rows" in said
     assert read_manifest(tmp_path / "refit").gate.promised_error == 0.03
+    new_rows = save_rows(tmp_path / "rows.jsonl", topic_rows(300, seed=11))
+    invoke("compare", new_rows, "--model", learnt_bundle, "--model", tmp_path / "refit")
 
 
 def forged(answer):
