@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from contextlib import ExitStack
 
+import psutil
 import pytest
 from grpc import StatusCode
 from hypothesis import given
@@ -57,6 +58,22 @@ def test_both_ports_share_the_bound_and_short_calls_pass_it(faulty):
     set_fault("")
     assert {one.code() for one in held} == {StatusCode.OK}
     assert call(server, path, body)[0] == 200 and server.stub.BatchClassify(request).results
+
+
+def test_a_caller_that_hangs_up_with_its_last_bytes_is_dropped(faulty):
+    server, set_fault = faulty("--http-port", 0, "--threads", 1)
+    held, process = stall(server, set_fault), psutil.Process(server.process.popen.pid)
+    body = json.dumps({"texts": ["雨" * 100] * 50}).encode()
+    head = b"POST /v1/batch-classify HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(body)
+    with socket.create_connection(server.http_address.split(":"), 30) as connection:
+        connection.sendall(head)
+        assert call(server, "/health")[0] == 200  # so the server waits for the body by now
+        process.suspend()
+        connection.sendall(body)
+    process.resume()
+    eventually(lambda: server.metric("requests_total", method="BatchClassify", code="CANCELLED"))
+    set_fault("")
+    assert held.result()
 
 
 def test_slow_senders_are_bounded_and_hold_up_no_short_batch(server):

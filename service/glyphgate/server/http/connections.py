@@ -5,22 +5,25 @@ import math
 import socket
 import ssl
 import time
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from glyphgate.server.access import Certificate
 
 IDLE_SECONDS = 620.0  # cloud load balancers keep a connection for up to 600, and must close first
+BAD_ENCODING = web.RequestPayloadError, HttpProcessingError
 _POLL_SECONDS = 0.05
 
 
 class Connection(web.RequestHandler):
     def __init__(self, server: web.Server, read_timeout: float, revocations: int) -> None:
         loop = asyncio.get_running_loop()
-        no_log: Any = None
-        super().__init__(server, loop=loop, keepalive_timeout=IDLE_SECONDS, access_log=no_log)
+        options: dict[str, Any] = {"access_log": None, "read_bufsize": 64 * 1024}
+        super().__init__(server, loop=loop, keepalive_timeout=IDLE_SECONDS, **options)
         self.first_request_timer = loop.call_later(read_timeout, self.force_close)
         self.is_busy = False
         """From a request's first byte until its answer."""
@@ -41,6 +44,7 @@ class Connection(web.RequestHandler):
 class Connections:
     def __init__(self, read_timeout: float) -> None:
         self._read_timeout, self._revocations = read_timeout, 0
+        self._discarding = asyncio.Lock()
         self._certificate: Certificate | None = None
         self._listener: asyncio.AbstractServer | None = None
 
@@ -64,6 +68,20 @@ class Connections:
     def is_stale(self, connection: Connection) -> bool:
         """Whether its client's certificate may no longer hold."""
         return connection.revocations < self._revocations or connection.expires < time.time()
+
+    async def answer_early(self, request: web.Request, response: web.Response) -> None:
+        """Most clients read no answer until they have sent their body, so it must be discarded.
+        aiohttp would read all such bodies at full speed, and keep short calls waiting."""
+
+        async def discard() -> None:
+            while await request.content.readany():
+                async with self._discarding:  # one chunk for each turn of the event loop
+                    await asyncio.sleep(0)
+
+        with suppress(asyncio.TimeoutError, ConnectionError, *BAD_ENCODING):
+            await response.prepare(request)
+            await response.write_eof()
+            await asyncio.wait_for(discard(), self._read_timeout)
 
     async def drain(self) -> None:
         """aiohttp's own shutdown stops reading, which drops a request that is still arriving."""

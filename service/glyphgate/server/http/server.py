@@ -10,14 +10,13 @@ from functools import partial
 from typing import cast
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from glyphgate.errors import GlyphgateError, Overloaded, Unavailable
 from glyphgate.server.access import ApiKeys, Certificate
 from glyphgate.server.admission import Admission
 from glyphgate.server.calls import MAX_MESSAGE_BYTES, Calls, our_fault
 from glyphgate.server.http import kserve, native, predict
-from glyphgate.server.http.connections import Connection, Connections
+from glyphgate.server.http.connections import BAD_ENCODING, Connection, Connections
 from glyphgate.server.http.openapi import describe
 from glyphgate.server.http.route import Refused, Reply, Request, Route, as_json, error_reply
 from glyphgate.server.listen import listen
@@ -97,6 +96,8 @@ class HttpServer:
             is_reusable = self._calls.ready and request.content.is_eof()
             if not is_reusable or self._connections.is_stale(connection):
                 response.force_close()
+            if not request.content.is_eof():
+                await self._connections.answer_early(request, response)
             return response
 
         return handle
@@ -110,7 +111,7 @@ class HttpServer:
 
     async def _answer(self, route: Route, request: web.Request) -> Reply:
         """A body counts from when its length is announced, or else as it arrives or inflates."""
-        held, timeout = 0, self._settings.http_read_timeout
+        held, timeout, content = 0, self._settings.http_read_timeout, request.content
 
         def admit(size: int) -> None:
             nonlocal held
@@ -119,21 +120,24 @@ class HttpServer:
             held = self._admission.take(size, held)
 
         async def read() -> bytes:
-            body = bytearray()
-            while chunk := await request.content.readany():
-                admit(len(body) + len(chunk))
-                body += chunk
+            # Before Python 3.12, `wait_for` would lose a hang-up that comes with the last bytes.
+            loop, body = asyncio.get_running_loop(), bytearray()
+            timer = loop.call_later(timeout, content.set_exception, asyncio.TimeoutError())
+            try:
+                while chunk := await content.readany():
+                    admit(len(body) + len(chunk))
+                    body += chunk
+            except asyncio.TimeoutError:
+                raise Refused(f"the body did not arrive within {timeout:g} seconds", 408) from None
+            except BAD_ENCODING:
+                raise Refused("the body is not encoded as its headers say", 400) from None
+            finally:
+                timer.cancel()
             return bytes(body)
 
         try:
             admit(request.content_length or 0)
-            try:
-                has_arrived = request.content.is_eof()
-                body = await (read() if has_arrived else asyncio.wait_for(read(), timeout))
-            except asyncio.TimeoutError:
-                raise Refused(f"the body did not arrive within {timeout:g} seconds", 408) from None
-            except (web.RequestPayloadError, HttpProcessingError):
-                raise Refused("the body is not encoded as its headers say", 400) from None
+            body = await read()
             return await route.handle(Request(body, dict(request.match_info), request.headers))
         finally:
             self._admission.release(held)
