@@ -66,7 +66,7 @@ class PhraseCounts:
         """The geometric mean of a phrase's IDF and of how much it tells about the label."""
         sizes = np.ones(len(members))
         shares = _shares(members, sizes)
-        entropy = max(-shares @ np.log(shares), _LEAST_INFORMATION)
+        entropy = max(float(-shares @ np.log(shares)), _LEAST_INFORMATION)
         information = self._information(members, sizes) / entropy
         return np.asarray(np.sqrt((information + _LEAST_INFORMATION) * self._idf))
 

@@ -36,7 +36,7 @@ def check_order(task: Task, chosen: Choices, truth: Choices, model: str = "the m
             order[cycle] = best[cycle]
     if not len(moved := np.flatnonzero(order != np.arange(len(hits)))):
         return
-    names = [task.labels[at] for at in order]
+    names = [task.labels[at] for at in order.tolist()]
     renamed = task.members(chosen)[:, np.argsort(order)]
     before = task.right(chosen, truth).mean()
     after = (renamed == task.members(truth)).all(axis=1).mean()

@@ -7,7 +7,14 @@ from typing import NamedTuple
 from rich.console import Console, Group
 from rich.text import Text
 
-from glyphgate.report.evaluation import Evaluation, LabelPromise, LabelScore, Promise, RankingResult
+from glyphgate.report.evaluation import (
+    Evaluation,
+    LabelPromise,
+    LabelScore,
+    Promise,
+    RankingResult,
+    Verdict,
+)
 from glyphgate.report.explanation import STEP_NAMES
 from glyphgate.report.grid import Cell, Figure, Grid, decimal, percent
 from glyphgate.report.page import write_page
@@ -110,7 +117,7 @@ def _signed(found: Estimate | None) -> Figure:
     return Figure(f"{found.value:+,.0f}", f"{round(found.low):+,} to {round(found.high):+,}")
 
 
-def _verdicts(report: Evaluation) -> list[tuple[str, str]]:
+def _verdicts(report: Evaluation) -> list[tuple[str, Verdict]]:
     """A sentence and its verdict for the promise, each label's own, and the ranking's."""
     promise = report.promise
     found = [(_verdict(promise, report.calibrated.accepted_error), promise.verdict)] + [

@@ -51,7 +51,8 @@ def run_trial(
 ) -> Trial:
     task, by_attention = classifier.task, classifier.gate_with(classifier.rules, "attention")
     truth = task.truth([row.labels or () for row in rows], lambda row: rows[row].place)
-    labels, confidence, ranks, parts = [], [], [], defaultdict(list)
+    labels, confidence, parts = [], [], defaultdict(list)
+    ranks: list[Indices] = []
     for chunk in chunks(rows):
         readings = classifier.read([row.text for row in chunk], aggregation)
         if readings.errors:
