@@ -21,6 +21,7 @@ from glyphgate.server.models.loading import ModelLoader
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.reload import Watch, keep_reloading
 from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.counting import CallCounts
 from glyphgate.server.telemetry.logs import configure_logs
 from glyphgate.server.telemetry.metrics import Metrics
 from glyphgate.server.telemetry.probes import serve_probes
@@ -47,35 +48,31 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
     stops, reload_asked = _catch_signals()
     if settings.journal:
         prepare_folder(settings.journal)
-    metrics = Metrics()
-    auditor = LocalAuditor(settings, metrics.audits)
-    front = (
-        Workers(settings, metrics, auditor)
-        if settings.workers > 1
-        else FrontEnd(settings, metrics.calls, auditor)
-    )
+    counts = CallCounts()
+    auditor = LocalAuditor(settings, counts)
+    front = (Workers if settings.workers > 1 else FrontEnd)(settings, counts, auditor)
     health = Health(settings, front)
-    metrics.ready.set_function(lambda: health.ready)
-    metrics.workers.set_function(lambda: front.serving)
+    metrics = Metrics(counts, front, health, auditor)
     access_watches, model_watches = _access_watches(settings), []
     for watch in access_watches:
         await watch.start(front.apply)
     with serve_probes(settings.host, settings.metrics_port, metrics, health) as metrics_port:
         device = Device.choose(settings, (settings.model or [EXAMPLE_BUNDLE])[0])
-        with closing(make_engine(device, settings, metrics.engine)) as engine:
-            metrics.watch(engine)
+        with closing(make_engine(device, settings, metrics.engine_counts)) as engine:
+            metrics.engine = engine
             models = ModelLoader(settings, engine)
 
             async def apply(update: Update) -> None:
                 await front.apply(update)
                 if isinstance(update, ModelUpdate):
                     models.put_in_force(update)
-                    metrics.models_loaded(models.in_force.values())
-                    auditor.expect(models.in_force.values())
+                    metrics.models = list(models.in_force.values())
+                    auditor.expect(metrics.models)
 
             for watch in models.watches():
                 await watch.start(apply)
                 model_watches.append(watch)
+            metrics.watches = access_watches + model_watches
             await auditor.start(front.apply)
             port, http_port = await front.start(settings.port, settings.http_port)
             await health.set_serving(True)
@@ -100,7 +97,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
                     apply,
                     settings.reload_interval,
                     reload_asked,
-                    metrics,
+                    counts,
                 ),
             )
             await _drain_on_signal(stops, front, health, settings)

@@ -22,7 +22,7 @@ from glyphgate.review.standing import Promises, Standings, Version, live_error, 
 from glyphgate.server.feedback import Report, Taken
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.settings import ServerSettings
-from glyphgate.server.telemetry.audit_metrics import AuditMetrics
+from glyphgate.server.telemetry.counting import AUDITS, AUDITS_DROPPED, FEEDBACK, CallCounts
 
 if TYPE_CHECKING:
     from glyphgate.review.ledger import Ledger
@@ -43,10 +43,10 @@ SETTLE_SECONDS = 15.0
 
 
 class LocalAuditor:
-    def __init__(self, settings: ServerSettings, metrics: AuditMetrics) -> None:
-        self._ledger, self._metrics = _open_ledger(settings), metrics
+    def __init__(self, settings: ServerSettings, counts: CallCounts) -> None:
+        self._ledger, self._counts = _open_ledger(settings), counts
         self._thread = ThreadPoolExecutor(1, "ledger")
-        self._standings = Standings(enforced=settings.tighten)
+        self.standings = Standings(enforced=settings.tighten)
         self._promises: dict[Version, Promises] = {}
         self._waiting: list[Audit] = []
         self._seen: LRUCache[str, bool] = LRUCache(REMEMBERED_RECEIPTS)
@@ -61,14 +61,13 @@ class LocalAuditor:
         """Takes the versions that are loaded."""
         models = [update.model for update in updates if update.role != "shadow"]
         self._promises = {one.version_key: one.promises for one in models}
-        self._metrics.expect(models, self._standings)
         self._has_news = True
 
     def record(self, audits: Sequence[Audit]) -> None:
         if len(self._waiting) < MOST_WAITING_AUDITS:
             self._waiting += audits
         else:
-            self._metrics.dropped.inc(len(audits))
+            self._counts.add(AUDITS_DROPPED, len(audits))
 
     async def take(self, report: Report) -> Taken:
         if self._ledger:
@@ -80,7 +79,10 @@ class LocalAuditor:
             taken = Taken(report.receipt not in self._seen and not report.audit, report.audit)
             self._seen[report.receipt] = True
         if taken.counted:
-            self._metrics.count(report)
+            result = "right" if report.right else "wrong"
+            self._counts.add(FEEDBACK, 1, report.model, str(report.audit).lower(), result)
+            if report.audit:
+                self._counts.add(AUDITS, 1, report.model, report.version, report.label, result)
         return taken
 
     async def start(self, publish: Callable[[Standings], Awaitable[None]]) -> None:
@@ -161,11 +163,11 @@ class LocalAuditor:
         if self._has_news or self._broken_since:
             pause = min(self._judging_seconds / BUSY_SHARE, SETTLE_SECONDS)
         is_due = now >= self._judged_at + pause
-        if not is_due and await self._off_loop(ledger.tightenings) == self._standings.tightenings:
+        if not is_due and await self._off_loop(ledger.tightenings) == self.standings.tightenings:
             return
         self._judged_at, self._has_news = now, False
         standings = await self._off_loop(self._judge, ledger, self._promises)
-        if self._standings.ledger == "down":
+        if self.standings.ledger == "down":
             log.info("the ledger answers again", extra={"ledger": ledger.name})
         await self._put_in_force(standings)
 
@@ -187,14 +189,13 @@ class LocalAuditor:
                 else:
                     broken_since[version] = since
         self._broken_since, self._judging_seconds = broken_since, time.thread_time() - began
-        return replace(self._standings, errors=errors, tightenings=tightenings, ledger="up")
+        return replace(self.standings, errors=errors, tightenings=tightenings, ledger="up")
 
     async def _put_in_force(self, standings: Standings) -> None:
-        if standings == self._standings:
+        if standings == self.standings:
             return
         await self._publish(standings)
-        before, self._standings = self._standings, standings
-        self._metrics.show(standings)
+        before, self.standings = self.standings, standings
         for version in self._promises:
             if (cause := standings.breach(version)) != before.breach(version):
                 fields = {"model": version[0], "version": version[1], "cause": cause}
@@ -202,12 +203,12 @@ class LocalAuditor:
                 log.warning("audits contradict the promise", extra=fields | raised)
 
     async def _note_failure(self, ledger: "Ledger", error: Exception) -> None:
-        if self._standings.ledger != "down":
+        if self.standings.ledger != "down":
             fields = {"ledger": ledger.name, "cause": str(error) or "it is too slow"}
             is_clear = isinstance(error, GlyphgateError | asyncio.TimeoutError)
             log.error("the ledger does not answer", extra=fields, exc_info=not is_clear)
         self._has_news = True
-        await self._put_in_force(replace(self._standings, ledger="down"))
+        await self._put_in_force(replace(self.standings, ledger="down"))
 
     async def _off_loop(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)

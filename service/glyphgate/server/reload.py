@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from glyphgate.errors import GlyphgateError
-from glyphgate.server.telemetry.metrics import Metrics
+from glyphgate.server.telemetry.counting import RELOADS
+from glyphgate.server.telemetry.tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Watch:
         await apply(self._load(set(self.kinds)))
         self._track_word_lists(self._stamps(), began)
 
-    async def poll(self, apply: Apply, metrics: Metrics, asked: bool = False) -> None:
+    async def poll(self, apply: Apply, counts: Tally, asked: bool = False) -> None:
         """With `asked`, the files are known to be whole, and a refused update is tried again."""
         before, self._seen = self._seen, await asyncio.to_thread(self._stamps)
         stamps = self._seen
@@ -55,14 +56,12 @@ class Watch:
         self._tried = stamps
         self.failing &= changed  # a refused update may have been taken back
         if changed:
-            await self._reload(changed, stamps, apply, metrics)
+            await self._reload(changed, stamps, apply, counts)
         if new and new < self.failing:  # an older, refused update must not hold this one back
-            await self._reload(new, stamps, apply, metrics)
+            await self._reload(new, stamps, apply, counts)
         self._retry_at = time.monotonic() + RETRY_SECONDS
 
-    async def _reload(
-        self, changed: set[str], stamps: Stamps, apply: Apply, metrics: Metrics
-    ) -> None:
+    async def _reload(self, changed: set[str], stamps: Stamps, apply: Apply, counts: Tally) -> None:
         began = time.time_ns()
         try:
             update = await asyncio.to_thread(self._load, changed)
@@ -81,7 +80,7 @@ class Watch:
             self._track_word_lists(await asyncio.to_thread(self._stamps), began)
             log.info("reloaded", extra={"kinds": sorted(changed)})
         for kind in changed:
-            metrics.reloads.labels(kind, "failed" if kind in self.failing else "ok").inc()
+            counts.add(RELOADS, 1, kind, "failed" if kind in self.failing else "ok")
 
     def _track_word_lists(self, stamps: Stamps, loaded_at: int) -> None:
         """Rules name their word lists, so a load can change which of their files are watched."""
@@ -107,7 +106,7 @@ async def keep_reloading(
     apply: Apply,
     interval: float,
     asked: asyncio.Event,
-    metrics: Metrics,
+    counts: Tally,
 ) -> None:
     """Looks after each `interval`, unless that is 0, and whenever `asked` is set.
 
@@ -123,18 +122,15 @@ async def keep_reloading(
                 event.set()
 
     async def look(watches: Sequence[Watch], asked: asyncio.Event) -> None:
-        kinds = {kind for watch in watches for kind in watch.kinds}
-        for kind in kinds:
-            metrics.reloads.labels(kind, "ok")
-            metrics.reloads.labels(kind, "failed")
+        for kind in {kind for watch in watches for kind in watch.kinds}:
+            counts.add(RELOADS, 0, kind, "ok")
+            counts.add(RELOADS, 0, kind, "failed")
         while True:
-            for kind in kinds:
-                metrics.reload_failing.labels(kind).set(any(kind in w.failing for w in watches))
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(asked.wait(), interval or None)
             was_asked = asked.is_set()
             asked.clear()
             for watch in watches:
-                await watch.poll(apply, metrics, was_asked)
+                await watch.poll(apply, counts, was_asked)
 
     await asyncio.gather(pass_on(), *map(look, groups, events))

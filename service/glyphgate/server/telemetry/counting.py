@@ -1,4 +1,4 @@
-"""What front ends and the engine count. No label value comes from a caller."""
+"""What the event loop and the engine's threads count. No label value comes from a caller."""
 
 from collections import Counter
 
@@ -15,7 +15,7 @@ _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.
 SECONDS = (*_SECONDS, 1, 2.5, 5, 10, 30)
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 48, 64, 128, 256, 512)
 
-CALL_FAMILIES = (
+COUNTS = (
     REQUESTS := Family("requests_total", "Calls ended.", ("method", "code")),
     DURATIONS := Family("request_duration_seconds", "Of a call.", ("method",), SECONDS),
     PREDICTIONS := Family("predictions_total", "Texts answered.", ("model", "source", "label")),
@@ -35,8 +35,13 @@ CALL_FAMILIES = (
         "shadow_texts_total", "Texts sampled for the shadow.", ("model", "version", "result")
     ),
     JOURNAL := Family("journal_records_total", "Records meant for the journal.", ("result",)),
+    FEEDBACK := Family("feedback_total", "Feedback taken.", ("model", "audit", "result")),
+    AUDITS := Family("audits_total", "Audits checked.", ("model", "version", "label", "result")),
+    AUDITS_DROPPED := Family("ledger_dropped_total", "Audits that the ledger could not take."),
+    RELOADS := Family("reloads_total", "Updates of files.", ("kind", "result")),
+    WORKER_RESTARTS := Family("worker_restarts_total", "Front ends replaced."),
 )
-ENGINE_FAMILIES = (
+ENGINE_COUNTS = (
     EXITS := Family("exits_total", "Windows by their last block.", ("block",)),
     WAITS := Family("queue_duration_seconds", "Until a call's first window ran.", (), SECONDS),
     RUNS := Family("inference_duration_seconds", "Of a batch.", (), SECONDS),
@@ -60,6 +65,11 @@ class CallCounts(Tally, pipeline.Observer):
         self.add(DOUBTFUL, 0, model.name)
         for result in RESULTS if model.expert else ():
             self.add(ESCALATIONS, 0, model.name, result)
+        for result in "right", "wrong":
+            self.add(FEEDBACK, 0, model.name, "false", result)
+            self.add(FEEDBACK, 0, model.name, "true", result)
+            for label in model.labels if model.settings.audit_share else ():
+                self.add(AUDITS, 0, *model.version_key, label, result)
 
     def escalated(self, model: str, results: Counter[str], seconds: float) -> None:
         for result, count in results.items():

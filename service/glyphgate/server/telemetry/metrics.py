@@ -1,102 +1,118 @@
-"""The one registry behind `/metrics`: all processes' counts, and the server's state."""
+"""All that `/metrics` shows: every process's counts, and gauges that each scrape reads anew."""
 
-from collections.abc import Callable, Collection, Iterator
+import math
+from collections.abc import Iterator
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    ProcessCollector,
-    disable_created_metrics,
-)
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from glyphgate.engine.engine import Engine
 from glyphgate.gate.parameters import RELIABILITIES
 from glyphgate.pipeline.model import Model
+from glyphgate.review.standing import Standings
+from glyphgate.server.audit import LocalAuditor
+from glyphgate.server.frontend import FrontEnd
+from glyphgate.server.health import Health
 from glyphgate.server.models.registry import ModelUpdate
-from glyphgate.server.telemetry.audit_metrics import AuditMetrics
-from glyphgate.server.telemetry.counting import (
-    CALL_FAMILIES,
-    ENGINE_FAMILIES,
-    CallCounts,
-    EngineCounts,
+from glyphgate.server.reload import Watch
+from glyphgate.server.telemetry.counting import COUNTS, ENGINE_COUNTS, CallCounts, EngineCounts
+from glyphgate.server.telemetry.tally import Family, Tally
+from glyphgate.server.workers.pool import Workers
+
+_KEY = "model", "version"
+GAUGES = (
+    READY := Family("ready", "1 while /readyz passes."),
+    WORKERS := Family("workers", "Front ends that take calls."),
+    RELOAD_FAILING := Family("reload_failing", "1 while an update is refused.", ("kind",)),
+    BATCH_LIMIT := Family("batch_size_limit", "The governor's ceiling."),
+    QUEUED := Family("queue_tokens", "Tokens that wait."),
+    MEMORY := Family("memory_utilization_ratio", "Memory in use."),
+    MODELS := Family("model_info", "The loaded models.", (*_KEY, "device")),
+    VERSIONS := Family("version_info", "Live, canary and shadow versions.", (*_KEY, "role")),
+    DEV_DOUBTFUL := Family(
+        "expected_doubtful_ratio", "The share of doubtful answers on dev data.", ("model",)
+    ),
+    DEV_LABELS := Family(
+        "expected_label_ratio", "Each label's share on dev data.", ("model", "label")
+    ),
+    DEV_RELIABILITIES := Family(
+        "expected_reliability_ratio",
+        "The share on dev data with at most this reliability.",
+        ("model", "le"),
+    ),
+    LEDGER_FAILING := Family("ledger_failing", "1 while the ledger does not answer."),
+    BOUND := Family("promised_error_ratio", "The promise's bound.", _KEY),
+    LABEL_BOUND := Family("promised_label_error_ratio", "A label's own bound.", (*_KEY, "label")),
+    STANDS := Family("promise_stands", "1 while a version's promise stands.", _KEY),
+    BROKEN := Family("promise_broken", "1 once audits have contradicted it.", _KEY),
+    RAISED := Family("raised_threshold", "Of a tightened gate, or 0.", _KEY),
+    AUDITED_ERROR := Family("audited_error_ratio", "By the ledger's audits.", (*_KEY, "figure")),
 )
 
 
 class Metrics(Collector):
-    def __init__(self) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.calls, self.engine = CallCounts(), EngineCounts()
-        self.gather: Callable[[], None] = lambda: None
-        """Brings `calls` up to date, where other processes count them."""
-        self.registry = CollectorRegistry()
-        self.registry.register(self)
-        ProcessCollector(registry=self.registry)
-        self.reloads = self._counter("reloads_total", "Updates of files.", "kind", "result")
-        self.reload_failing = self._gauge("reload_failing", "1 while an update is refused.", "kind")
-        self.ready = self._gauge("ready", "1 while /readyz passes.")
-        self.workers = self._gauge("workers", "Front ends that take calls.")
-        self.worker_restarts = self._counter("worker_restarts_total", "Front ends replaced.")
-        self.audits = AuditMetrics(self._counter, self._gauge)
-        self._info = self._gauge("model_info", "The loaded models.", "model", "version", "device")
-        self._versions = self._gauge(
-            "version_info", "Live, canary and shadow versions.", "model", "version", "role"
-        )
-        self._doubtful = self._gauge(
-            "expected_doubtful_ratio", "The share of doubtful answers on dev data.", "model"
-        )
-        self._labels = self._gauge(
-            "expected_label_ratio", "Each label's share on dev data.", "model", "label"
-        )
-        self._reliabilities = self._gauge(
-            "expected_reliability_ratio",
-            "The share on dev data with at most this reliability.",
-            "model",
-            "le",
-        )
+    """It answers from the start. The engine, the models and the watches are set once they exist."""
+
+    def __init__(
+        self, counts: CallCounts, front: FrontEnd | Workers, health: Health, auditor: LocalAuditor
+    ) -> None:
+        self._counts, self._front, self._health, self._auditor = counts, front, health, auditor
+        self.engine_counts = EngineCounts()
+        self.engine: Engine | None = None
+        self.models: list[ModelUpdate] = []
+        self.watches: list[Watch] = []
 
     def collect(self) -> Iterator[Metric]:
-        self.gather()
-        yield from self.calls.collect(CALL_FAMILIES)
-        yield from self.engine.collect(ENGINE_FAMILIES)
+        if isinstance(self._front, Workers):
+            self._front.gather_counts()
+        yield from self._counts.collect(COUNTS)
+        yield from self.engine_counts.collect(ENGINE_COUNTS)
+        yield from self._read_gauges().collect(GAUGES)
 
-    def watch(self, engine: Engine) -> None:
-        governor, scheduler = engine.model_runner.governor, engine.model_runner.scheduler
-        for name, text, read in [
-            ("batch_size_limit", "The governor's ceiling.", lambda: governor.limit),
-            ("queue_tokens", "Tokens that wait.", lambda: scheduler.tokens),
-            ("memory_utilization_ratio", "Memory in use.", lambda: engine.memory() or 0.0),
-        ]:
-            self._gauge(name, text).set_function(read)
-
-    def models_loaded(self, updates: Collection[ModelUpdate]) -> None:
-        for gauge in self._info, self._versions, self._doubtful, self._labels, self._reliabilities:
-            gauge.clear()
-        for update in updates:
+    def _read_gauges(self) -> Tally:
+        gauges, standings = Tally(), self._auditor.standings
+        gauges.set(READY, self._health.ready)
+        gauges.set(WORKERS, self._front.serving)
+        gauges.set(LEDGER_FAILING, standings.ledger == "down")
+        for kind in {kind for watch in self.watches for kind in watch.kinds}:
+            gauges.set(RELOAD_FAILING, any(kind in watch.failing for watch in self.watches), kind)
+        if engine := self.engine:
+            gauges.set(BATCH_LIMIT, engine.model_runner.governor.limit)
+            gauges.set(QUEUED, engine.model_runner.scheduler.tokens)
+            gauges.set(MEMORY, engine.memory() or 0.0)
+        for update in self.models:
             model = update.model
-            self._versions.labels(*model.version_key, update.role).set(1)
+            gauges.set(VERSIONS, 1, *model.version_key, update.role)
+            if update.role != "shadow":
+                _set_promise(gauges, model, standings)
             if update.role == "live":
-                self._info.labels(*model.version_key, model.runner.device).set(1)
-                self._expect(model)
+                gauges.set(MODELS, 1, *model.version_key, model.runner.device)
+            if update.role == "live" and model.gate.mode == "calibrated":
+                _set_dev_shares(gauges, model)
+        return gauges
 
-    def _expect(self, model: Model) -> None:
-        if model.gate.mode != "calibrated":
-            return
-        gate = model.bundle.manifest.gate
-        expected = gate.escalation.expected if gate.escalation and model.expert else gate.expected
-        self._doubtful.labels(model.name).set(
-            expected.doubtful if expected else gate.expected_doubtful
-        )
-        if expected:
-            for label, share in expected.labels.items():
-                self._labels.labels(model.name, label).set(share)
-            for bound, share in zip(RELIABILITIES, expected.reliabilities, strict=False):
-                self._reliabilities.labels(model.name, str(float(bound))).set(share)
 
-    def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        return Counter(name, text, labels, "glyphgate", registry=self.registry)
+def _set_promise(gauges: Tally, model: Model, standings: Standings) -> None:
+    key, promises = model.version_key, model.promises
+    for label, bound in promises.items():
+        if label is None:
+            gauges.set(BOUND, bound, *key)
+        else:
+            gauges.set(LABEL_BOUND, bound, *key, label)
+    is_broken, live = key in standings.tightenings, standings.errors.get(key)
+    gauges.set(STANDS, bool(promises) and not is_broken, *key)
+    gauges.set(BROKEN, is_broken, *key)
+    gauges.set(RAISED, standings.raised_threshold(key), *key)
+    for figure in "value", "low", "high":
+        gauges.set(AUDITED_ERROR, getattr(live.error, figure) if live else math.nan, *key, figure)
 
-    def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
-        return Gauge(name, text, labels, "glyphgate", registry=self.registry)
+
+def _set_dev_shares(gauges: Tally, model: Model) -> None:
+    gate = model.bundle.manifest.gate
+    expected = gate.escalation.expected if gate.escalation and model.expert else gate.expected
+    gauges.set(DEV_DOUBTFUL, expected.doubtful if expected else gate.expected_doubtful, model.name)
+    if expected:
+        for label, share in expected.labels.items():
+            gauges.set(DEV_LABELS, share, model.name, label)
+        for bound, share in zip(RELIABILITIES, expected.reliabilities, strict=False):
+            gauges.set(DEV_RELIABILITIES, share, model.name, str(float(bound)))

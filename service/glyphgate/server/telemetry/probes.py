@@ -1,6 +1,5 @@
 """`/metrics`, `/livez` and `/readyz`: plain HTTP, so that probes pass with TLS on."""
 
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from http import HTTPStatus
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from prometheus_client import MetricsHandler
+from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 
 from glyphgate.server.health import Health
 from glyphgate.server.listen import listen
@@ -19,7 +18,7 @@ class _Server(ThreadingTCPServer):
     daemon_threads = True
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A prober that hangs up is no news."""
+        """A prober that hangs up needs no line in the log."""
 
 
 @contextmanager
@@ -27,7 +26,7 @@ def serve_probes(host: str, port: int, metrics: Metrics, health: Health) -> Iter
     """Gives the port that it took."""
 
     class Handler(MetricsHandler):
-        registry = metrics.registry
+        registry = CollectorRegistry(auto_describe=True)
         timeout = 10
 
         def do_GET(self) -> None:
@@ -43,7 +42,9 @@ def serve_probes(host: str, port: int, metrics: Metrics, health: Health) -> Iter
             self.wfile.write(f"{status.phrase}\n".encode())
             return None
 
-    listener: socket.socket = listen(host, port, "--metrics-port")
+    Handler.registry.register(metrics)
+    ProcessCollector(registry=Handler.registry)
+    listener = listen(host, port, "--metrics-port")
     with _Server(listener.getsockname(), Handler, bind_and_activate=False) as server:
         server.socket.close()
         server.socket = listener

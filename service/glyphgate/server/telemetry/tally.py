@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, repeat
 from typing import NamedTuple
 
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client import core
 from prometheus_client.utils import floatToGoString
 
 
 class Family(NamedTuple):
-    """A counter or, with buckets, a histogram."""
+    """A histogram if it has buckets, a counter if its name ends in `_total`, and else a gauge."""
 
     name: str
     help: str
@@ -35,6 +35,9 @@ class Tally:
     def add(self, family: Family, amount: float, *labels: str) -> None:
         self._series(family, labels)[-1] += amount
 
+    def set(self, family: Family, value: float, *labels: str) -> None:
+        self._series(family, labels)[-1] = value
+
     def observe(self, family: Family, value: float, *labels: str, times: int = 1) -> None:
         series = self._series(family, labels)
         series[bisect_left(family.buckets, value)] += times
@@ -51,17 +54,17 @@ class Tally:
         counts, self._counts = self._counts, {}
         return counts
 
-    def merge(self, counts: Counts) -> None:
+    def add_all(self, counts: Counts) -> None:
         for key, series in counts.items():
             if own := self._counts.get(key):
                 series = [old + new for old, new in zip(own, series, strict=True)]
             self._counts[key] = series
 
-    def collect(self, families: Sequence[Family]) -> Iterator[Metric]:
+    def collect(self, families: Sequence[Family]) -> Iterator[core.Metric]:
         counts = self._counts.copy()
         for family in families:
             rows = {labels: [*row] for (name, labels), row in counts.items() if name == family.name}
-            if not family.labels:
+            if not family.labels and (family.buckets or family.name.endswith("_total")):
                 rows.setdefault((), [0.0] * (len(family.buckets) + 2))
             yield _metric(family, rows)
 
@@ -72,14 +75,15 @@ class Tally:
         )
 
 
-def _metric(family: Family, rows: dict[tuple[str, ...], list[float]]) -> Metric:
+def _metric(family: Family, rows: dict[tuple[str, ...], list[float]]) -> core.Metric:
     name = f"glyphgate_{family.name}"
     if not family.buckets:
-        counter = CounterMetricFamily(name, family.help, labels=family.labels)
+        kind = core.CounterMetricFamily if name.endswith("_total") else core.GaugeMetricFamily
+        metric = kind(name, family.help, labels=family.labels)
         for labels, row in rows.items():
-            counter.add_metric(labels, row[-1])
-        return counter
-    histogram = HistogramMetricFamily(name, family.help, labels=family.labels)
+            metric.add_metric(labels, row[-1])
+        return metric
+    histogram = core.HistogramMetricFamily(name, family.help, labels=family.labels)
     bounds = [*map(floatToGoString, family.buckets), "+Inf"]
     for labels, row in rows.items():
         histogram.add_metric(labels, list(zip(bounds, accumulate(row), strict=False)), row[-1])

@@ -9,7 +9,6 @@ import subprocess
 import sys
 from concurrent import futures
 from contextlib import suppress
-from functools import partial
 from itertools import count
 
 from glyphgate.engine.engine import LocalRunner
@@ -21,7 +20,7 @@ from glyphgate.server.frontend import Update
 from glyphgate.server.listen import hold_shared
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.settings import ServerSettings
-from glyphgate.server.telemetry.metrics import Metrics
+from glyphgate.server.telemetry.counting import WORKER_RESTARTS, CallCounts
 from glyphgate.server.workers.link import Link, LinkClosed
 from glyphgate.server.workers.packing import Packed, pack_outcome, unpack_request
 from glyphgate.text.ragged import Indexes
@@ -112,15 +111,15 @@ class _Child:
 class Workers:
     """To the engine's process it has the methods of one `FrontEnd`."""
 
-    def __init__(self, settings: ServerSettings, metrics: Metrics, auditor: Auditor) -> None:
-        self._settings, self._metrics, self._auditor = settings, metrics, auditor
+    def __init__(self, settings: ServerSettings, counts: CallCounts, auditor: Auditor) -> None:
+        self._settings, self._counts, self._auditor = settings, counts, auditor
         self._in_force: dict[object, _Pickled] = {}
         self._health = False, True
         self._serving: set[_Child] = set()
         self._starting: set[_Child] = set()
         self._sending: set[asyncio.Task[bool]] = set()
         self._supervisors: list[asyncio.Task[None]] = []
-        metrics.gather = partial(self._gather_counts, asyncio.get_running_loop())
+        self._loop = asyncio.get_running_loop()
 
     @property
     def serving(self) -> int:
@@ -167,6 +166,12 @@ class Workers:
         while self._serving:
             self._serving.pop().kill()
 
+    def gather_counts(self) -> None:
+        """From the thread that answers a scrape. Counts that come too late are in the next."""
+        asks = [self._count(child) for child in [*self._serving]]
+        asked = [asyncio.run_coroutine_threadsafe(ask, self._loop) for ask in asks]
+        futures.wait(asked, ANSWER_SECONDS)
+
     def _send(self, child: _Child, update: _Pickled) -> "asyncio.Task[bool]":
         """Updates reach a worker in the order of these calls. The task tells whether it took it."""
 
@@ -210,7 +215,7 @@ class Workers:
             cause = "ended" if child.link.closed.is_set() else "hangs"
             fields = {"pid": child.process.pid, "status": child.kill()}
             log.error(f"a worker {cause}, and is replaced", extra=fields)
-            self._metrics.worker_restarts.inc()
+            self._counts.add(WORKER_RESTARTS, 1)
             child = await self._replacement()
 
     async def _replacement(self) -> _Child:
@@ -223,14 +228,7 @@ class Workers:
             await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
 
     async def _count(self, child: _Child) -> None:
-        self._metrics.calls.merge(await child.link.ask("take_counts"))
-
-    def _gather_counts(self, loop: asyncio.AbstractEventLoop) -> None:
-        """From the thread that answers a scrape. Counts that come too late are in the next."""
-        asked = [
-            asyncio.run_coroutine_threadsafe(self._count(one), loop) for one in [*self._serving]
-        ]
-        futures.wait(asked, ANSWER_SECONDS)
+        self._counts.add_all(await child.link.ask("take_counts"))
 
     async def _ask_all(self, timeout: float, method: str, *arguments: object) -> None:
         asking = [child.link.ask(method, *arguments) for child in self._serving]
