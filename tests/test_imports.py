@@ -12,7 +12,7 @@ ROOT = Path(glyphgate.__file__).parent
 LAYERS = [
     *("errors", "settings", "prediction", "text", "files", "bundle.task", "gate", "bundle"),
     *("backends", "engine", "batching", "review.receipt", "pipeline", "classifier"),
-    *("report", "offline", "spark", "ray", "review", "server", "cli", "__main__"),
+    *("report", "offline", "spark", "ray", "review", "labelling", "server", "cli", "__main__"),
 ]
 
 

@@ -74,6 +74,8 @@ class GateFit:
         """The rows that the gate could accept."""
         self.blend, self.firsts = self.cross_blend(np.arange(len(truth)))
         """`firsts` has each pipeline's answers without the expert."""
+        self.can_promise = True
+        """False where a model labelled the rows, and no person."""
         self.escalation: Escalation | None = None
         self.seconds: list[Verdicts] = []
         """The same with the expert, and filler in the rows that it did not read."""
@@ -116,6 +118,9 @@ class GateFit:
             for label, members in groups.items():
                 pledges[label] = _with_expert(pledges[label], ways, members, confidence)
         for label, pledge in pledges.items():
+            if not self.can_promise:
+                pledge = replace(pledge, promised=None, threshold=CLOSED, expert_threshold=CLOSED)
+                pledges[label] = pledge
             if open_without_promise and pledge.promised is None:
                 usual = GateParameters().threshold
                 pledges[label] = replace(pledge, threshold=usual, expert_threshold=usual)

@@ -45,6 +45,10 @@ class Targets:
                 )
         return cls(shares.pop("", DEFAULT_TARGET_ERROR), shares)
 
+    @property
+    def strictest(self) -> float:
+        return min([self.overall, *self.by_label.values()])
+
     def with_top_k(self, top_k: int | None) -> "Targets":
         return replace(self, top_k=top_k or self.top_k)
 

@@ -27,6 +27,11 @@ def model_card(
         f"{_describe(manifest)} and reads windows of {manifest.windows.length} tokens.",
         "",
         *(
+            [f"Of its {training['rows']:,} training rows, {count:,} are model-labelled.", ""]
+            if (count := training.get("model_labelled_rows"))
+            else []
+        ),
+        *(
             [f"It also learnt from {training['taught_rows']:,} model-labelled texts.", ""]
             if "taught_rows" in training
             else []

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from glyphgate.bundle.fingerprints import fingerprint, read_fingerprints, write_fingerprints
+from glyphgate.bundle.label_map import LabelMap
 from glyphgate.bundle.loading import EXPERT_FOLDER, LEXICON_FILE
 from glyphgate.bundle.manifest import Manifest
 from glyphgate.bundle.task import Choices
@@ -14,6 +15,7 @@ from glyphgate.errors import DataError, ExportError
 from glyphgate.files import Example
 from glyphgate.files.examples import each_text_once
 from glyphgate.gate.lexicon.lexicon import Lexicon
+from glyphgate.gate.parameters import CLOSED, GateParameters
 from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate_export.calibration.advice import advise
 from glyphgate_export.calibration.fit import GateFit
@@ -29,6 +31,7 @@ from glyphgate_export.exporting.label_checks import check_better_than_chance, ch
 from glyphgate_export.exporting.model_files import Report, revised, write_manifest, write_model
 from glyphgate_export.exporting.rule_files import copy_rules
 from glyphgate_export.exporting.source import Source
+from glyphgate_export.training.corpus import no_promise_on_teacher
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class ExportOptions:
     aggregation: str = "mean"
     lexicon: Path | None = None
     rules: Path | None = None
+    label_map: LabelMap = field(default_factory=LabelMap)
+    """For the labels in `rules`."""
     expert: Path | None = None
     learnt: Set[str] = frozenset()
     """Fingerprints of the texts that the model and the lexicon learnt from."""
@@ -78,6 +83,7 @@ def write_bundle(
         aggregation = "any" if task.multi_label else options.aggregation
         model = write_model(source, texts, folder, options.name, aggregation, report)
         gating, tables, checksum = Gating(model.bundle, texts, truth, report), [], None
+        gating.fit.can_promise = not any(row.by_teacher for row in dev)
         _check_labels(source, gating.fit, truth, options)
         if expert and (weighed := gating.weigh(expert, targets)):
             tables.append(expert_table(weighed))
@@ -87,17 +93,13 @@ def write_bundle(
             report("The expert gains nothing on the dev rows, so it is left out.")
     tables.append(target_table(gating.fit, targets))
     report("\n" + "\n\n".join(tables) + "\n")
-    advice = advise(gating.fit, targets)
     if options.require_promise and not all(
         one.keeps_target for one in gating.fit.pledges(targets).values()
     ):
-        promise = gating.fit.parameters(targets).promise
-        raise ExportError(f"--require-promise: no bundle was written. {promise} {advice}".strip())
+        promise = _worded(gating.fit.parameters(targets), gating.fit, targets).promise
+        raise ExportError(f"--require-promise: no bundle was written. {promise}")
 
-    gate = gating.parameters(targets, options.accept_without_promise)
-    ranking, words = promise_ranking(gating.fit, targets)
-    promise = " ".join(filter(None, [gate.promise, advice, words]))
-    gate = gate.model_copy(update={"promise": promise, "ranking": ranking})
+    gate = _worded(gating.parameters(targets, options.accept_without_promise), gating.fit, targets)
     manifest = revised(model.bundle, gate=gate, expert=checksum).manifest
     if learnt:
         write_fingerprints(folder, learnt)
@@ -106,6 +108,16 @@ def write_bundle(
     )
     write_manifest(folder, manifest)
     return manifest
+
+
+def _worded(gate: GateParameters, fit: GateFit, targets: Targets) -> GateParameters:
+    """Adds advice, and the promise for the ranking."""
+    if not fit.can_promise:
+        closed = " Every answer goes to review." * (gate.threshold == CLOSED)
+        return gate.without_promise(no_promise_on_teacher(targets.strictest) + closed)
+    ranking, words = promise_ranking(fit, targets)
+    promise = " ".join(filter(None, [gate.promise, advise(fit, targets), words]))
+    return gate.model_copy(update={"promise": promise, "ranking": ranking})
 
 
 def _unseen(dev: Sequence[Example], learnt: Set[str], report: Report) -> Sequence[Example]:
@@ -140,4 +152,4 @@ def _copy_editable_files(folder: Path, source: Source, options: ExportOptions) -
         Lexicon.load(options.lexicon, source.task, source.tokenizer.normalization)
         shutil.copyfile(options.lexicon, folder / LEXICON_FILE)
     if options.rules:
-        copy_rules(options.rules, folder, source.task.labels)
+        copy_rules(options.rules, folder, source.task.labels, options.label_map)

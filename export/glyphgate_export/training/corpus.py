@@ -15,6 +15,7 @@ from glyphgate.errors import DataError
 from glyphgate.files import Example
 from glyphgate.files.examples import each_text_once, split_dev
 from glyphgate.files.output import replacing
+from glyphgate.files.review_queue import TEACHER_COLUMN
 from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
@@ -64,7 +65,10 @@ class Corpus:
             label: text for row, text in zip(rows, texts, strict=True) for label in row.labels
         }
         new = {text for text in texts if fingerprint(text) not in inherited}
-        new -= {text for row, text in zip(rows, texts, strict=True) if row.split}
+        if not all(row.by_teacher for row in rows):
+            new -= {
+                own for row, own in zip(rows, texts, strict=True) if row.split or row.by_teacher
+            }
         spare = sorted(
             new - set(one_of_each.values()),
             key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest(),
@@ -96,6 +100,15 @@ class Corpus:
         """Of every text that the trained model will have learnt from."""
         return {fingerprint(row.text) for row in self.learnt} | set(self.inherited)
 
+    @property
+    def model_labelled(self) -> dict[str, int]:
+        """For the record of a run: how many rows have a chat model's label, or a BERT's."""
+        counts = {
+            "model_labelled_rows": sum(row.by_teacher for row in self.train),
+            "taught_rows": len(self.taught),
+        }
+        return {name: count for name, count in counts.items() if count}
+
     def count_leaked(self) -> int:
         """How many dev rows are also trained on."""
         return count_seen(self.fingerprints, (row.text for row in self.dev))
@@ -118,15 +131,18 @@ def gather(
     """`models` are those that the run learns from. Without `dev`, rows are held out.
 
     Of a review queue, only the rows that it marks can be dev rows, and the rest are trained on.
+    A teacher's labels are dev rows only where no person's can be.
     """
     inherited = {known for model in models for known in read_fingerprints(model)}
+    checked = {normalize(row.text) for row in (*rows, *(dev or ())) if not row.by_teacher}
+    rows = [row for row in rows if not (row.by_teacher and normalize(row.text) in checked)]
     if dev is not None:
         dev, rest = split_dev(dev)
         rows = [*rows, *rest]
-    elif any(row.split == "dev" for row in rows) or all(row.split for row in rows):
+    elif _gives_dev_rows(rows):
         dev, _ = split_dev([row for row in rows if row.split])
         held = {normalize(row.text) for row in dev}
-        rows = [row for row in rows if normalize(row.text) not in held]
+        rows = [row for row in rows if row.split != "dev" and normalize(row.text) not in held]
         display.say(f"The queue's uniform sample gives the {len(dev):,} dev rows")
     if dev is None:
         corpus = Corpus.holding_out(rows, share, seed, inherited, target_error)
@@ -139,13 +155,33 @@ def gather(
     else:
         corpus = Corpus(rows, dev, inherited)
     corpus = replace(corpus, dev=each_text_once(corpus.dev, display.warn))
-    if len(corpus.dev) < (needed := dev_rows_for(target_error)):
+    if any(row.by_teacher for row in corpus.dev):
+        display.warn(no_promise_on_teacher(target_error))
+    elif len(corpus.dev) < (needed := dev_rows_for(target_error)):
         in_all = f", or {round(needed / MOST_HELD_OUT):,} rows in all" if dev is None else ""
         display.say(
             f"A promise of {target_error * 100:g}% takes about {needed:,} dev rows{in_all}. With "
             f"{len(corpus.dev):,}, expect a weaker promise or none"
         )
     return corpus
+
+
+def _gives_dev_rows(rows: Sequence[Example]) -> bool:
+    """Whether a queue's sample is the best to be had, and no rows are to be held out."""
+    sample = [row for row in rows if row.split == "dev"]
+    if any(not row.by_teacher for row in sample):
+        return True
+    if any(not (row.split or row.by_teacher) for row in rows):
+        return False
+    return bool(sample) or not all(row.by_teacher for row in rows)
+
+
+def no_promise_on_teacher(target_error: float) -> str:
+    return (
+        "No person has checked the dev rows, and a teacher's labels cannot carry a promise, so "
+        f"there is none. For one of {target_error * 100:g}%, have a person fill in the label of "
+        f"about {dev_rows_for(target_error):,} dev rows, and fit again."
+    )
 
 
 def dev_rows_for(target_error: float) -> int:
@@ -171,9 +207,10 @@ def listed(labels: Sequence[str]) -> str:
 def write_examples(path: Path, rows: Iterable[Example]) -> None:
     with replacing(path) as stream:
         for row in rows:
-            print(
-                json.dumps({"text": row.text, "label": row.label}, ensure_ascii=False), file=stream
-            )
+            fields = {"text": row.text, "label": row.label}
+            if row.by_teacher:  # or a later `export` would take them for a person's
+                fields |= {"label": "", TEACHER_COLUMN: row.label}
+            print(json.dumps(fields, ensure_ascii=False), file=stream)
 
 
 def _check_labels(rows: Sequence[Example]) -> None:

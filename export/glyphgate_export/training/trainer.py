@@ -226,7 +226,7 @@ class Trainer:
                 "run": self.identity,
                 "options": self.options.model_dump(),
                 "rows": len(self.corpus.train),
-                **({"taught_rows": len(self.corpus.taught)} if self.corpus.taught else {}),
+                **self.corpus.model_labelled,
                 "dev_rows": len(self.dev),
                 "step": at.step,
                 "steps": len(self.batches),

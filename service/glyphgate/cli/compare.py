@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.file_options import Map, reads_files
 from glyphgate.cli.model_options import Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import FileOptions, read_any, read_rows
@@ -15,6 +15,7 @@ from glyphgate.files.examples import has_label_column
 from glyphgate.settings import Settings
 
 NEW_IS_WORSE = 4
+MIN_ACCEPTED = 0.7
 
 
 @reads_files
@@ -35,19 +36,19 @@ def compare(
         typer.Option(
             min=0, max=1, help="The share of the old gate's count that the new must accept."
         ),
-    ] = 0.7,
+    ] = MIN_ACCEPTED,
+    renames: Map = None,
     *,
     settings: Settings,
     reading: FileOptions,
 ) -> None:
     """Set two bundles side by side. Exits with 4 if the new model or its gate is worse."""
-    from glyphgate.bundle.fingerprints import warn_of_seen
+    from glyphgate.bundle.label_map import LabelMap
     from glyphgate.bundle.loading import read_manifest
-    from glyphgate.classifier import Classifier
     from glyphgate.files.output import check_target
-    from glyphgate.report.comparison import compare_runs, run_model
+    from glyphgate.report.comparison import compare_bundles
     from glyphgate.report.comparison_view import print_comparison, write_comparison
-    from glyphgate.report.terminal import console, print_json, progress_bar
+    from glyphgate.report.terminal import console, print_json
 
     if len(model) != 2:
         raise SettingsError("give --model twice: first the old bundle, then the new one")
@@ -55,20 +56,17 @@ def compare(
         check_target(html, [data])
     tasks = [read_manifest(folder).task for folder in model]
     known = {label for task in tasks for label in task.labels}
-    rows = read_any(data, reading, known, any(task.multi_label for task in tasks))
+    label_map = LabelMap.parse(renames)
+    rows = read_any(data, reading, label_map.known(known), any(task.multi_label for task in tasks))
     if rows[0].labels is None and has_label_column(data, reading):
         rows = read_rows([data], reading, labelled=True)  # it says why no label can be read
-    if (given := {label for row in rows for label in row.labels or ()}) and given.isdisjoint(known):
+    label_map.rename(rows, known)
+    given = {label for row in rows for label in row.labels or ()}
+    if given and given.isdisjoint(label_map.each(known)):
         raise DataError(
             f"{data}: neither model has any of its labels; check --label-column and --label-names"
         )
-    runs = []
-    with progress_bar("Comparing", 2 * len(rows)) as advance:
-        for folder in model:
-            warn_of_seen(folder, [row.text for row in rows if row.labels is not None])
-            with Classifier.open(folder, settings) as classifier:
-                runs.append(run_model(classifier, rows, aggregation, advance))
-    report = compare_runs(data.name, rows, runs[0], runs[1], min_accepted)
+    report = compare_bundles(data.name, rows, model, settings, aggregation, min_accepted, label_map)
     if html:  # first, since a reader such as `head` may cut the printing short
         write_comparison(report, html)
     if as_json:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.file_options import Map, reads_files
 from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import FileOptions, read_rows
@@ -26,12 +26,14 @@ def evaluate(
         ),
     ] = None,
     aggregation: Aggregation = "",
+    renames: Map = None,
     *,
     settings: Settings,
     reading: FileOptions,
 ) -> None:
     """Measure a model, alone and behind both gates, on a labelled file."""
     from glyphgate.bundle.fingerprints import warn_of_seen
+    from glyphgate.bundle.label_map import LabelMap
     from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
     from glyphgate.classifier import Classifier
     from glyphgate.files.output import check_target
@@ -45,13 +47,15 @@ def evaluate(
         raise SettingsError("evaluate takes one --model; `glyphgate compare` sets two side by side")
     if html:
         check_target(html, [data])
-    task = read_manifest(model).task
-    rows = read_rows([data], reading, True, task.labels, task.multi_label)
+    task, label_map = read_manifest(model).task, LabelMap.parse(renames)
+    rows = read_rows([data], reading, True, label_map.known(task.labels), task.multi_label)
+    label_map.rename(rows, task.labels)
     warn_of_seen(model, [row.text for row in rows])
-    classifier = Classifier.open(model, settings)
+    rules = label_map.rules(settings.rules, task.labels) if settings.rules else None
+    classifier = Classifier.open(model, settings, rules)
     with classifier, progress_bar("Evaluating", len(rows)) as advance:
         try:
-            trial = run_trial(classifier, rows, aggregation, advance)
+            trial = run_trial(classifier, rows, aggregation, advance, label_map)
         except DataError as error:
             raise DataError(f"{data}: {error}") from error
     report = evaluate_trial(trial, data.name, classifier.bundle, aggregation)

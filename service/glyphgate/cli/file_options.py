@@ -1,6 +1,7 @@
 """The flags that every command which reads a data file shares."""
 
 from dataclasses import fields
+from typing import Annotated
 
 import typer
 
@@ -22,5 +23,14 @@ _OPTIONS = {
 }
 _FLAGS = [flag(one.name, one.type, one.default, _OPTIONS[one.name]) for one in fields(FileOptions)]
 
+Map = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="OLD=NEW",
+        help="Rename a label in the rows, the rules and an old bundle; repeatable. Labels with the "
+        "same new name merge.",
+    ),
+]
 reads_files = takes("reading", FileOptions, _FLAGS)
 """Shows a command's parameter `reading: FileOptions` as a flag for each field."""

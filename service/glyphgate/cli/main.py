@@ -19,6 +19,7 @@ from glyphgate.cli import (
     evaluate,
     explain,
     feedback,
+    label,
     review,
     rules,
     serve,
@@ -36,7 +37,7 @@ app = typer.Typer(
 )
 _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Call a model": (classify.classify, explain.explain),
-    "Train a model": (*TRAINING_COMMANDS, evaluate.evaluate, compare.compare),
+    "Train a model": (label.label, *TRAINING_COMMANDS, evaluate.evaluate, compare.compare),
     "Run a server": (serve.serve, status.status, doctor.doctor, review.review, feedback.feedback),
 }
 for _panel, _commands in _PANELS.items():

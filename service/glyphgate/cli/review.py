@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.errors import DataError
-
 
 def review(
     journals: Annotated[
@@ -23,22 +21,11 @@ def review(
     ] = False,
 ) -> None:
     """Turn journals into a queue for reviewers: a uniform sample, then doubtful texts."""
-    from glyphgate.files import FileOptions, open_table
-    from glyphgate.files.output import check_target
     from glyphgate.review.queue import read_queue
-    from glyphgate.review.sheets import writer_for
+    from glyphgate.review.sheets import review_sheet, writer_for
 
-    check_target(out, journals)
-    write = writer_for(out)
-    if out.exists() and out.stat().st_size and not force:
-        try:
-            with open_table(out, FileOptions(), labelled=True) as table:
-                holds_work = any(row.labels is not None for row in table.rows)
-        except DataError:
-            holds_work = True
-        if holds_work:
-            raise DataError(f"{out}: may hold a reviewer's work; name another file, or add --force")
-    write(queue := read_queue(journals, model_name, limit))
+    write = writer_for(out, journals, force)
+    write(review_sheet(queue := read_queue(journals, model_name, limit)))
     waiting = [item for item in queue.items if item.labels is None]
     audits, dev = sum(bool(one.audits) for one in waiting), sum(one.is_dev for one in queue.items)
     print(

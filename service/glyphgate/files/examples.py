@@ -33,7 +33,9 @@ class Example:
     label: str | tuple[str, ...]
     """A tuple, of any length, for a model that gives a text several labels."""
     split: str = ""
-    """As in `Row`."""
+    """As in `Row`, like the two below."""
+    teacher_labels: tuple[str, ...] | None = None
+    by_teacher: bool = False
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -51,21 +53,36 @@ def read_examples(
     `known` holds a model's labels: a label that is one of them, spelt otherwise, becomes it.
     Unless `multi_label` says so, one row with several labels shows that any may have several.
     """
-    rows = read_rows(paths, options, True, known, multi_label)
-    if multi_label or any(len(row.labels or ()) != 1 for row in rows):
-        return [Example(row.text, tuple(sorted(row.labels or ())), row.split) for row in rows]
-    return [Example(row.text, row.label, row.split) for row in rows]
+    return as_examples(read_rows(paths, options, True, known, multi_label), multi_label)
+
+
+def as_examples(rows: Sequence[Row], multi_label: bool | None) -> list[Example]:
+    several = multi_label or any(len(row.labels or ()) != 1 for row in rows)
+    return [
+        Example(
+            row.text,
+            tuple(sorted(row.labels or ())) if several else row.label,
+            row.split,
+            row.teacher_labels,
+            row.by_teacher,
+        )
+        for row in rows
+    ]
 
 
 def split_dev(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
-    """Of the rows of --dev, those that can carry a promise, and the rest of a review queue."""
+    """Of the rows of --dev, the uniform sample, and the rest of a review queue.
+
+    Once people have checked some of the sample, its other rows wait for them, unlearnt.
+    """
     if not (dev := [row for row in rows if row.split != "train"]):
         raise DataError(
             "the queue has no labelled dev rows, and its other rows lean toward doubtful texts, so "
-            "they cannot carry a promise; serve with --audit-share and make a new queue, or give "
-            "a random sample of your traffic as --dev"
+            "they cannot carry a promise; label its dev rows, serve with --audit-share and make a "
+            "new queue, or give a random sample of your traffic as --dev"
         )
-    return dev, [row for row in rows if row.split == "train"]
+    checked = [row for row in dev if not row.by_teacher]
+    return checked or dev, [row for row in rows if row.split == "train"]
 
 
 def each_text_once(dev: Sequence[Example], report: Callable[[str], None]) -> list[Example]:
@@ -135,9 +152,13 @@ def read_rows(
     labelled: bool,
     known: Collection[str] = (),
     multi_label: bool | None = None,
+    teacher: bool = False,
 ) -> list[Row]:
-    """The rows behind `read_examples`, with their places."""
-    rows = [row for path in paths for row in _usable(path, options, labelled, multi_label)]
+    """The rows behind `read_examples`, with their places.
+
+    With `teacher`, a row that no person has labelled takes its `teacher_label`.
+    """
+    rows = [row for path in paths for row in _usable(path, options, labelled, multi_label, teacher)]
     if labelled:
         _settle_labels(rows, known, ", ".join(map(source_name, paths)))
     else:  # some formats give them unasked
@@ -147,7 +168,11 @@ def read_rows(
 
 
 def _usable(
-    path: Path, options: FileOptions | None, labelled: bool, multi_label: bool | None = None
+    path: Path,
+    options: FileOptions | None,
+    labelled: bool,
+    multi_label: bool | None = None,
+    teacher: bool = False,
 ) -> Iterator[Row]:
     """The error comes after the file's end, so that it can count the bad rows."""
     options, name = options or FileOptions(), source_name(path)
@@ -156,6 +181,9 @@ def _usable(
         for warning in table.warnings:
             warn(warning)
         rows = list(table.rows)
+        for row in rows if teacher else ():
+            if row.labels is None and row.teacher_labels is not None:
+                row.labels, row.by_teacher = row.teacher_labels, True
         if multi_label is None:
             multi_label = any(len(row.labels or ()) > 1 for row in rows)
         if multi_label and (none := sum(row.labels == () for row in rows)):
@@ -184,6 +212,7 @@ def _usable(
         raise DataError(f"{name}: {bad.refusal()}. --skip-bad-rows goes on without such rows")
     if skipped.total:
         warn(f"{name}: {skipped.report(good)}")
+    if labelled:
         warn_of_blank_dev_rows(rows, name)
 
 
@@ -193,6 +222,8 @@ def _settle_labels(rows: Sequence[Row], known: Collection[str], name: str) -> No
     if changes:
         for row in rows:
             row.labels = tuple(dict.fromkeys(changes.get(one, one) for one in row.labels or ()))
+            if row.teacher_labels:
+                row.teacher_labels = tuple(changes.get(one, one) for one in row.teacher_labels)
         pairs = [f'"{excerpt(old)}" as "{excerpt(new)}"' for old, new in changes.items()]
         warn(
             f"{name}: labels that differ only by case, spaces or a final full stop are one label, "

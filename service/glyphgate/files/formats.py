@@ -46,7 +46,7 @@ def open_table(path: Path, options: FileOptions, labelled: bool = False) -> Iter
     wanted = Wanted(options, labelled)
     with ExitStack() as stack:
         with _blaming(path):
-            table = as_review_queue(_open(path, wanted, stack))
+            table = as_review_queue(_open(path, wanted, stack), wanted.label)
         table.rows = fail_bad_bytes(table.rows, options.encoding)
         table.rows = _guarded(name_labels(table.rows, names) if names else table.rows, path)
         table.warnings = [f"{source_name(path)}: {doubt}" for doubt in wanted.warnings]

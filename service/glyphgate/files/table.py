@@ -40,6 +40,10 @@ class Row:
     """None where the label was left blank. Empty where the file says that no label holds."""
     problem: str = ""
     """Why `text` and `labels` cannot be trusted. The rows after it are still read."""
+    teacher_labels: tuple[str, ...] | None = None
+    """What a chat model said, in a queue of `glyphgate label`."""
+    by_teacher: bool = False
+    """No person gave `labels`, so they cannot carry a promise."""
     split: str = ""
     """In a review queue, "dev" for a row of its uniform sample and "train" for any other."""
     values: Sequence[object] = ()

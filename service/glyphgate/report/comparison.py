@@ -3,10 +3,15 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from glyphgate.bundle.fingerprints import warn_of_seen
+from glyphgate.bundle.label_map import LabelMap
+from glyphgate.bundle.loading import read_manifest
 from glyphgate.bundle.task import MultiLabelTask
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError, GlyphgateError
@@ -15,6 +20,8 @@ from glyphgate.prediction import Prediction, Source
 from glyphgate.report import statistics
 from glyphgate.report.evaluation import quote, verdict
 from glyphgate.report.statistics import Estimate, Flags, Share, share
+from glyphgate.report.terminal import progress_bar
+from glyphgate.settings import Settings
 from glyphgate.text.display import excerpt
 
 FORMAT_VERSION = 1
@@ -86,6 +93,15 @@ class Run:
     classifier: Classifier
     answers: list[Prediction]
     seconds: float
+    label_map: LabelMap
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return self.label_map.each(self.classifier.labels)
+
+    @cached_property
+    def said(self) -> list[tuple[str, ...]]:
+        return [self.label_map.each(answer.labels) for answer in self.answers]
 
     @property
     def accepted(self) -> Flags:
@@ -94,10 +110,33 @@ class Run:
         )
 
 
-def run_model(
+def compare_bundles(
+    data: str,
+    rows: Sequence[Row],
+    folders: Sequence[Path],
+    settings: Settings,
+    aggregation: str,
+    min_accepted: float,
+    label_map: LabelMap,
+) -> Comparison:
+    """`folders` are the old bundle and the new one. The rows have the map's new labels."""
+    runs = []
+    with progress_bar("Comparing", 2 * len(rows)) as advance:
+        for folder in folders:
+            warn_of_seen(folder, [row.text for row in rows if row.labels is not None])
+            labels = read_manifest(folder).labels
+            rules = label_map.rules(settings.rules, labels) if settings.rules else None
+            with Classifier.open(folder, settings, rules) as classifier:
+                began = time.perf_counter()
+                answers = _answers(classifier, rows, aggregation, advance)
+                runs.append(Run(classifier, answers, time.perf_counter() - began, label_map))
+    return _compare_runs(data, rows, runs[0], runs[1], min_accepted)
+
+
+def _answers(
     classifier: Classifier, rows: Sequence[Row], aggregation: str, advance: Callable[[int], None]
-) -> Run:
-    answers, began = [], time.perf_counter()
+) -> list[Prediction]:
+    answers = []
     for chunk in chunks(rows):
         found = classifier.classify_many([row.text for row in chunk], aggregation)
         for row, answer in zip(chunk, found, strict=True):
@@ -105,23 +144,23 @@ def run_model(
                 raise DataError(f"{row.place}: {answer}")
             answers.append(answer)
         advance(len(chunk))
-    return Run(classifier, answers, time.perf_counter() - began)
+    return answers
 
 
-def compare_runs(
+def _compare_runs(
     data: str, rows: Sequence[Row], old: Run, new: Run, min_accepted: float
 ) -> Comparison:
     """`min_accepted` is a share of what the old gate accepts."""
     # A gate is judged on a uniform sample, which in a review queue is the dev rows.
     fair = np.array([row.split != "train" for row in rows])
     was_accepted, is_accepted = old.accepted[fair], new.accepted[fair]
-    before, after = old.classifier.labels, new.classifier.labels
+    before, after = old.labels, new.labels
     names = list(
         dict.fromkeys([*before, *after, *(label for row in rows for label in row.labels or ())])
     )
     sets, is_labelled = MultiLabelTask(names), rows[0].labels is not None
     truth = sets.truth([row.labels or () for row in rows], str)
-    said = [sets.truth([answer.labels for answer in run.answers], str) for run in (old, new)]
+    said = [sets.truth(run.said, str) for run in (old, new)]
     was_right, is_right = (sets.right(own, truth) for own in said)
     differs, broken = ~sets.right(said[0], said[1]), was_right & ~is_right & is_labelled
     saved = statistics.errors_saved(was_right, is_right) if is_labelled else None
@@ -150,12 +189,12 @@ def compare_runs(
         differing=share(differs),
         mended=int((is_right & ~was_right).sum()) if is_labelled else None,
         broken=int(broken.sum()) if is_labelled else None,
-        flips=[_flip(rows[at], old.answers[at], new.answers[at]) for at in flipped],
+        flips=[_flip(rows[at], old.said[at], new.said[at]) for at in flipped],
     )
 
 
-def _flip(row: Row, old: Prediction, new: Prediction) -> Flip:
-    return Flip(row.place, quote(row.text), row.labels, old.labels, new.labels)
+def _flip(row: Row, old: Sequence[str], new: Sequence[str]) -> Flip:
+    return Flip(row.place, quote(row.text), row.labels, old, new)
 
 
 def _verdict(saved: Estimate | None) -> Verdict:

@@ -132,7 +132,8 @@ def evaluate_trial(trial: Trial, data: str, bundle: Bundle, aggregation: str) ->
     promised, is_right = parameters.promised_error, trial.is_right(rulings.model_labels)
     by_label = []
     for label, own in parameters.by_label.items():
-        seen = share(~is_right[rulings.accepted & (rulings.tops == trial.task.labels.index(label))])
+        is_own = rulings.tops == bundle.manifest.labels.index(label)
+        seen = share(~is_right[rulings.accepted & is_own])
         by_label.append(
             LabelPromise(label, own.promised_error, seen, verdict(own.promised_error, seen))
         )

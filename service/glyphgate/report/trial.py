@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glyphgate.bundle.label_map import LabelMap
 from glyphgate.bundle.task import Choices, Scores, Task, ranks_of
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
@@ -22,6 +23,7 @@ class Rulings(NamedTuple):
     model_labels: Choices
     """What `scores` is about, and the gate judged: the answer before any rule."""
     tops: Indices
+    """Among the bundle's own labels, whatever --map calls them."""
     scores: Floats
     accepted: Flags
     needs_review: Flags
@@ -47,9 +49,15 @@ class Trial:
 
 
 def run_trial(
-    classifier: Classifier, rows: Sequence[Row], aggregation: str, advance: Callable[[int], None]
+    classifier: Classifier,
+    rows: Sequence[Row],
+    aggregation: str,
+    advance: Callable[[int], None],
+    label_map: LabelMap,
 ) -> Trial:
-    task, by_attention = classifier.task, classifier.gate_with(classifier.rules, "attention")
+    """The rows have the map's new labels, and the answers are given them."""
+    old, by_attention = classifier.task, classifier.gate_with(classifier.rules, "attention")
+    task = label_map.task(old)
     truth = task.truth([row.labels or () for row in rows], lambda row: rows[row].place)
     labels, confidence, parts = [], [], defaultdict(list)
     ranks: list[Indices] = []
@@ -58,16 +66,21 @@ def run_trial(
         if readings.errors:
             first = min(readings.errors)
             raise DataError(f"{chunk[first].place}: {readings.errors[first]}")
-        labels.append(readings.labels)
+        labels.append(label_map.choices(old, readings.labels))
         confidence.append(task.top_probability(readings.probabilities))
         done = sum(map(len, ranks))
-        true = task.top(truth[done : done + len(chunk)], readings.probabilities)
-        ranks.append(ranks_of(true, readings.probabilities))
+        probabilities = label_map.scores(old, readings.probabilities)
+        true = task.top(truth[done : done + len(chunk)], probabilities)
+        ranks.append(ranks_of(true, probabilities))
         decisions = classifier.answer(readings).decisions
-        parts["calibrated"].append(_rulings(classifier.gate, decisions, decisions.gate_score, true))
+        parts["calibrated"].append(
+            _rulings(classifier.gate, decisions, decisions.gate_score, true, label_map)
+        )
         if classifier.has_attention:
             decisions = by_attention.decide(readings)
-            parts["attention"].append(_rulings(by_attention, decisions, readings.attention, true))
+            parts["attention"].append(
+                _rulings(by_attention, decisions, readings.attention, true, label_map)
+            )
         advance(len(chunk))
     rulings = {
         mode: Rulings(*map(np.concatenate, zip(*own, strict=True))) for mode, own in parts.items()
@@ -77,11 +90,12 @@ def run_trial(
     return Trial(task, rows, truth, *own, rulings, thresholds)
 
 
-def _rulings(gate: Gate, found: Decisions, scores: Floats, true: Indices) -> Rulings:
+def _rulings(
+    gate: Gate, found: Decisions, scores: Floats, true: Indices, label_map: LabelMap
+) -> Rulings:
     judged = found.final if gate.judges_final else found.probabilities
     labels, accepted = gate.task.choose(judged), ~found.doubtful
     tops = gate.task.top(labels, judged)
-    ranks = ranks_of(true, found.final)
-    return Rulings(
-        found.labels, labels, tops, scores, accepted, found.needs_review, found.steps, ranks
-    )
+    ranks = ranks_of(true, label_map.scores(gate.task, found.final))
+    final, labels = (label_map.choices(gate.task, one) for one in (found.labels, labels))
+    return Rulings(final, labels, tops, scores, accepted, found.needs_review, found.steps, ranks)

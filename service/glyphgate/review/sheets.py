@@ -1,14 +1,15 @@
-"""Writes a review queue for Excel, for any spreadsheet, or for Label Studio."""
+"""Writes a queue of `review` or `label` for Excel, for any spreadsheet, or for Label Studio."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from glyphgate.errors import DataError
+from glyphgate.files import FileOptions, open_table
 from glyphgate.files.formulas import csv_writer, guarded
-from glyphgate.files.output import drafting
+from glyphgate.files.output import check_target, drafting
 from glyphgate.files.review_queue import DRAW_COLUMN, RECEIPTS_COLUMN, SPLIT_COLUMN
 from glyphgate.files.table import warn
 from glyphgate.review.queue import Item, Queue
@@ -16,42 +17,85 @@ from glyphgate.text.display import json_text
 
 _WIDTHS = {"text": 70, "label": 16, "answer": 16, "best": 34, "evidence": 30, "reason": 11}
 _COLUMNS = (*_WIDTHS, "confidence", "times", SPLIT_COLUMN, DRAW_COLUMN, RECEIPTS_COLUMN)
-_LONGEST_CELL, _RECEIPTS_IN_A_CELL = 32_767, 700
-# XML has no controls, so Excel spells them _x001B_, and such a spelling in a text needs the same.
-_UNSAFE_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_RECEIPTS_IN_A_CELL = 700
 
 
-def writer_for(path: Path) -> Callable[[Queue], None]:
+@dataclass(frozen=True)
+class Line:
+    cells: Sequence[str | float]
+    labels: Sequence[str] | None = None
+    """A person's, as in the label's cell."""
+    guess: Sequence[str] | None = None
+    """A model's, which Label Studio offers first."""
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: Sequence[str]
+    """It starts with text and label."""
+    lines: Sequence[Line]
+    labels: Sequence[str]
+
+
+def writer_for(path: Path, inputs: Sequence[Path], force: bool) -> Callable[[Sheet], None]:
+    """Refuses a path that cannot take the queue, before the work that makes it."""
+    check_target(path, inputs)
     if not (write := {".xlsx": _workbook, ".csv": _csv, ".json": _tasks}.get(path.suffix.lower())):
         raise DataError(f"{path}: --out writes .xlsx, .csv, or .json for Label Studio")
 
-    def write_privately(queue: Queue) -> None:
+    def protect_work() -> None:
+        if not force and _may_hold_work(path):
+            raise DataError(
+                f"{path}: may hold a reviewer's work; name another file, or add --force"
+            )
+
+    def write_privately(sheet: Sheet) -> None:
+        protect_work()  # again, since a teacher can take hours
         is_new = not path.exists()
         with drafting(path) as draft:
             if is_new:  # it holds callers' texts, as the journal does
                 draft.chmod(0o600)
-            write(queue, draft)
+            write(sheet, draft)
 
+    protect_work()
     return write_privately
 
 
-def _rows(queue: Queue) -> tuple[list[str], list[list[str | float]]]:
-    """The header and the rows. Receipts that overflow their cell go on in further columns."""
+def _may_hold_work(path: Path) -> bool:
+    if not (path.exists() and path.stat().st_size):
+        return False
+    try:
+        with open_table(path, FileOptions(), labelled=True) as table:
+            return any(row.labels is not None for row in table.rows)
+    except DataError:
+        return True
+
+
+def label_cell(labels: Sequence[str] | None, multi_label: bool) -> str:
+    if labels is None:
+        return ""
+    return json.dumps(labels, ensure_ascii=False) if multi_label else ", ".join(labels)
+
+
+def review_sheet(queue: Queue) -> Sheet:
+    """Receipts that overflow their cell go on in further columns."""
     rows = [_cells(item, queue) for item in queue.items]
     width = max(map(len, rows))
     more = [f"{RECEIPTS_COLUMN} {number + 2}" for number in range(width - len(_COLUMNS))]
-    return [*_COLUMNS, *more], [row + [""] * (width - len(row)) for row in rows]
+    lines = [
+        Line(row + [""] * (width - len(row)), one.labels, one.latest.answer, one.latest.confidence)
+        for row, one in zip(rows, queue.items, strict=True)
+    ]
+    return Sheet([*_COLUMNS, *more], lines, queue.labels)
 
 
 def _cells(item: Item, queue: Queue) -> list[str | float]:
-    def shown(labels: list[str]) -> str:
-        return json.dumps(labels, ensure_ascii=False) if queue.multi_label else ", ".join(labels)
-
     found, receipts = item.latest, item.audits or [item.latest.receipt]
     return [
         found.text,
-        "" if item.labels is None else shown(item.labels),
-        shown(found.answer),
+        label_cell(item.labels, queue.multi_label),
+        label_cell(found.answer, queue.multi_label),
         ", ".join(f"{label} {score:.2f}" for label, score in found.best.items()),
         " | ".join(found.evidence),
         "audit" if item.audits else found.reason,
@@ -66,33 +110,36 @@ def _cells(item: Item, queue: Queue) -> list[str | float]:
     ]
 
 
-def _csv(queue: Queue, path: Path) -> None:
-    header, rows = _rows(queue)
-    with path.open("w", encoding="utf-8-sig", newline="") as stream:  # as Excel needs it
+def _csv(queue: Sheet, path: Path) -> None:
+    # Excel needs the byte order mark.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
         write = csv_writer(stream)
-        write(header)
-        for row in rows:
+        for row in [queue.header, *(line.cells for line in queue.lines)]:
             write(row)
 
 
-def _workbook(queue: Queue, path: Path) -> None:
+def _workbook(queue: Sheet, path: Path) -> None:
     import openpyxl  # slow to import
     from openpyxl.styles import Alignment, Font
     from openpyxl.worksheet.datavalidation import DataValidation
 
+    from glyphgate.files.workbook import LONGEST_CELL, escaped
+
     book = openpyxl.Workbook()
     sheet, choices = book.active, book.create_sheet("labels")
     sheet.title, sheet.freeze_panes, choices.sheet_state = "review", "A2", "hidden"
-    header, rows = _rows(queue)
-    rows = [list(map(_escaped, row)) for row in rows]
-    fitting = [row for row in rows if len(str(row[0])) <= _LONGEST_CELL]
+    rows = [
+        [escaped(one) if isinstance(one, str) else one for one in line.cells]
+        for line in queue.lines
+    ]
+    fitting = [row for row in rows if len(str(row[0])) <= LONGEST_CELL]
     if len(fitting) < len(rows):
         warn(f"texts too long for Excel are left out: {len(rows) - len(fitting):,}; use .json")
-    _fill(sheet, [header, *fitting])
-    _fill(choices, [[_escaped(label)] for label in queue.labels])
+    _fill(sheet, [queue.header, *fitting])
+    _fill(choices, [[escaped(label)] for label in queue.labels])
     for head in sheet[1]:
         head.font = Font(bold=True)
-        sheet.column_dimensions[head.column_letter].width = _WIDTHS.get(head.value, 11)
+        sheet.column_dimensions[head.column_letter].width = _WIDTHS.get(head.value, 13)
     for cell in sheet["A"]:
         cell.alignment = Alignment(wrap_text=True, vertical="top")
     # A reviewer may still type a new label, or several.
@@ -111,27 +158,19 @@ def _fill(sheet: Any, rows: Sequence[Sequence[str | float]]) -> None:
                 cell.data_type, cell.number_format = "s", "@"
 
 
-def _escaped(cell: str | float) -> str | float:
-    if not isinstance(cell, str):
-        return cell
-    return _UNSAFE_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", guarded(cell))
-
-
-def _tasks(queue: Queue, path: Path) -> None:
-    def choices(labels: list[str]) -> dict[str, object]:
+def _tasks(queue: Sheet, path: Path) -> None:
+    def choices(labels: Sequence[str] | None, **more: object) -> list[dict[str, object]]:
         choice = {"from_name": "label", "to_name": "text", "type": "choices"}
-        return {"result": [choice | {"value": {"choices": labels}}]}
+        result = {"result": [choice | {"value": {"choices": labels}}]}
+        return [] if labels is None else [{**result, **more}]
 
-    tasks, (header, rows) = [], _rows(queue)
-    for item, row in zip(queue.items, rows, strict=True):
-        data = dict(zip(header, row, strict=True))
+    tasks = []
+    for line in queue.lines:
+        data = dict(zip(queue.header, line.cells, strict=True))
         del data["label"]
-        data["text"] = guarded(item.latest.text)
+        data["text"] = guarded(str(data["text"]))
+        predictions = choices(line.guess, score=line.confidence)
         tasks.append(
-            {
-                "data": data,
-                "predictions": [choices(item.latest.answer) | {"score": item.latest.confidence}],
-                "annotations": [] if item.labels is None else [choices(item.labels)],
-            }
+            {"data": data, "predictions": predictions, "annotations": choices(line.labels)}
         )
     path.write_text(json_text(tasks, indent=1) + "\n", encoding="utf-8")

@@ -1,0 +1,114 @@
+"""`glyphgate label`"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.model_options import runs_model
+from glyphgate.errors import SettingsError
+from glyphgate.files import FileOptions
+from glyphgate.settings import Settings
+
+
+def _teacher_option(meaning: str, **more: Any) -> Any:
+    return typer.Option(help=meaning, rich_help_panel="A chat model as the teacher", **more)
+
+
+@reads_files
+@runs_model("device", "threads")
+def label(
+    texts: Annotated[list[Path], typer.Argument(help="Data files of texts, such as logs.")],
+    out: Annotated[Path, typer.Option(help="A .xlsx or .csv file, or .json for Label Studio.")],
+    labels: Annotated[
+        Path | None,
+        typer.Option(
+            help="The labels, one to a line, or a data file with label, description and examples.",
+            show_default="those of --model",
+        ),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most texts to label.")] = 2000,
+    dev_rows: Annotated[
+        int | None,
+        typer.Option(
+            min=0, help="How many of them are a uniform sample.", show_default="a third, up to 500"
+        ),
+    ] = None,
+    skip: Annotated[
+        list[Path] | None,
+        typer.Option(help="An earlier queue, whose texts are not chosen again; repeatable."),
+    ] = None,
+    multi_label: Annotated[
+        bool, typer.Option("--multi-label", help="A text may have any number of labels.")
+    ] = False,
+    seed: Annotated[int, typer.Option(help="Another seed draws another sample.")] = 0,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace --out even if it holds labels.")
+    ] = False,
+    model: Annotated[
+        Path | None,
+        typer.Option(help="Choose the texts that this bundle doubts.", rich_help_panel="Model"),
+    ] = None,
+    llm: Annotated[
+        str | None,
+        _teacher_option(
+            "The base URL of an OpenAI-compatible API, which is sent the chosen texts. The key "
+            "comes from OPENAI_API_KEY.",
+            metavar="URL",
+        ),
+    ] = None,
+    llm_model: Annotated[str | None, _teacher_option("The model's name there.")] = None,
+    llm_concurrency: Annotated[int, _teacher_option("Calls at a time.", min=1, max=256)] = 8,
+    llm_timeout: Annotated[float, _teacher_option("Seconds to wait for a reply.", min=0.1)] = 120,
+    *,
+    settings: Settings,
+    reading: FileOptions,
+) -> None:
+    """Choose texts from logs for people or a chat model to label, as a queue for `fit`."""
+    from glyphgate.bundle.loading import read_manifest
+    from glyphgate.labelling.categories import Category, read_categories
+    from glyphgate.labelling.first_queue import choose
+    from glyphgate.labelling.pool import stream_texts
+    from glyphgate.labelling.prompt import Labels, Prompt
+    from glyphgate.review.sheets import writer_for
+
+    if bool(llm) != bool(llm_model):
+        raise SettingsError("--llm and --llm-model go together; give both or neither")
+    if dev_rows is not None and dev_rows > limit:
+        raise SettingsError(f"--dev-rows are part of --limit, which is {limit:,}; raise that")
+    if llm and llm_model:
+        from glyphgate.labelling.teacher import ChatApi, Teacher
+
+        api = ChatApi(llm, llm_model, llm_concurrency, llm_timeout)
+    task = read_manifest(model).task if model else None
+    if labels:
+        categories = read_categories(labels, reading.encoding)
+    elif task:
+        categories = {name: Category() for name in task.labels}
+    else:
+        raise SettingsError("give --labels a file with the labels' names, one to a line")
+    multi_label |= bool(task and task.multi_label)
+    write = writer_for(out, [*texts, *(skip or []), *filter(None, [labels])], force)
+
+    earlier = list(stream_texts(skip or [], FileOptions()))
+    queue = choose(stream_texts(texts, reading), limit, dev_rows, earlier, model, settings, seed)
+    taught: list[Labels] = [None] * len(queue.texts)
+    if llm:
+        prompt, kept = Prompt(categories, multi_label), out.with_suffix(".replies.jsonl")
+        taught = Teacher(api, prompt, kept).label(queue.texts)
+    write(queue.sheet(list(categories), multi_label, taught))
+
+    by_teacher = len(taught) - taught.count(None)
+    print(
+        f"Wrote {out}: {len(queue.texts):,} of {queue.rows_read:,} texts, without repeats. The "
+        f"first {len(queue.dev):,} are dev rows, a uniform sample for the promise."
+    )
+    print(
+        f"The teacher labelled {by_teacher:,}. Have a person fill in the label of each dev row, "
+        "even where the teacher is right. Then run:"
+        if by_teacher
+        else "Fill in the labels from the top. Then run:",
+        f"glyphgate fit {shlex.join(map(str, [*(skip or []), out]))} --out FOLDER",
+    )
