@@ -45,6 +45,11 @@ class Targets:
                 )
         return cls(shares.pop("", DEFAULT_TARGET_ERROR), shares)
 
+    def overridden(self, flags: Sequence[str]) -> "Targets":
+        given, sets_overall = self.parse(flags), not all(one.rpartition("=")[0] for one in flags)
+        overall = given.overall if sets_overall else self.overall
+        return Targets(overall, {**self.by_label, **given.by_label}, self.top_k)
+
     @property
     def strictest(self) -> float:
         return min([self.overall, *self.by_label.values()])

@@ -25,11 +25,13 @@ CHECKED_TOKENS = 4_000
 # One block needs no keys or values for each token, so it is by far the quickest to train and serve.
 _ENCODER, _BATCH_SIZE = {"blocks": 1}, 64
 _ENCODER_TOKENS, _FEWEST_EPOCHS, _USUAL_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 6e6, 3, 8, 30, 100
+_GOING_ON = 0.2  # the share of those epochs that a trained encoder gets
 # Tuning needs so many rows of each label. From many more, our encoder learns as well on its own.
 _TUNING_ROWS, _PLENTY_OF_ROWS = 30, 100
 _FEWEST_LAYERS = 2
 # The work for each token, in floating-point operations at the speed of a plain matrix product.
 _ENCODER_STEP, _LEXICON, _GATING = 4e6, 1.5e6, 8e6
+_STEP_FOR_A_WEIGHT = 8
 # The same for a pretrained model, as multiples of the operations of its layers.
 _TUNING, _READING, _READING_INT8, _CHECKING = 3.5, 1.4, 0.7, 12
 _FIXED_SECONDS, _TEACHER_SECONDS = 45, 30
@@ -70,6 +72,8 @@ class Planner:
     unlabelled: Sequence[str]
     speed: Speed
     minutes: float
+    trained_weights: int | None = None
+    """If the encoder starts from a trained one, how many weights that one's blocks have."""
 
     def __post_init__(self) -> None:
         self._train = [row.text for row in self.corpus.train]
@@ -108,11 +112,14 @@ class Planner:
                 plan.left_out.append(f"{unused:,} of the {len(self.unlabelled):,} unlabelled texts")
         per_epoch = math.ceil((len(self._train) + plan.unlabelled) / _BATCH_SIZE)
         epochs = min(max(round(_ENCODER_TOKENS / tokens), _FEWEST_EPOCHS), _MOST_EPOCHS)
-        step_seconds = self._encoder_seconds(tokens) / per_epoch
-        steps = max(int((self._seconds - plan.seconds) / step_seconds), _FEWEST_STEPS)
         plan.encoder = TrainingOptions(
             preset="tiny", encoder=_ENCODER, batch_size=_BATCH_SIZE, learning_rate=3e-3
         )
+        if self.trained_weights:
+            epochs = max(round(_GOING_ON * epochs), math.ceil(_FEWEST_STEPS / per_epoch))
+            plan.encoder = TrainingOptions(batch_size=_BATCH_SIZE)
+        step_seconds = self._encoder_seconds(tokens) / per_epoch
+        steps = max(int((self._seconds - plan.seconds) / step_seconds), _FEWEST_STEPS)
         if steps < epochs * per_epoch:
             plan.encoder = plan.encoder.suggest(steps=steps)
             plan.left_out.append(
@@ -132,7 +139,8 @@ class Planner:
         return len(self._train) / len(self.corpus.labels)
 
     def _encoder_seconds(self, tokens: float) -> float:
-        return _ENCODER_STEP * tokens / self.speed.cpu
+        step = max(_ENCODER_STEP, _STEP_FOR_A_WEIGHT * (self.trained_weights or 0))
+        return step * tokens / self.speed.cpu
 
     def _taught(self, labelling: float, seconds: float) -> int:
         """How many unlabelled texts there is time to label, and then to learn from."""

@@ -16,13 +16,15 @@ from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
 from glyphgate_export.exporting.folder import check_replaceable, replacing
 from glyphgate_export.exporting.model_files import write_manifest, write_model
 from glyphgate_export.exporting.sources import open_source
+from glyphgate_export.fitting.inheriting import inherited_encoder, inherited_teacher
 from glyphgate_export.fitting.plan import CHECKED_TOKENS, WINDOW, Plan, Planner, Shape, Teacher
+from glyphgate_export.fitting.predecessor import Predecessor, work_folder
 from glyphgate_export.fitting.speed import Speed
 from glyphgate_export.pretrained.loading import read_config
 from glyphgate_export.training.corpus import Corpus
 from glyphgate_export.training.evaluation import lexicon_accuracy
 from glyphgate_export.training.folder import RunFolder
-from glyphgate_export.training.options import DEFAULT_START
+from glyphgate_export.training.options import DEFAULT_START, TrainingOptions
 from glyphgate_export.training.progress import Display
 from glyphgate_export.training.record import read_record
 from glyphgate_export.training.teaching import new_texts, taught_by
@@ -45,9 +47,10 @@ class Fit:
     wants_expert: bool
     minutes: float
     display: Display
+    old: Predecessor | None = None
 
     def __post_init__(self) -> None:
-        self.work = self.out.resolve().with_name(f"{self.out.resolve().name}.work")
+        self.work = work_folder(self.out)
         self.baseline = self.work / "baseline.tsv"
         """The lexicon of the labelled rows alone, which is a linear model on their TF-IDF."""
         self.advice: list[str] = []
@@ -61,7 +64,11 @@ class Fit:
         # In no order of time or topic, since there may be time for only the first of them.
         texts, corpus = new_texts(self.corpus, self.unlabelled), self.corpus
         random.Random(0).shuffle(texts)
-        plan, trainer = self._plan(texts)
+        old, start = self.old, None
+        if old and not old.bundle.manifest.pretrained:
+            start = inherited_encoder(old.bundle.folder, old.label_map)
+        normalization = start.vocabulary.normalization if start else LATEST
+        plan, teacher = self._plan(texts, start)
         self.display.say(
             f"This takes about {math.ceil(plan.seconds / 60)} minutes here. "
             f"If it is stopped, the same command goes on from what {self.work} holds."
@@ -71,23 +78,24 @@ class Fit:
                 f"Left out for --minutes {self.minutes:g}: {'; '.join(plan.left_out)}."
             )
             self.display.say(self.advice[-1])
-        write_lexicon(corpus.train, corpus.task, self.baseline, LATEST)
-        baseline = lexicon_accuracy(self.baseline, corpus, LATEST)
+        write_lexicon(corpus.train, corpus.task, self.baseline, normalization)
+        baseline = lexicon_accuracy(self.baseline, corpus, normalization)
         self.display.say(f"The baseline, a linear model on TF-IDF: dev accuracy {baseline:.2%}")
-        teacher = self._make_teacher(trainer) if trainer else None
-        del trainer
+        if isinstance(teacher, Trainer):
+            teacher = self._make_teacher(teacher)
         if teacher and plan.unlabelled:
             corpus = taught_by(teacher, corpus, texts[: plan.unlabelled], self.work, self.display)
-        elif teacher and not texts:
+        elif teacher and not (texts or old):
             self.advice.append(
                 "With --unlabelled and some ten thousand texts from your logs, the encoder would "
                 "come close to the expert."
             )
         folder = RunFolder(self.work / "encoder")
-        self._finish(trainer_for(corpus, folder, plan.encoder, self.display))
-        lexicon = folder.path / LEXICON_FILE
-        if not corpus.taught or lexicon_accuracy(lexicon, corpus, LATEST) < baseline:
-            lexicon = self.baseline
+        self._finish(trainer_for(corpus, folder, plan.encoder, self.display, start))
+        lexicons = [folder.path / LEXICON_FILE] * bool(corpus.taught) + [self.baseline]
+        if old and start and (earlier := old.lexicon(corpus.task)):
+            lexicons.append(earlier)
+        lexicon = max(lexicons, key=lambda path: lexicon_accuracy(path, corpus, normalization))
         options = replace(
             self.options,
             lexicon=lexicon,
@@ -98,10 +106,24 @@ class Fit:
         )
         export_bundle(Checkpoint.load(folder.path), corpus.dev, self.out, options, self.display.say)
 
-    def _plan(self, texts: Sequence[str]) -> tuple[Plan, Trainer | None]:
-        planner = Planner(self.corpus, texts, Speed.kept_in(self.work / "speed.json"), self.minutes)
+    def _plan(
+        self, texts: Sequence[str], start: Checkpoint | None
+    ) -> tuple[Plan, Trainer | Path | None]:
+        """With the teacher: one to train, or a bundle."""
+        weights = start and sum(one.numel() for one in start.encoder.blocks.parameters())
+        speed = Speed.kept_in(self.work / "speed.json")
+        planner = Planner(self.corpus, texts, speed, self.minutes, weights)
         if not (texts or self.wants_expert):
             return planner.plan(None), None
+        if (old := self.old) and not self.start:
+            if old.knows(self.corpus.task):
+                return self._plan_with_old_teacher(planner, old)
+            if start:
+                self.advice.append(
+                    "The labels have changed, so the old bundle can be no expert, and can label no "
+                    f"unlabelled texts. --from {DEFAULT_START} trains a new model for both."
+                )
+                return planner.plan(None), None
         if not (self.start or planner.wants_teacher()):
             self.advice.append(
                 "With this many rows and no GPU, a pretrained model would have time for only a few "
@@ -123,6 +145,12 @@ class Fit:
                 0, "a pretrained model" + " and the unlabelled texts" * bool(texts)
             )
         return plan, None
+
+    def _plan_with_old_teacher(self, planner: Planner, old: Predecessor) -> tuple[Plan, Path]:
+        bundle = old.bundle.open_expert() or old.bundle
+        operations = 2 * model.layer_weights if (model := bundle.manifest.pretrained) else 0
+        plan = planner.plan(Teacher(str(bundle.folder), TrainingOptions(), operations, seconds=0))
+        return plan, inherited_teacher(bundle, old.label_map, self.work / "renamed-teacher")
 
     def _shape(self, start: str) -> Shape | None:
         try:

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rich.table import Table
+
 from glyphgate.classifier import Classifier
 from glyphgate.files import Example
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import Expected
+from glyphgate.report.terminal import table
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import TextBatch
 from glyphgate_export.calibration.fit import GateFit
@@ -23,6 +26,21 @@ class Part:
     accuracy: float
     accepted: float
     texts_per_second: float
+
+
+def summary(bundle: Path, baseline: Path, dev: Sequence[Example], targets: Targets) -> Table:
+    figure = "Agrees with the teacher" if any(row.by_teacher for row in dev) else "Accuracy"
+    grid = table(f"On the {len(dev):,} dev rows", figure, "Accepted", "Texts a second")
+    # Of the rows that the teacher gave a label, since its blanks are not learnt.
+    both = [row for row in dev if row.teacher_labels is not None and not row.by_teacher]
+    if both:
+        agreed = sum(set(row.teacher_labels or ()) == set(row.labels) for row in both)
+        name = f"The queue's teacher, which agreed with people on {agreed:,} of {len(both):,}"
+        grid.add_row(name, f"{agreed / len(both):.1%}")
+    for part in measure_parts(bundle, baseline, dev, targets):
+        speed = f"{part.texts_per_second:,.0f}"
+        grid.add_row(part.name, f"{part.accuracy:.1%}", f"{part.accepted:.0%}", speed)
+    return grid
 
 
 def measure_parts(
@@ -65,5 +83,6 @@ def _baseline(classifier: Classifier, path: Path, dev: Sequence[Example], target
         labels=task.choose(probabilities),
     )
     fit = GateFit({"": own}, task.truth([row.labels for row in dev], str), task, Lexicon([], task))
+    fit.can_promise = not any(row.by_teacher for row in dev)
     accepted = fit.accepted(fit.pledges(targets))
     return Part("TF-IDF, the baseline", fit.default.model_accuracy, accepted, speed)

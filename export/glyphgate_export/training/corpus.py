@@ -64,21 +64,24 @@ class Corpus:
         one_of_each = {
             label: text for row, text in zip(rows, texts, strict=True) for label in row.labels
         }
-        new = {text for text in texts if fingerprint(text) not in inherited}
+        free = set(texts) - set(one_of_each.values())
         if not all(row.by_teacher for row in rows):
-            new -= {
-                own for row, own in zip(rows, texts, strict=True) if row.split or row.by_teacher
-            }
-        spare = sorted(
-            new - set(one_of_each.values()),
-            key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest(),
-        )
-        if not spare:
+            pairs = zip(rows, texts, strict=True)
+            free -= {text for row, text in pairs if row.split or row.by_teacher}
+        ordered = sorted(free, key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest())
+        new = {text for text in free if fingerprint(text) not in inherited}
+        if not new:
             kind = "texts that the starting model has not seen" if inherited else "different texts"
             raise DataError(f"too few {kind} to hold any out; add rows, or give --dev")
-        wanted = min(dev_rows_for(target_error), MOST_HELD_OUT * len(spare))
-        count = share * len(spare) if share else max(DEV_SHARE * len(spare), wanted)
-        held = set(spare[: max(1, round(count))])
+
+        def first(spare: Sequence[str]) -> set[str]:
+            wanted = min(dev_rows_for(target_error), MOST_HELD_OUT * len(spare))
+            count = share * len(spare) if share else max(DEV_SHARE * len(spare), wanted)
+            return set(spare[: max(1, round(count))])
+
+        held = first([text for text in ordered if text in new])
+        if not share:  # those that the starting model held out, and as large a share of the new
+            held = max(held, first(ordered) & new, key=len)
         train = [row for row, text in zip(rows, texts, strict=True) if text not in held]
         dev = [row for row, text in zip(rows, texts, strict=True) if text in held]
         return cls(train, dev, inherited)

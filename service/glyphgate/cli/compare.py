@@ -16,6 +16,10 @@ from glyphgate.settings import Settings
 
 NEW_IS_WORSE = 4
 MIN_ACCEPTED = 0.7
+MinAccepted = Annotated[
+    float,
+    typer.Option(min=0, max=1, help="The share of the old gate's count that the new must accept."),
+]
 
 
 @reads_files
@@ -31,12 +35,7 @@ def compare(
     as_json: AsJson = False,
     html: Html = None,
     aggregation: Aggregation = "",
-    min_accepted: Annotated[
-        float,
-        typer.Option(
-            min=0, max=1, help="The share of the old gate's count that the new must accept."
-        ),
-    ] = MIN_ACCEPTED,
+    min_accepted: MinAccepted = MIN_ACCEPTED,
     renames: Map = None,
     *,
     settings: Settings,

@@ -1,0 +1,99 @@
+"""The bundle that `fit --replaces` starts from and is judged against. It is only ever read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from glyphgate.bundle.fingerprints import fingerprint
+from glyphgate.bundle.label_map import LabelMap
+from glyphgate.bundle.loading import LEXICON_FILE, Bundle
+from glyphgate.bundle.task import Task
+from glyphgate.errors import DataError, SettingsError
+from glyphgate.files import Row
+from glyphgate.gate.parameters import CLOSED
+from glyphgate_export.calibration.promise import DEFAULT_TOP_K, Targets
+from glyphgate_export.training.corpus import Corpus, listed
+from glyphgate_export.training.progress import Display
+
+
+@dataclass(frozen=True)
+class Predecessor:
+    bundle: Bundle
+    label_map: LabelMap
+
+    def check_apart(self, out: Path) -> None:
+        own = self.bundle.folder.resolve()
+        for folder in out.resolve(), work_folder(out).resolve():
+            if folder.is_relative_to(own) or own.is_relative_to(folder):
+                raise SettingsError(
+                    f"--out: writing {folder} would change the bundle of --replaces; choose a "
+                    "folder beside it"
+                )
+
+    def check_rows(self, corpus: Corpus, display: Display) -> None:
+        """Says before the training what would spoil the comparison after it."""
+        if corpus.task.multi_label and not self.bundle.manifest.multi_label:
+            display.warn(f"unlike {self.bundle.folder}, the new bundle gives a text several labels")
+        if lost := [label for label in self.task.labels if label not in corpus.labels]:
+            display.warn(
+                f"no row has {listed(lost)}, so the new bundle will lack that and fail the "
+                "comparison; add the earlier files too, or merge it into another with --map"
+            )
+        if not comparable(corpus):
+            raise DataError(
+                f"{self.bundle.folder} or the new model learns from every dev row, so none is left "
+                "for the promise and the comparison; label a sample of newer texts"
+            )
+
+    @property
+    def task(self) -> Task:
+        """With the new names."""
+        return self.label_map.task(self.bundle.manifest.task)
+
+    def targets(self, labels: Sequence[str]) -> Targets:
+        """A merged label takes the strictest target of its parts."""
+        old, by_label = Targets.of(self.bundle.manifest.gate), dict[str, float]()
+        for label in self.bundle.manifest.labels:
+            if (new := self.label_map(label)) in labels:
+                by_label[new] = min(old.by_label.get(label, old.overall), by_label.get(new, 1))
+        own = {new: by_label[new] for new in self.label_map.each(old.by_label) if new in labels}
+        return Targets(old.overall, own, old.top_k if old.top_k < len(labels) else DEFAULT_TOP_K)
+
+    @property
+    def aggregation(self) -> str:
+        label = self.bundle.manifest.windows.aggregation.partition(":")[2]
+        return f"any:{self.label_map(label)}" if label else "mean"
+
+    @property
+    def accepts_without_promise(self) -> bool:
+        gate = self.bundle.manifest.gate
+        return gate.promised_error is None and gate.threshold < CLOSED
+
+    @property
+    def has_expert(self) -> bool:
+        """A pretrained model that was served on its own goes on as the expert."""
+        return bool(self.bundle.manifest.expert or self.bundle.manifest.pretrained)
+
+    def knows(self, task: Task) -> bool:
+        """Whether it has just these labels, under whatever names."""
+        old = self.bundle.manifest
+        names = sorted(map(self.label_map, old.labels))
+        return names == sorted(task.labels) and old.multi_label == task.multi_label
+
+    def lexicon(self, task: Task) -> Path | None:
+        is_usable = self.knows(task) and sorted(self.bundle.manifest.labels) == sorted(task.labels)
+        return self.bundle.folder / LEXICON_FILE if is_usable else None
+
+
+def work_folder(out: Path) -> Path:
+    return out.resolve().with_name(f"{out.resolve().name}.work")
+
+
+def comparable(corpus: Corpus) -> list[Row]:
+    """The dev rows that neither model learnt from. A teacher's labels cannot judge between them."""
+    learnt = corpus.fingerprints
+    return [
+        Row(f"dev row {at}", [], row.text, None if row.by_teacher else row.labels)
+        for at, row in enumerate(corpus.dev, 1)
+        if fingerprint(row.text) not in learnt
+    ]
