@@ -90,10 +90,10 @@ def test_limits_are_waited_out_and_a_text_that_fails_costs_only_itself(tmp_path,
         labels, said = taught(tmp_path, server, "--llm-timeout", 1)
         ended.set()
     assert labels == TRUTH | dict.fromkeys([stalled, *faults], "")
-    assert "no reply: 5;" in said and "left blank: 1" in said
+    assert "no reply: 4;" in said and "left blank: 2" in said
     with chat_server(right) as server:
-        assert taught(tmp_path, server)[0] == TRUTH | {rubbish: ""}
-    assert set(server.texts) == {stalled, page, hollow, filtered, broken}
+        assert taught(tmp_path, server)[0] == TRUTH | {rubbish: "", filtered: ""}
+    assert set(server.texts) == {stalled, page, hollow, broken}
 
 
 def test_a_server_without_schemas_or_thinking_is_asked_for_less_once(tmp_path):
@@ -117,7 +117,8 @@ def test_a_server_without_schemas_or_thinking_is_asked_for_less_once(tmp_path):
         (Raw(401, f"wrong key {KEY}"), "wrong key …; check OPENAI_API_KEY", 1),
         (Raw(404), "check --llm-model", 1),
         (Raw(307, headers=[("Location", "/elsewhere")]), "status 307", 1),
-        (Raw(429, '{"error": {"code": "insufficient_quota"}}'), "quota", 1),
+        (Raw(429, '{"error": {"code": "insufficient_quota"}}'), "quota", 3),
+        (Raw(402, "Insufficient Balance"), "Insufficient Balance", 1),
         (Raw(429), "lower --llm-concurrency", 3),
         (Raw(500), "status 500", 10),
     ],
@@ -129,6 +130,31 @@ def test_a_run_that_cannot_go_on_stops_soon_and_keeps_its_replies(tmp_path, faul
         assert len(server.requests) == 2 + calls and not (tmp_path / "queue.csv").exists()
     with chat_server(right) as server:
         assert taught(tmp_path, server)[0] == TRUTH and len(server.requests) == len(TRUTH) - 2
+
+
+def test_texts_that_always_fail_do_not_keep_a_resumed_run_from_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(teacher, "_MOST_FAILURES_IN_A_ROW", 3)
+    order = [row.text for row in label(tmp_path, TRUTH)[0]]
+    failing = dict.fromkeys(order[:8:2], Raw(500))
+    stopping = failing | {order[10]: Raw(401)}
+    with (
+        chat_server(lambda text, _: stopping.get(text) or right(text)) as server,
+        pytest.raises(Unavailable),
+    ):
+        taught(tmp_path, server, "--llm-concurrency", 1)
+    with chat_server(lambda text, _: failing.get(text) or right(text)) as server:
+        labels, _ = taught(tmp_path, server, "--llm-concurrency", 1)
+    assert labels == TRUTH | dict.fromkeys(failing, "")
+
+
+def test_an_empty_reply_in_json_mode_is_asked_for_again_without_it(tmp_path):
+    def answer(text, request):
+        kind = request.get("response_format", {}).get("type")
+        return {"json_schema": Raw(400), "json_object": " \n"}.get(kind, right(text))
+
+    with chat_server(answer) as server:
+        assert taught(tmp_path, server, "--llm-concurrency", 1)[0] == TRUTH
+    assert len(server.requests) == 1 + 2 * len(TRUTH)
 
 
 def test_several_labels_reach_the_queue(tmp_path):

@@ -48,8 +48,10 @@ class Prompt:
 
     @property
     def schema(self) -> dict[str, Any]:
+        one = {"type": "string", "enum": self._labels}
         fields: dict[str, Any] = (
-            {"labels": {"type": "array", "items": {"type": "string", "enum": self._labels}}}
+            # Without a bound, a model under vLLM may repeat labels until its context is full.
+            {"labels": {"type": "array", "items": one, "maxItems": len(self._labels)}}
             if self._multi_label
             else {"label": {"type": ["string", "null"], "enum": [*self._labels, None]}}
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,9 @@ KEY_VARIABLE = "OPENAI_API_KEY"
 # The library retries within seconds, and heeds Retry-After. A limit per minute takes longer.
 _RETRIES, _LIMIT_PAUSES = 3, (5, 10, 20, 40, 60, 60)
 _MOST_FAILURES_IN_A_ROW, _TOKENS_EVERY_SECONDS = 10, 30
+# How DashScope, DeepSeek and Azure refuse a text for what it says. They would do so again.
+_FILTERED = re.compile(r"(?i)data_?inspection_?failed|content exists risk|content_filter")
+_JSON_MODE = {"response_format": {"type": "json_object"}}  # all that DeepSeek's chat API has
 
 
 @dataclass(frozen=True)
@@ -66,15 +70,19 @@ class Teacher:
         schema = {"name": "label", "strict": True, "schema": prompt.schema}
         self._formats: list[dict[str, Any]] = [
             {"response_format": {"type": "json_schema", "json_schema": schema}},
-            {"response_format": {"type": "json_object"}},  # all that DeepSeek's chat API has
+            _JSON_MODE,
             {},
         ]
         self._options: dict[str, Any] = {"temperature": 0}
         self._sent = self._received = self._failures_in_a_row = 0
         self._last_failure, self._tokens_shown = "", time.monotonic()
+        self._failed_before: set[str] = set()
 
     def label(self, texts: Sequence[str]) -> list[Labels]:
         waiting = [text for text in texts if text not in self._replies]
+        # Texts that an earlier run passed over now come in a row, which must not stop this one.
+        reached = max((at for at, text in enumerate(texts) if text in self._replies), default=0)
+        self._failed_before = set(texts[:reached])
         self._say(
             f"Sending {len(waiting):,} texts to {self._api.host}. {self._replies.path} keeps the "
             f"replies, and already has {len(texts) - len(waiting):,}."
@@ -95,7 +103,7 @@ class Teacher:
             )
         labels = list(map(self._replies.get, texts))
         if blank := labels.count(None) - failed:
-            warn(f"replies that gave none of the labels, and are left blank: {blank:,}")
+            warn(f"texts that the teacher refused or gave no label, and are left blank: {blank:,}")
         return labels
 
     async def _ask_all(self, texts: Iterator[str], advance: Callable[[int], None]) -> None:
@@ -127,7 +135,7 @@ class Teacher:
             reply = await self._call_patiently(client, text)
         except _Failed as failure:
             self._last_failure = str(failure)
-            self._failures_in_a_row += 1
+            self._failures_in_a_row += text not in self._failed_before
             if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
                 raise self._stopped(self._last_failure) from failure
             return
@@ -140,20 +148,23 @@ class Teacher:
         pauses = iter(_LIMIT_PAUSES)
         while True:
             try:
-                return self._content(await self._call(client, text))
+                reply = await self._call(client, text, self._formats)
+                if reply == "" and self._formats == [_JSON_MODE]:
+                    reply = await self._call(client, text, [{}])  # DeepSeek's is at times empty
+                return reply or ""
             except openai.APIStatusError as error:
                 status = error.status_code
                 cause = f"status {status}: {self._quoted(error.response.text)}"
-                if status == 429 and error.code != "insufficient_quota":
+                if status == 429:  # DashScope words its limit per minute as a spent quota
                     if (pause := next(pauses, None)) is not None:
                         await asyncio.sleep(pause)
                         continue
-                    cause += "; lower --llm-concurrency"
+                    cause += "; lower --llm-concurrency, or check the account's quota"
                 elif status in (401, 403):
                     cause += f"; check {KEY_VARIABLE}"
                 elif status == 404 or status < 400:
                     cause += "; check --llm-model, and --llm, which mostly ends in /v1"
-                elif status not in (402, 429):  # it may be this text, as with a content filter
+                elif status != 402:  # it may be this text
                     raise _Failed(cause) from error
                 raise self._stopped(cause) from error
             except openai.APITimeoutError as error:
@@ -163,9 +174,13 @@ class Teacher:
             except (ValueError, TypeError, LookupError, AttributeError) as error:
                 raise _Failed("what came back is no chat completion; check --llm") from error
 
-    async def _call(self, client: openai.AsyncOpenAI, text: str) -> Any:
-        """No API says what it supports, so this asks for less until the server takes the call."""
-        formats = self._formats
+    async def _call(
+        self, client: openai.AsyncOpenAI, text: str, formats: Sequence[dict[str, Any]]
+    ) -> str | None:
+        """No API says what it supports, so this asks for less until the server takes the call.
+
+        None if a content filter refused the text.
+        """
         while True:
             options = self._options
             request = {"model": self._api.model, "messages": self._prompt.messages(text)}
@@ -174,13 +189,16 @@ class Teacher:
                     **{**request, **options, **formats[0]}
                 )
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if _FILTERED.search(error.response.text):
+                    return None
                 if (mended := _mended(options, error.response.text)) != options:
                     self._options = mended
                 elif not (formats := formats[1:]):
                     raise
             else:
-                self._formats = formats[:1]
-                return completion
+                if formats[0] in self._formats:
+                    self._formats = [formats[0]]
+                return self._content(completion)
 
     def _content(self, completion: Any) -> str:
         """The library checks no reply. Servers put a model's reasoning in a field of its own."""
@@ -188,7 +206,7 @@ class Teacher:
             self._sent += usage.prompt_tokens or 0
             self._received += usage.completion_tokens or 0
         content = completion.choices[0].message.content
-        return content if isinstance(content, str) else ""
+        return content.strip() if isinstance(content, str) else ""
 
     def _stopped(self, cause: str) -> Unavailable:
         return Unavailable(
