@@ -12,6 +12,7 @@ from glyphgate.classifier import Classifier
 from glyphgate.errors import ExportError
 from glyphgate.text.vocabulary import SPECIALS
 from glyphgate_export.exporting.exits import plan_exits
+from glyphgate_export.exporting.parity import check_parity
 from glyphgate_export.exporting.reference import Answers
 from glyphgate_export.exporting.sources import load_source
 from glyphgate_export.graphs import embedding
@@ -71,6 +72,19 @@ def test_a_graph_that_disagrees_leaves_no_bundle(tmp_path, monkeypatch):
     with pytest.raises(ExportError, match="disagrees with PyTorch"):
         export_untrained(tmp_path / "bundle")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_int8_may_move_an_unsure_model_further_than_a_sure_one():
+    def check(precision, probability, shift):
+        expected, found = (
+            Answers(np.array([[p, 1 - p]]), np.zeros(1)) for p in (probability, probability - shift)
+        )
+        return check_parity("graph", precision, found, expected, "PyTorch", Task(["a", "b"]))
+
+    assert check("int8", 0.7, 0.03).same_labels == 1
+    for case in ("int8", 0.99, 0.03), ("int8", 0.7, 0.07), ("fp16", 0.7, 0.03):
+        with pytest.raises(ExportError, match="disagrees"):
+            check(*case)
 
 
 def test_the_fp16_graph_is_valid_multiplies_in_fp16_and_normalizes_in_fp32(small_bundle):

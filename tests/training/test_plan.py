@@ -12,10 +12,10 @@ SHAPES = {DEFAULT_START: Shape(12, 1.4e7), SMALL_START: Shape(12, 2.5e6)}
 TWO_CORES = Speed(machine="", cpu=1e11, device=1e11, has_gpu=False)
 
 
-def plan(rows, labels, length, minutes, unlabelled=0, start=None, shapes=SHAPES):
+def plan(rows, labels, length, minutes, unlabelled=0, start=None, shapes=SHAPES, speed=TWO_CORES):
     examples = [Example(f"{row:0{length}}", f"l{row % labels}") for row in range(rows + 1000)]
     corpus = Corpus(examples[:rows], examples[rows:])
-    planner = Planner(corpus, ["文" * length] * unlabelled, TWO_CORES, minutes)
+    planner = Planner(corpus, ["文" * length] * unlabelled, speed, minutes)
     return planner.plan(planner.teacher(start, shapes.get) if planner.wants_teacher() else None)
 
 
@@ -53,3 +53,10 @@ def test_many_labels_get_the_best_frozen_teacher_that_there_is_time_for():
 def test_the_speed_is_kept_so_that_a_repeated_command_makes_the_same_plan(tmp_path):
     (path := tmp_path / "speed.json").write_text("{cut short")
     assert Speed.kept_in(path) == Speed.kept_in(path)
+
+
+def test_a_cpu_with_bfloat16_has_time_for_the_larger_frozen_teacher():
+    narrow = TWO_CORES.model_copy(update={"device": 2.5e11})
+    found = plan(2000, 67, 200, 15, speed=narrow)
+    assert (found.teacher.start, found.teacher.options.encoder) == (DEFAULT_START, {})
+    assert found.seconds <= 60 * 15

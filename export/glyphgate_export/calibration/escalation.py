@@ -37,7 +37,7 @@ class _Trial(NamedTuple):
 
 def rows_to_consult(fit: GateFit) -> Indexes:
     """All that any share on offer would send, in any way of serving."""
-    lowest = np.min([first.confidence for first in fit.firsts], axis=0)
+    lowest = np.min([first.confidence for first in fit.without_expert], axis=0)
     return np.flatnonzero(fit.eligible & (lowest < _offers(fit)[-1]))
 
 
@@ -51,8 +51,8 @@ def weigh_expert(
     for name, one in fit.served.items():
         one.expert = one.readings.probabilities.copy()
         one.expert[rows] = opinions[name]
-    blend, fit.seconds = fit.cross_blend(rows)
-    task, first, second = fit.task, fit.firsts[0], fit.seconds[0]
+    blend, fit.with_expert = fit.cross_blend(rows)
+    task, first, second = fit.task, fit.without_expert[0], fit.with_expert[0]
     # A few hundred rows count a gain only to within a point. The pair's own odds are steadier.
     expected = task.top_probability(second.final) - task.probability_of(
         second.final, task.choose(first.final)
@@ -81,7 +81,7 @@ def weigh_expert(
 
 def _offers(fit: GateFit) -> list[float]:
     """The confidences under which texts might go, rising: one for each share worth a try."""
-    trust = np.append(np.sort(fit.firsts[0].confidence[fit.eligible]), 1.0)
+    trust = np.append(np.sort(fit.without_expert[0].confidence[fit.eligible]), 1.0)
     offers: set[float] = set()
     for share in SHARES:
         below = float(trust[min(int(share * len(fit.eligible)), len(trust) - 1)])

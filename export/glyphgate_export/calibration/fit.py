@@ -72,12 +72,12 @@ class GateFit:
         is_readable = Readability(self._fitted.scripts).readable(default.readings)
         self.eligible = is_readable & (found.familiarity >= least)
         """The rows that the gate could accept."""
-        self.blend, self.firsts = self.cross_blend(np.arange(len(truth)))
-        """`firsts` has each pipeline's answers without the expert."""
+        self.blend, self.without_expert = self.cross_blend(np.arange(len(truth)))
+        """The latter has each pipeline's answers."""
         self.can_promise = True
         """False where a model labelled the rows, and no person."""
         self.escalation: Escalation | None = None
-        self.seconds: list[Verdicts] = []
+        self.with_expert: list[Verdicts] = []
         """The same with the expert, and filler in the rows that it did not read."""
 
     def cross_blend(self, rows: Indexes) -> tuple[Blend, list[Verdicts]]:
@@ -105,7 +105,7 @@ class GateFit:
         confidence, pledges = 1 - (1 - CONFIDENCE) / len(groups), {}
         for label, members in groups.items():
             target = targets.by_label.get(label, targets.overall)
-            judged = [first.among(members) for first in self.firsts]
+            judged = [first.among(members) for first in self.without_expert]
             threshold, promised = _bound(judged[0], judged, target, confidence)
             others = " with any other label" * bool(targets.by_label)
             subject = f" as {quoted(label)}" if label else others
@@ -132,10 +132,10 @@ class GateFit:
         usual = np.array([one.threshold if one else CLOSED for one in own])
         expert = np.array([one.expert_threshold if one else CLOSED for one in own])
         ways = []
-        for at, first in enumerate(self.firsts):
+        for at, first in enumerate(self.without_expert):
             way = Way(first, np.zeros_like(first.wrong), first.confidence >= usual[first.top])
             if with_expert and self.escalation:
-                second, is_low = self.seconds[at], first.confidence < self.escalation.below
+                second, is_low = self.with_expert[at], first.confidence < self.escalation.below
                 going = self.eligible & is_low & ~way.accepted
                 accepted = way.accepted | going & (second.confidence >= expert[second.top])
                 way = Way(first.but(going, second), going, accepted)

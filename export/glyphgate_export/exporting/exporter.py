@@ -141,7 +141,7 @@ def _check_labels(source: Source, fit: GateFit, truth: Choices, options: ExportO
     task, chosen = source.task, fit.default.readings.labels
     check_order(task, chosen, truth)
     if "dev_accuracy" in source.training:  # `train` made it, and its lexicon may carry the task
-        chosen = task.choose(fit.firsts[0].final)
+        chosen = task.choose(fit.without_expert[0].final)
     if not options.accept_without_promise:
         check_better_than_chance(task, chosen, truth)
 

@@ -15,6 +15,9 @@ from glyphgate_export.exporting.reference import Answers
 
 # How far a probability or the attention score may be off: on average, and at worst.
 TOLERANCES = {"fp32": (1e-4, 1e-3), "fp16": (3e-3, 0.05), "int8": (0.02, 0.5)}
+# Rounding moves a logit, and a probability p then moves by p(1 - p) times as much. So a model that
+# is seldom sure, as one of many labels is, may be off on average by what this shift would cause.
+_INT8_LOGIT_SHIFT = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ def check_parity(
     )
     mean, largest = float(differences.mean()), float(differences.max())
     usual, worst = TOLERANCES[precision]
+    if precision == "int8":
+        slopes = (expected.probabilities * (1 - expected.probabilities)).max(axis=1)
+        usual = max(usual, round(_INT8_LOGIT_SHIFT * float(slopes.mean()), 3))
     if not (mean <= usual and largest <= worst):
         raise ExportError(
             f"{graph} disagrees with {reference} by {mean:.2g} on average and {largest:.2g} at "

@@ -81,7 +81,8 @@ class Planner:
         rows, dev = _tokens(self._train), _tokens(self._dev)
         # The lexicon is learnt for the baseline, and again beside each model.
         self._fixed = _FIXED_SECONDS + (3 * _LEXICON * rows + _GATING * dev) / self.speed.cpu
-        self._usual_encoder = self._encoder_seconds(min(_USUAL_EPOCHS * rows, _ENCODER_TOKENS))
+        # A better teacher adds more than the encoder's later epochs do.
+        self._least_encoder = self._encoder_seconds(min(_FEWEST_EPOCHS * rows, _ENCODER_TOKENS))
 
     def wants_teacher(self) -> bool:
         """On a CPU a teacher has time for few rows, and loses to a model that read many more."""
@@ -90,7 +91,7 @@ class Planner:
 
     def teacher(self, start: str | None, shape_of: Callable[[str], Shape | None]) -> Teacher | None:
         """The best that there is time for. `shape_of` gives None for a model that is not there."""
-        room = self._seconds - self._fixed - self._usual_encoder
+        room = self._seconds - self._fixed - self._least_encoder
         return next((one for one in self._teachers(start, shape_of) if one.seconds <= room), None)
 
     def plan(self, teacher: Teacher | None) -> Plan:
@@ -182,8 +183,11 @@ class Planner:
     ) -> Teacher:
         """`work` is that of training, and `consulted` the share of dev rows that it will read."""
         operations = shape.layers * shape.operations
-        on_cpu = _CHECKING * CHECKED_TOKENS + _READING_INT8 * consulted * _tokens(self._dev)
-        seconds = operations * (work / self.speed.device + on_cpu / self.speed.cpu)
+        seconds = operations * (
+            work / self.speed.device
+            + _CHECKING * CHECKED_TOKENS / self.speed.cpu
+            + _READING_INT8 * consulted * _tokens(self._dev) / self.speed.int8
+        )
         return Teacher(start, options, operations, _TEACHER_SECONDS + seconds)
 
 

@@ -11,6 +11,8 @@ from pydantic import BaseModel, PositiveFloat, ValidationError
 from glyphgate_export.training.hardware import fastest_precision, pick_device
 
 _WIDTH, _TRIES = 768, 20
+_FP32_SHARE = 0.2
+"""Of a layer's time on a CPU: attention, norms and casts, which narrow products do not speed up."""
 
 
 class Speed(BaseModel):
@@ -20,8 +22,13 @@ class Speed(BaseModel):
     machine: str
     cpu: PositiveFloat
     device: PositiveFloat
-    """Of whatever trains a pretrained model: a GPU, or the CPU again."""
+    """Of whatever trains a pretrained model, in its fastest precision: a GPU, or the CPU again."""
     has_gpu: bool
+
+    @property
+    def int8(self) -> float:
+        """Of the CPU. One that has instructions for bfloat16 has them for int8 too."""
+        return self.cpu if self.has_gpu else self.device
 
     @classmethod
     def kept_in(cls, path: Path) -> "Speed":
@@ -32,7 +39,10 @@ class Speed(BaseModel):
             if (kept := cls.model_validate_json(path.read_bytes())).machine == machine:
                 return kept
         cpu = _measure(torch.device("cpu"), torch.float32)
-        own = _measure(device, fastest_precision(device)) if has_gpu else cpu
+        precision = fastest_precision(device)
+        own = cpu if precision == torch.float32 else _measure(device, precision)
+        if not has_gpu:
+            own = 1 / (_FP32_SHARE / cpu + (1 - _FP32_SHARE) / own)
         speed = cls(machine=machine, cpu=cpu, device=own, has_gpu=has_gpu)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(speed.model_dump_json(), encoding="utf-8")
