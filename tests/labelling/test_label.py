@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from collections import Counter
 
 import openpyxl
@@ -106,6 +107,17 @@ def test_a_second_round_takes_what_the_bundle_doubts_and_nothing_already_labelle
         label(tmp_path, learnt, *flags)
 
 
+def test_texts_that_a_bundle_was_taught_are_chosen_but_never_as_dev_rows(learnt_bundle, tmp_path):
+    bundle = shutil.copytree(learnt_bundle, tmp_path / "taught")
+    manifest = json.loads((bundle / "manifest.json").read_bytes())
+    manifest["training"]["taught_rows"] = 50
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    taught, new = [row.text for row in mixed_rows(50)], random_texts(4)
+    rows, said = label(tmp_path, taught + new, "--model", bundle, "--limit", 30)
+    assert {row.text for row in rows if row.split == "dev"} == set(new) and len(rows) == 30
+    assert "The 3 labels:" in said and "--replaces" in said
+
+
 def test_the_seed_decides_the_queue_and_a_persons_work_is_never_overwritten(tmp_path):
     texts = random_texts(200)
     one, two, other = (label(tmp_path, texts, "--limit", 9, "--seed", n)[0] for n in (0, 0, 1))
@@ -133,6 +145,7 @@ def test_flags_that_do_not_fit_are_refused(tmp_path, flags, cause):
     ("name", "content"),
     [
         ("a.txt", "\ufeff美食\t吃的\t米饭\t面条\r\n\r\n 体育 \r\n"),
+        ("a.txt", '# 标签\n```\n"美食"\t"吃的"\t"米饭"\t面条\n"体育"\t""\n```'),
         ("a.txt", "label\tdescription\texample\n美食\t吃的\t米饭\n体育\t\t\n美食\t\t面条"),
         ("a.csv", '我们的标签\n\n说明;类别;例子\n吃的;美食;"米饭\n面条"\n;体育;\n'),
         ("a.csv", "text,label,description\n米饭,美食,吃的\n面条,美食 ,\n,体育,\n"),

@@ -49,7 +49,7 @@ def test_texts_go_one_to_a_call_side_by_side_and_are_paid_for_once(tmp_path):
     with chat_server(answer) as server:
         labels, said = taught(tmp_path, server, "--llm-concurrency", 5)
         assert labels == TRUTH and sorted(server.texts) == sorted(TRUTH)
-        assert said.startswith(f"Sending 15 texts to 127.0.0.1:{server.server_port}.")
+        assert f"Sending 15 texts to 127.0.0.1:{server.server_port}." in said
         assert "1,500 sent and 105 received" in said
         request = server.requests[0]
         assert (request["key"], request["path"]) == (f"Bearer {KEY}", "/v1/chat/completions")

@@ -39,6 +39,12 @@ def test_a_persons_label_wins_and_only_checked_rows_of_the_sample_are_dev_rows(t
     assert pairs(read_examples([tmp_path / "q.csv"])) == pairs(SAMPLE[:12])
 
 
+def test_a_retyped_header_still_names_the_teachers_column(tmp_path):
+    (path := tmp_path / "q.csv").write_text("Text,Label,Teacher Label,Split\nrice,,food,dev\n")
+    [row] = read_rows([path], None, True, teacher=True)
+    assert (row.labels, row.by_teacher, row.split) == (("food",), True, "dev")
+
+
 def test_a_teachers_labels_are_dev_rows_only_where_no_persons_can_be(tmp_path, capsys):
     queue, own = read_queue(tmp_path / "q.csv", 0), topic_rows(30, seed=12)
     assert set(gather([*queue, *own], None, [], Display()).dev) < set(own)

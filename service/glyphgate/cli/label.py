@@ -68,6 +68,7 @@ def label(
 ) -> None:
     """Choose texts from logs for people or a chat model to label, as a queue for `fit`."""
     from glyphgate.bundle.loading import read_manifest
+    from glyphgate.files.table import listed
     from glyphgate.labelling.categories import Category, read_categories
     from glyphgate.labelling.first_queue import choose
     from glyphgate.labelling.pool import stream_texts
@@ -92,6 +93,7 @@ def label(
     multi_label |= bool(task and task.multi_label)
     write = writer_for(out, [*texts, *(skip or []), *filter(None, [labels])], force)
 
+    print(f"The {len(categories):,} labels: {listed(list(categories))}", flush=True)
     earlier = list(stream_texts(skip or [], FileOptions()))
     queue = choose(stream_texts(texts, reading), limit, dev_rows, earlier, model, settings, seed)
     taught: list[Labels] = [None] * len(queue.texts)
@@ -100,15 +102,15 @@ def label(
         taught = Teacher(api, prompt, kept).label(queue.texts)
     write(queue.sheet(list(categories), multi_label, taught))
 
-    by_teacher = len(taught) - taught.count(None)
-    print(
-        f"Wrote {out}: {len(queue.texts):,} of {queue.rows_read:,} texts, without repeats. The "
-        f"first {len(queue.dev):,} are dev rows, a uniform sample for the promise."
-    )
-    print(
-        f"The teacher labelled {by_teacher:,}. Have a person fill in the label of each dev row, "
-        "even where the teacher is right. Then run:"
-        if by_teacher
-        else "Fill in the labels from the top. Then run:",
-        f"glyphgate fit {shlex.join(map(str, [*(skip or []), out]))} --out FOLDER",
-    )
+    print(f"Wrote {out}: {len(queue.texts):,} of {queue.rows_read:,} texts, without repeats.")
+    if queue.dev:
+        print(f"The first {len(queue.dev):,} are dev rows, a uniform sample for the promise.")
+    if by_teacher := len(taught) - taught.count(None):
+        print(f"The teacher labelled {by_teacher:,}.")
+    if not by_teacher:
+        print("Fill in the labels from the top.")
+    elif queue.dev:
+        print("Have a person fill in the label of each dev row, even where the teacher is right.")
+    more = ["--replaces", model] if model else [f"--unlabelled={path}" for path in texts]
+    command = "glyphgate", "fit", *(skip or []), out, *more, "--out", "FOLDER"
+    print(f"Then run: {shlex.join(map(str, command))}")

@@ -20,7 +20,7 @@ def as_review_queue(table: Table, label: Column) -> Table:
         columns, width = set[str](), 0
         for row in source:
             if width != len(table.columns):  # those of a JSON file come with its rows
-                columns, width = {one.strip().lower() for one in table.columns}, len(table.columns)
+                columns, width = set(map(_plain, table.columns)), len(table.columns)
             if has_teacher := TEACHER_COLUMN in columns:
                 row.teacher_labels, row.by_teacher = _teachers(table, row), is_teachers
             if has_teacher or RECEIPTS_COLUMN in table.columns:
@@ -34,9 +34,13 @@ def as_review_queue(table: Table, label: Column) -> Table:
     return table
 
 
+def _plain(column: str) -> str:
+    return "_".join(column.lower().split())
+
+
 def _teachers(table: Table, row: Row) -> tuple[str, ...] | None:
     for name, cell in zip(table.columns, row.cells, strict=False):
-        if name.strip().lower() == TEACHER_COLUMN:
+        if _plain(name) == TEACHER_COLUMN:
             with suppress(LabelError):
                 return parse_labels(cell, None)
     return None

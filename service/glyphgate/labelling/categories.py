@@ -18,8 +18,8 @@ from glyphgate.files.table import listed, warn
 _NAMES = ("label", "标签", "name", "名称", "category", "类别")
 _DESCRIPTION = Column("description", [("description", "definition", "描述", "说明", "定义")], None)
 _EXAMPLES = Column("example", [("example", "examples", "示例", "例子", "text", "文本")], None)
-_DESCRIBED = re.compile(r".+?(：|: |，|,| - ).{4,}")
-_LINE_BREAK = re.compile(r"\n")
+_DESCRIBED = re.compile(r".+?([：，,；;]|: | - ).{4,}")
+_LINE_BREAK, _REMARK = re.compile(r"\n"), re.compile(r"```|# ")
 _MOST_LABELS, _MOST_EXAMPLES = 1000, 5
 
 
@@ -54,7 +54,9 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, list[str]]]:
         for row in table.rows:
             name, description, examples = row.text, "", []
             if column is None:
-                name, description, *examples = f"{row.text}\t".split("\t")
+                if _REMARK.match(row.text):
+                    continue
+                name, description, *examples = map(_unquoted, f"{row.text}\t".split("\t"))
             else:
                 names, cells = table.columns[: len(row.cells)], row.cells
                 description = " ".join(cells[at] for at in _DESCRIPTION.candidates(names))
@@ -79,6 +81,12 @@ def _name_column(path: Path, encoding: str) -> str | None:
             "if you like description and examples"
         )
     return None
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet quotes some cells of the text that it saves."""
+    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+    return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
 def _in(cell: str) -> Sequence[str]:

@@ -68,22 +68,27 @@ def choose(
 ) -> FirstQueue:
     """The same arguments give the same queue, so a stopped run finds its replies again."""
     skipped, learnt, lottery = set(map(gist, earlier)), set[str](), str(seed)
+    taught = set[str]()
     if model:
         manifest = read_manifest(model)
         lottery += str(manifest.checksums)  # or each round would draw the same dev rows
-        # What `fit --unlabelled` taught it is often the whole log, and still lacks a true label.
-        learnt = set() if manifest.training.get("taught_rows") else read_fingerprints(model)
+        # What `fit --unlabelled` taught it is often the whole log. Such a text is still worth a
+        # true label, but as a dev row it could not judge this bundle or one that replaces it.
+        (taught if manifest.training.get("taught_rows") else learnt).update(
+            read_fingerprints(model)
+        )
 
     def is_wanted(text: str) -> bool:
         return not ((skipped and gist(text) in skipped) or (learnt and fingerprint(text) in learnt))
 
     fewest = _POOL_FOR_EACH_ROW * limit
     pool, rows_read = draw_pool(texts, max(_POOL, fewest), fewest, lottery, is_wanted)
-    seen, rest = NearRepeats(earlier), iter(pool)
+    seen = NearRepeats(earlier)
     if dev_rows is None:
         dev_rows = min(_DEV_ROWS, min(limit, len(pool)) // 3)
-    dev = first_new(rest, dev_rows, seen)
-    others, count = list(rest), limit - len(dev)
+    dev = first_new((text for text in pool if fingerprint(text) not in taught), dev_rows, seen)
+    held = set(dev)
+    others, count = [text for text in pool if text not in held], limit - len(dev)
     answers = {}
     if model:
         answers = _answers(model, settings, [*dev, *others])
