@@ -41,9 +41,9 @@ def _relabelled(content: bytes, label_map: LabelMap) -> bytes:
     if not label_map.names:
         return content
     text = content.decode()
-    [rules] = (
-        value for key, value in yaml.compose(text, yaml.BaseLoader).value if key.value == "rules"
-    )
+    document = yaml.compose(text, yaml.BaseLoader)
+    assert document  # the rules were loaded from it
+    [rules] = (value for key, value in document.value if key.value == "rules")
     labels = {value for rule in rules.value for key, value in rule.value if key.value == "label"}
     for node in sorted(labels, key=lambda node: -node.start_mark.index):
         if new := label_map.names.get(node.value.strip()):

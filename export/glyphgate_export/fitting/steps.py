@@ -110,7 +110,7 @@ class Fit:
         self, texts: Sequence[str], start: Checkpoint | None
     ) -> tuple[Plan, Trainer | Path | None]:
         """With the teacher: one to train, or a bundle."""
-        weights = start and sum(one.numel() for one in start.encoder.blocks.parameters())
+        weights = sum(one.numel() for one in start.encoder.blocks.parameters()) if start else None
         speed = Speed.kept_in(self.work / "speed.json")
         planner = Planner(self.corpus, texts, speed, self.minutes, weights)
         if not (texts or self.wants_expert):
