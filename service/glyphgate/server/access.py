@@ -73,21 +73,18 @@ class Certificate:
     @classmethod
     def read(cls, cert: Path, key: Path, client_ca: Path | None = None) -> "Certificate":
         """Tried with `ssl` first: gRPC finds a bad pair only at a handshake, and names no cause."""
-        authority = client_ca.read_bytes() if client_ca else None
-        found = cls(cert.read_bytes(), key.read_bytes(), authority)
-        for trial, fault in (
-            (
-                cls(found.chain, found.key, None),
-                f"{cert} and {key}: not a PEM certificate and its own key",
-            ),
-            (found, f"{client_ca}: holds no PEM certificate"),
-        ):
-            try:
-                trial.ssl_context()
-            except ssl.SSLError as error:
-                raise SettingsError(fault) from error
-            except SettingsError as error:
-                raise SettingsError(f"{key}: {error}") from None
+        found = cls(cert.read_bytes(), key.read_bytes(), None)
+        fault = f"{cert} and {key}: not a PEM certificate and its own key"
+        try:
+            found.ssl_context()
+            if client_ca:
+                fault = f"{client_ca}: holds no PEM certificate"
+                found = cls(found.chain, found.key, client_ca.read_bytes())
+                found.ssl_context()
+        except ssl.SSLError as error:
+            raise SettingsError(fault) from error
+        except SettingsError as error:
+            raise SettingsError(f"{key}: {error}") from None
         return found
 
     def ssl_context(self) -> ssl.SSLContext:

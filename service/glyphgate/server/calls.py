@@ -1,40 +1,60 @@
 """What every protocol's handlers share."""
 
 import logging
-import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import grpc
 
 from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput
+from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import Render, T
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.review.journal import Journal
-from glyphgate.server.feedback import Auditor
+from glyphgate.review.segments import Segments
+from glyphgate.server.access import ApiKeys
+from glyphgate.server.admission import Admission
+from glyphgate.server.feedback import Auditor, AuditRecorder
 from glyphgate.server.models.registry import Models, ServedModel
+from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry import tracing
-from glyphgate.server.telemetry.counting import CallCounts
+from glyphgate.server.telemetry.counting import JOURNAL, CallCounts
 from glyphgate.settings import MAX_TEXTS
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 Context = grpc.aio.ServicerContext[Any, Any]
-Handler = Callable[[Any, float | None], Awaitable[Any]]
-"""From a request and its deadline to the response, or its bytes."""
+Deadline = float | None
+"""By `time.monotonic`."""
+Writer = Callable[[Answers, Any], list[T]]
+"""Writes each answer of a batch in one output format. It takes one option, such as `top_scores`."""
 
 
-@dataclass
 class Calls:
-    models: Models
-    counts: CallCounts
-    auditor: Auditor
-    journal: Journal | None = None
-    ready: bool = False
-    live: bool = True
+    """The state of one front end, which its gRPC and HTTP servers both read."""
+
+    def __init__(self, settings: ServerSettings, counts: CallCounts, auditor: Auditor) -> None:
+        self.settings, self.counts, self.auditor = settings, counts, auditor
+        self.journal = None
+        if settings.journal:
+            files = Segments(settings.journal, settings.journal_size, settings.workers)
+            self.journal = Journal(files, lambda result, count: counts.add(JOURNAL, count, result))
+        recorder = AuditRecorder(auditor) if settings.audit_share else None
+        # In this order, an audit's time in the ledger is never after its time in the journal.
+        self.models = Models(counts, [one for one in (recorder, self.journal) if one])
+        self.admission, self.keys = Admission(settings.inflight_bytes), ApiKeys()
+        self.ready, self.live = False, True
+
+    async def answer(
+        self, request: Any, texts: Sequence[str], write: Writer[T], deadline: Deadline
+    ) -> list[T | GlyphgateError]:
+        """`classify`, with the model and the options that a request of our own API names."""
+        model, render = self.models.find(request.model), renderer(write, request.top_scores)
+        options = Options(request.aggregation, deadline, None, request.skip_expert)
+        return await self.classify(texts, model, render, options)
 
     async def classify(
         self,
@@ -56,13 +76,13 @@ class Calls:
             tracing.texts_ran(timing, model.model.name, len(texts))
 
 
-def deadline_of(context: Context) -> float | None:
-    """By `time.monotonic`."""
-    remaining = context.time_remaining()
-    return None if remaining is None else time.monotonic() + remaining
+@lru_cache(256)
+def renderer(write: Writer[T], option: object) -> Render[T]:
+    """One object for each pair, so that calls which ask for the same output share a batch."""
+    return lambda answers: write(answers, option)
 
 
-def our_fault(method: str) -> GlyphgateError:
+def internal_error(method: str) -> GlyphgateError:
     """Logs the exception that is being handled, and gives what its caller may know."""
     log.exception("a call failed", extra={"method": method})
     return GlyphgateError("the server failed; its log has the cause")

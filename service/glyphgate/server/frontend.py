@@ -5,18 +5,15 @@ import gc
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from glyphgate.review.journal import Journal
-from glyphgate.review.segments import Segments
 from glyphgate.review.standing import Standings
 from glyphgate.server.access import ApiKeys, Certificate
-from glyphgate.server.admission import Admission
 from glyphgate.server.calls import Calls
-from glyphgate.server.feedback import Auditor, AuditRecorder
+from glyphgate.server.feedback import Auditor
 from glyphgate.server.grpc.server import GrpcServer
-from glyphgate.server.models.registry import Models, ModelUpdate
+from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry import tracing
-from glyphgate.server.telemetry.counting import JOURNAL, CallCounts
+from glyphgate.server.telemetry.counting import CallCounts
 
 if TYPE_CHECKING:
     from glyphgate.server.http.server import HttpServer
@@ -28,21 +25,13 @@ class FrontEnd:
     """It loads no model and owns no device: what it serves comes to it as updates."""
 
     def __init__(self, settings: ServerSettings, counts: CallCounts, auditor: Auditor) -> None:
-        journal = None
-        if settings.journal:
-            segments = Segments(settings.journal, settings.journal_size, settings.workers)
-            journal = Journal(segments, lambda result, count: counts.add(JOURNAL, count, result))
-        recorder = AuditRecorder(auditor) if settings.audit_share else None
-        # In this order, an audit's time in the ledger is never after its time in the journal.
-        models = Models(counts, [one for one in (recorder, journal) if one])
-        self._calls = Calls(models, counts, auditor, journal)
-        admission = Admission(settings.inflight_bytes)
-        self._grpc = GrpcServer(settings, self._calls, admission)
+        self._calls = Calls(settings, counts, auditor)
+        self._grpc = GrpcServer(self._calls)
         self._http: HttpServer | None = None
         if settings.http_port is not None:
             from glyphgate.server.http import server  # its library takes memory
 
-            self._http = server.HttpServer(settings, self._calls, admission)
+            self._http = server.HttpServer(self._calls)
         self._servers = [one for one in (self._grpc, self._http) if one]
         self._changing_listeners, self._tracing = asyncio.Lock(), ExitStack()
         self.serving = 0
@@ -53,8 +42,8 @@ class FrontEnd:
         elif isinstance(update, Standings):
             self._calls.models.follow(update)
         elif isinstance(update, ApiKeys):
-            for server in self._servers:
-                server.set_keys(update)
+            self._calls.keys = update
+            self._grpc.key_check.end_revoked_streams()
         else:
             async with self._changing_listeners:
                 await asyncio.gather(*(one.set_certificate(update) for one in self._servers))

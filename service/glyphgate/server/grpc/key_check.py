@@ -7,23 +7,20 @@ from typing import Any
 
 import grpc
 
-from glyphgate.server.access import ApiKeys
-from glyphgate.server.calls import Context
-from glyphgate.server.telemetry.counting import CallCounts
+from glyphgate.server.calls import Calls, Context
 
 
 class KeyCheck(grpc.aio.ServerInterceptor):
     """An interceptor, so that a service added later is closed too."""
 
-    def __init__(self, counts: CallCounts) -> None:
-        self._keys, self._counts = ApiKeys(), counts
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
         self._streams: dict[Any, tuple[str, str]] = {}
         """By the task of each open stream, its header and its method."""
 
-    def renew(self, keys: ApiKeys) -> None:
-        self._keys = keys
+    def end_revoked_streams(self) -> None:
         for task, call in self._streams.items():
-            if keys.refusal(*call):
+            if self._calls.keys.refusal(*call):
                 task.cancel()
 
     async def intercept_service(
@@ -33,11 +30,11 @@ class KeyCheck(grpc.aio.ServerInterceptor):
             return None
         method = handler_call_details.method.rpartition("/")[2]
         header = dict(handler_call_details.invocation_metadata).get("authorization", "")
-        if not (error := self._keys.refusal(header, method)):
+        if not (error := self._calls.keys.refusal(header, method)):
             return self._revocable(handler, header, method) if handler.stream_stream else handler
 
         async def refuse(_: object, context: Context) -> None:
-            self._counts.call_ended(method, error.status, 0.0)
+            self._calls.counts.call_ended(method, error.status, 0.0)
             await context.abort(grpc.StatusCode[error.status], str(error))
 
         # As a stream it fits every kind of method, and reads no request.
@@ -53,7 +50,7 @@ class KeyCheck(grpc.aio.ServerInterceptor):
                 else:
                     await running
             except asyncio.CancelledError:
-                if error := self._keys.refusal(header, method):
+                if error := self._calls.keys.refusal(header, method):
                     await context.abort(grpc.StatusCode[error.status], str(error))
                 raise
             finally:

@@ -1,13 +1,12 @@
 """The `glyphgate.v1` messages that are not made a batch at a time."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 
 import grpc
 
 from glyphgate.errors import GlyphgateError
 from glyphgate.pipeline.model import Model
-from glyphgate.prediction import Evidence, Explanation
+from glyphgate.prediction import Explanation
 from glyphgate.review.standing import Standings
 from glyphgate.server.grpc.rpc import retry_after_ms
 from glyphgate.server.models.registry import ServedModel
@@ -17,10 +16,6 @@ from glyphgate_client.v1 import classifier_pb2 as pb
 def error_message(error: GlyphgateError) -> pb.Error:
     code = grpc.StatusCode[error.status].value[0]
     return pb.Error(code=code, message=str(error), retry_after_ms=retry_after_ms(error))
-
-
-def evidence_messages(spans: Sequence[Evidence]) -> list[pb.Evidence]:
-    return [pb.Evidence(**asdict(span)) for span in spans]
 
 
 def explain_response(explanation: Explanation) -> pb.ExplainResponse:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import grpc
@@ -13,27 +13,22 @@ from google.protobuf.message import DecodeError, Message
 from google.rpc import error_details_pb2, status_pb2
 
 from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
-from glyphgate.server.admission import SMALL_BYTES, Admission
-from glyphgate.server.calls import Context, Handler, deadline_of, our_fault
+from glyphgate.server.admission import SMALL_BYTES
+from glyphgate.server.calls import Calls, Context, Deadline, internal_error
 from glyphgate.server.grpc.receiving import Receiver
 from glyphgate.server.telemetry import tracing
-from glyphgate.server.telemetry.counting import CallCounts
 
 M = TypeVar("M", bound=Message)
 _BATCH_METHODS = ("BatchClassify", "ModelInfer")
 
 
 def add_service(
-    server: grpc.aio.Server,
-    service: ServiceDescriptor,
-    handlers: Mapping[str, Handler],
-    counts: CallCounts,
-    admission: Admission,
+    server: grpc.aio.Server, service: ServiceDescriptor, servicer: object, calls: Calls
 ) -> None:
-    """A stream's handler gets the context as its request."""
+    """The servicer has a coroutine for each method, which takes the request and its deadline and
+    returns the response or its bytes. A stream's gets the context as its request."""
     methods = {
-        name: _method(service.methods_by_name[name], handler, counts, admission)
-        for name, handler in handlers.items()
+        one.name: _method(one, getattr(servicer, one.name), calls) for one in service.methods
     }
     handler = grpc.method_handlers_generic_handler(service.full_name, methods)
     server.add_generic_rpc_handlers([handler])
@@ -53,25 +48,23 @@ def retry_after_ms(error: GlyphgateError) -> int:
     return math.ceil(error.retry_after * 1000) if isinstance(error, Overloaded) else 0
 
 
-def _method(
-    method: MethodDescriptor, handler: Handler, counts: CallCounts, admission: Admission
-) -> Any:
+def _method(method: MethodDescriptor, handler: Callable[..., Awaitable[Any]], calls: Calls) -> Any:
     service, name = method.containing_service.full_name, method.name
     is_stream, receiver = method.client_streaming, Receiver() if name in _BATCH_METHODS else None
     request_type = message_factory.GetMessageClass(method.input_type)
-    counts.expect_method(name)
+    calls.counts.expect_method(name)
 
     async def run(raw: Any, context: Context) -> Any:
         began, code, held = time.perf_counter(), "OK", 0
         tracing.call_began(service, name, context.invocation_metadata)
         try:
             if is_stream:
-                return await handler(context, deadline_of(context))
+                return await handler(context, _deadline(context))
             if receiver and (raw := await receiver.read(context)) is grpc.aio.EOF:
                 raise asyncio.CancelledError  # the caller left, or gRPC has refused the message
             if len(raw) > SMALL_BYTES:
-                held = admission.take(len(raw))
-            return await handler(parse(request_type, raw), deadline_of(context))
+                held = calls.admission.take(len(raw))
+            return await handler(parse(request_type, raw), _deadline(context))
         except asyncio.CancelledError:
             code = _why_left(context)
             raise
@@ -82,11 +75,11 @@ def _method(
             if isinstance(error, grpc.aio.InternalError) or context.cancelled() or context.done():
                 code = _why_left(context)
                 return None
-            code, status = GlyphgateError.status, _status(our_fault(name))
+            code, status = GlyphgateError.status, _status(internal_error(name))
         finally:
             if held:
-                admission.release(held)
-            counts.call_ended(name, code, time.perf_counter() - began)
+                calls.admission.release(held)
+            calls.counts.call_ended(name, code, time.perf_counter() - began)
             tracing.call_ended(code)
         # What `abort` raises keeps this frame, and any error being handled, until a full garbage
         # collection. Neither may hold the request, or a flood of refused calls would fill memory.
@@ -102,6 +95,11 @@ def _method(
 
 def _serialize(response: Message | bytes) -> bytes:
     return response if isinstance(response, bytes) else response.SerializeToString()
+
+
+def _deadline(context: Context) -> Deadline:
+    remaining = context.time_remaining()
+    return None if remaining is None else time.monotonic() + remaining
 
 
 def _why_left(context: Context) -> str:

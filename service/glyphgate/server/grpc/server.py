@@ -9,14 +9,12 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from glyphgate.errors import SettingsError
-from glyphgate.server.access import ApiKeys, Certificate
-from glyphgate.server.admission import Admission
+from glyphgate.server.access import Certificate
 from glyphgate.server.calls import MAX_MESSAGE_BYTES, Calls
 from glyphgate.server.grpc import kserve, service
 from glyphgate.server.grpc.key_check import KeyCheck
 from glyphgate.server.grpc.rpc import add_service
 from glyphgate.server.listen import listen
-from glyphgate.server.settings import ServerSettings
 
 REVOCATION_SECONDS = 2.0  # for the open calls on connections that were made before a revocation
 _SERVICES = [service.DESCRIPTOR.full_name, kserve.DESCRIPTOR.full_name]
@@ -24,19 +22,15 @@ _Status = health_pb2.HealthCheckResponse
 
 
 class GrpcServer:
-    def __init__(self, settings: ServerSettings, calls: Calls, admission: Admission) -> None:
-        self._settings, self._calls, self._admission = settings, calls, admission
-        self._key_check, self._health = KeyCheck(calls.counts), health.aio.HealthServicer()
+    def __init__(self, calls: Calls) -> None:
+        self._calls, self._settings = calls, calls.settings
+        self.key_check, self._health = KeyCheck(calls), health.aio.HealthServicer()
         self._certificate: Certificate | None = None
         self._server: grpc.aio.Server | None = None
         self._retiring: set[asyncio.Task[None]] = set()
-        # Otherwise it stays off, since a second server would silently share a taken port.
-        self._shares_port = sys.platform == "linux" and bool(
-            settings.workers > 1 or settings.tls_client_ca
-        )
-
-    def set_keys(self, keys: ApiKeys) -> None:
-        self._key_check.renew(keys)
+        # SO_REUSEPORT is off unless needed, as it lets a second server take the port unnoticed.
+        needs_sharing = self._settings.workers > 1 or bool(self._settings.tls_client_ca)
+        self._shares_port = sys.platform == "linux" and needs_sharing
 
     async def set_certificate(self, certificate: Certificate) -> None:
         """gRPC cannot check an open connection again, or close one. So after a revocation a new
@@ -70,11 +64,10 @@ class GrpcServer:
             await asyncio.gather(self._server.stop(grace), *self._retiring)
 
     async def _listen(self) -> None:
-        interceptors = [self._key_check] if self._settings.api_keys_file else None
+        interceptors = [self.key_check] if self._settings.api_keys_file else None
         server = grpc.aio.server(interceptors=interceptors, options=list(self._options().items()))
-        for one in (service, kserve):
-            handlers = one.handlers(self._calls)
-            add_service(server, one.DESCRIPTOR, handlers, self._calls.counts, self._admission)
+        add_service(server, service.DESCRIPTOR, service.ClassifierService(self._calls), self._calls)
+        add_service(server, kserve.DESCRIPTOR, kserve.InferenceService(self._calls), self._calls)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         listed = [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(listed, server)

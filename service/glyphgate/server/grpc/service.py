@@ -1,12 +1,11 @@
 """`glyphgate.v1.ClassifierService`"""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError
 from glyphgate.pipeline.model import answered
-from glyphgate.server.calls import Calls, Context, Handler
+from glyphgate.server.calls import Calls, Context, Deadline
 from glyphgate.server.feedback import read_feedback
 from glyphgate.server.grpc import messages, wire
 from glyphgate.server.grpc.rpc import parse
@@ -14,90 +13,61 @@ from glyphgate.server.grpc.streaming import answer_stream
 from glyphgate_client.v1 import classifier_pb2 as pb
 
 DESCRIPTOR = pb.DESCRIPTOR.services_by_name["ClassifierService"]
-_Request = pb.ClassifyRequest | pb.BatchClassifyRequest | pb.StreamClassifyRequest
 _UNARY_FIELD = pb.ClassifyResponse.PREDICTION_FIELD_NUMBER
+_STREAM_FIELD = pb.StreamClassifyResponse.PREDICTION_FIELD_NUMBER
 _RESULTS_FIELD = pb.BatchClassifyResponse.RESULTS_FIELD_NUMBER
 
 
-def handlers(calls: Calls) -> dict[str, Handler]:
-    service = _ClassifierService(calls)
-    return {
-        "Classify": service.classify,
-        "BatchClassify": service.batch_classify,
-        "StreamClassify": service.stream_classify,
-        "Explain": service.explain,
-        "ListModels": service.list_models,
-        "Feedback": service.feedback,
-    }
-
-
-class _ClassifierService:
+class ClassifierService:
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
 
-    async def classify(self, request: pb.ClassifyRequest, deadline: float | None) -> bytes:
-        [answer] = await self._answers([request.text], request, deadline)
+    async def Classify(self, request: pb.ClassifyRequest, deadline: Deadline) -> bytes:
+        [answer] = await self._calls.answer(request, [request.text], wire.predictions, deadline)
         return wire.field(_UNARY_FIELD, answered(answer))
 
-    async def batch_classify(
-        self, request: pb.BatchClassifyRequest, deadline: float | None
-    ) -> bytes:
-        answers = await self._answers(request.texts[:], request, deadline)
-        return b"".join(
-            [
-                _result_head(len(answer)) + answer
-                if isinstance(answer, bytes)
-                else _failed_result(answer)
-                for answer in answers
-            ]
-        )
+    async def BatchClassify(self, request: pb.BatchClassifyRequest, deadline: Deadline) -> bytes:
+        answers = await self._calls.answer(request, request.texts[:], wire.predictions, deadline)
+        results = [
+            _result_head(len(one)) + one if isinstance(one, bytes) else _failed_result(one)
+            for one in answers
+        ]
+        return b"".join(results)
 
-    async def stream_classify(self, context: Context, deadline: float | None) -> None:
+    async def StreamClassify(self, context: Context, deadline: Deadline) -> None:
         async def answer(raw: bytes) -> bytes:
             response = pb.StreamClassifyResponse()
             try:
                 request = parse(pb.StreamClassifyRequest, raw)
-                response.id = request.id
-                [outcome] = await self._answers([request.text], request, deadline)
+                response.id, texts = request.id, [request.text]
+                [found] = await self._calls.answer(request, texts, wire.predictions, deadline)
+                return response.SerializeToString() + wire.field(_STREAM_FIELD, answered(found))
             except GlyphgateError as error:
-                outcome = error
-            return response.SerializeToString() + _stream_outcome(outcome)
+                response.error.CopyFrom(messages.error_message(error))
+                return response.SerializeToString()
 
         await answer_stream(context, answer)
 
-    async def explain(
-        self, request: pb.ExplainRequest, deadline: float | None
-    ) -> pb.ExplainResponse:
-        pipeline = self._calls.models.find(request.model).pipeline_for(
-            request.text, request.aggregation
-        )
+    async def Explain(self, request: pb.ExplainRequest, deadline: Deadline) -> pb.ExplainResponse:
+        model = self._calls.models.find(request.model)
+        pipeline = model.pipeline_for(request.text, request.aggregation)
         options = Options(request.aggregation, deadline, skip_expert=request.skip_expert)
         return messages.explain_response(await pipeline.explain(request.text, options))
 
-    async def list_models(self, *_: object) -> pb.ListModelsResponse:
+    async def ListModels(self, *_: object) -> pb.ListModelsResponse:
         models = self._calls.models
         described = [messages.describe_model(one, models.standings) for one in models.served]
         return pb.ListModelsResponse(models=described)
 
-    async def feedback(self, request: pb.FeedbackRequest, _: object) -> pb.FeedbackResponse:
+    async def Feedback(self, request: pb.FeedbackRequest, _: object) -> pb.FeedbackResponse:
         labels = list(dict.fromkeys(request.labels))
         report = read_feedback(self._calls.models, request.receipt, labels, request.draw)
-        counted, is_unknown = await self._calls.auditor.take(report)
+        counted, unknown = await self._calls.auditor.take(report)
         if self._calls.journal:  # a repeat too, since it may correct a reviewer's slip
             self._calls.journal.feedback(report.model, report.receipt, labels)
-        response = pb.FeedbackResponse(right=report.right, counted=counted)
-        if is_unknown:
-            response.unknown_audit = True
-        return response
-
-    async def _answers(
-        self, texts: Sequence[str], request: _Request, deadline: float | None
-    ) -> list[bytes | GlyphgateError]:
-        model, options = (
-            self._calls.models.find(request.model),
-            Options(request.aggregation, deadline, None, request.skip_expert),
+        return pb.FeedbackResponse(
+            right=report.right, counted=counted, unknown_audit=unknown or None
         )
-        return await self._calls.classify(texts, model, wire.renderer(request.top_scores), options)
 
 
 @lru_cache(4096)
@@ -110,9 +80,3 @@ def _result_head(length: int) -> bytes:
 def _failed_result(error: GlyphgateError) -> bytes:
     result = pb.Result(error=messages.error_message(error))
     return wire.field(_RESULTS_FIELD, result.SerializeToString())
-
-
-def _stream_outcome(answer: bytes | GlyphgateError) -> bytes:
-    if isinstance(answer, bytes):
-        return wire.field(pb.StreamClassifyResponse.PREDICTION_FIELD_NUMBER, answer)
-    return pb.StreamClassifyResponse(error=messages.error_message(answer)).SerializeToString()

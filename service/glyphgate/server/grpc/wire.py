@@ -4,7 +4,8 @@ In protobuf, messages laid end to end read as one. So the library writes each pi
 share, once, and a text's own numbers are put between those pieces.
 """
 
-from functools import lru_cache, partial
+from dataclasses import asdict
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,7 @@ from numpy.typing import NDArray
 from glyphgate.bundle.task import Ranked, highest
 from glyphgate.gate.gate import EXPERT, REASONS, SOURCES
 from glyphgate.pipeline.answers import Answers, ModelIdentity
-from glyphgate.pipeline.model import Render
 from glyphgate.review.receipt import SERIAL_LENGTH
-from glyphgate.server.grpc.messages import evidence_messages
 from glyphgate_client.v1 import classifier_pb2 as pb
 
 _FLOAT_BYTES, _LENGTH_DELIMITED = 4, 2
@@ -23,12 +22,6 @@ _FLOAT_BYTES, _LENGTH_DELIMITED = 4, 2
 def field(number: int, content: bytes) -> bytes:
     """A message, as a field of another."""
     return header(number, len(content)) + content
-
-
-@lru_cache(64)
-def renderer(top_scores: int) -> Render[bytes]:
-    """One object for each number, so that calls which ask for the same share a batch."""
-    return partial(predictions, top_scores=top_scores)
 
 
 def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
@@ -55,7 +48,7 @@ def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
     for row in {*long, *decisions.rules}:
         rule_id, evidence = decisions.rules.get(row) or ("", readings.passages.get(row, ())[:1])
         spans = [pb.Window(start=w.start, end=w.end, label=w.label) for w in long.get(row, ())]
-        rest = pb.Prediction(rule_id=rule_id, evidence=evidence_messages(evidence), windows=spans)
+        rest = pb.Prediction(rule_id=rule_id, evidence=map(asdict, evidence), windows=spans)
         rows[row] += rest.SerializeToString()
     if (found := decisions.phrases).rows:
         spans_and_labels = found.owners, found.starts, found.ends, found.quote_ends, found.labels

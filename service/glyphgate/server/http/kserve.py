@@ -1,20 +1,21 @@
 """`/v2/…`: the REST form of the Open Inference Protocol, with Triton's binary tensors."""
 
 from collections.abc import Iterator
-from functools import partial
 from operator import index
 from typing import Any
+
+from aiohttp import web
 
 from glyphgate.errors import InvalidInput, Unavailable, UnknownModel
 from glyphgate.server import kserve
 from glyphgate.server.calls import Calls
-from glyphgate.server.http.route import Reply, Request, Route, as_json, json_object
+from glyphgate.server.http.route import Request, Route, as_json, json_object, reply
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _OBJECT = {"type": "object", "description": "As in the Open Inference Protocol."}
 
 
-def routes(calls: Calls) -> list[Route]:
+def routes() -> Iterator[Route]:
     table: list[tuple[str, str, str, Any, str]] = [
         ("GET", "/v2", "ServerMetadata", _server, "The server's name and version"),
         ("GET", "/v2/health/live", "ServerLive", _live, "Whether the server is live"),
@@ -26,39 +27,36 @@ def routes(calls: Calls) -> list[Route]:
             ("GET", f"{model}/ready", "ModelReady", _model_ready, "Whether a model is ready"),
             ("POST", f"{model}/infer", "ModelInfer", _infer, "Classify a BYTES tensor of texts"),
         ]
-    schemas = _OBJECT, _OBJECT
-    return [
-        Route(verb, path, kserve.SERVICE, method, partial(handle, calls), summary, schemas)
-        for verb, path, method, handle, summary in table
-    ]
+    for verb, path, method, handle, summary in table:
+        yield Route(verb, path, kserve.SERVICE, method, handle, summary, (_OBJECT, _OBJECT))
 
 
-async def _server(*_: object) -> Reply:
+async def _server(*_: object) -> web.Response:
     extensions = ["binary_tensor_data", *kserve.EXTENSIONS]
-    return Reply(as_json({**kserve.SERVER_METADATA, "extensions": extensions}))
+    return reply({**kserve.SERVER_METADATA, "extensions": extensions})
 
 
-async def _live(calls: Calls, _: Request) -> Reply:
-    return Reply(as_json({"live": calls.live}), 200 if calls.live else 503)
+async def _live(calls: Calls, _: Request) -> web.Response:
+    return reply({"live": calls.live}, 200 if calls.live else 503)
 
 
-async def _ready(calls: Calls, _: Request) -> Reply:
-    return Reply(as_json({"ready": calls.ready}), 200 if calls.ready else 503)
+async def _ready(calls: Calls, _: Request) -> web.Response:
+    return reply({"ready": calls.ready}, 200 if calls.ready else 503)
 
 
-async def _model_ready(calls: Calls, request: Request) -> Reply:
+async def _model_ready(calls: Calls, request: Request) -> web.Response:
     if not calls.ready:
         raise Unavailable("the server is not ready")
     if not kserve.is_loaded(calls, **request.path):
         raise UnknownModel("no such model or version")
-    return Reply(as_json({"name": request.path["name"], "ready": True}))
+    return reply({"name": request.path["name"], "ready": True})
 
 
-async def _metadata(calls: Calls, request: Request) -> Reply:
-    return Reply(as_json(kserve.model_metadata(calls, **request.path)))
+async def _metadata(calls: Calls, request: Request) -> web.Response:
+    return reply(kserve.model_metadata(calls, **request.path))
 
 
-async def _infer(calls: Calls, request: Request) -> Reply:
+async def _infer(calls: Calls, request: Request) -> web.Response:
     served = kserve.find(calls, **request.path)
     try:
         end = int(request.headers.get(_JSON_LENGTH, len(request.body)))
@@ -85,9 +83,9 @@ async def _infer(calls: Calls, request: Request) -> Reply:
             output["parameters"] = {"binary_data_size": len(packed[-1])}
     head = as_json(response | ({"id": request_id} if request_id else {}))
     if not packed:
-        return Reply(head)
-    headers = {_JSON_LENGTH: str(len(head))}
-    return Reply(b"".join([head, *packed]), 200, headers, "application/octet-stream")
+        return reply(head)
+    headers = {_JSON_LENGTH: str(len(head)), "Content-Type": "application/octet-stream"}
+    return web.Response(body=b"".join([head, *packed]), headers=headers)
 
 
 def _parameters(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """The routes of Hugging Face's text-embeddings-inference. They use the server's first model."""
 
-from functools import cache, partial
+from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
+from aiohttp import web
 from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from glyphgate import __version__
@@ -10,18 +11,9 @@ from glyphgate.batching.group import Options
 from glyphgate.bundle.task import Scores, Task, logistic
 from glyphgate.errors import GlyphgateError, InvalidInput, Unavailable, describe_invalid
 from glyphgate.pipeline.answers import Answers
-from glyphgate.pipeline.model import Render, answered
-from glyphgate.server.calls import Calls
-from glyphgate.server.http.route import (
-    Refused,
-    Reply,
-    Request,
-    Route,
-    as_json,
-    json_object,
-    status_of,
-)
-from glyphgate.server.settings import ServerSettings
+from glyphgate.pipeline.model import answered
+from glyphgate.server.calls import Calls, renderer
+from glyphgate.server.http.route import Refused, Request, Route, json_object, reply, status_of
 from glyphgate.settings import MAX_CHARACTERS, MAX_TEXTS
 
 _SERVICE = "tei.v1.Predict"
@@ -61,47 +53,38 @@ class _Empty(InvalidInput):
     pass
 
 
-def routes(calls: Calls, settings: ServerSettings) -> list[Route]:
+def routes() -> Iterator[Route]:
     body, anything = _Body.model_json_schema(), {"type": "object"}
     table: list[tuple[str, str, str, Any, str, tuple[object, object]]] = [
         ("POST", "/predict", "Predict", _predict, "Each label's score", (body, _RESPONSE)),
-        (
-            "POST",
-            "/",
-            "Predict",
-            _root,
-            "The same, also for InferenceClient",
-            (anything, _RESPONSE),
-        ),
+        ("POST", "/", "Predict", _root, "The same, for InferenceClient too", (anything, _RESPONSE)),
         ("GET", "/health", "Health", _health, "Whether the server is ready", ({}, {})),
-        ("GET", "/info", "Info", partial(_info, settings), "The model and limits", ({}, anything)),
+        ("GET", "/info", "Info", _info, "The model and limits", ({}, anything)),
     ]
-    return [
-        Route(verb, path, _SERVICE, method, partial(handle, calls), summary, schemas, _refuse)
-        for verb, path, method, handle, summary, schemas in table
-    ]
+    for verb, path, method, handle, summary, schemas in table:
+        yield Route(verb, path, _SERVICE, method, handle, summary, schemas, _refuse)
 
 
-async def _predict(calls: Calls, request: Request) -> Reply:
+async def _predict(calls: Calls, request: Request) -> web.Response:
     return await _answer(calls, json_object(request.body, 422))
 
 
-async def _root(calls: Calls, request: Request) -> Reply:
+async def _root(calls: Calls, request: Request) -> web.Response:
     if "parameters" not in (fields := json_object(request.body, 422)):
         return await _answer(calls, fields)
     body = _checked(_HubBody, fields)
     texts = [body.inputs] if isinstance(body.inputs, str) else body.inputs
     parameters = body.parameters or _Parameters()
     rows = await _classify(calls, texts, parameters.function_to_apply)
-    return Reply(as_json([row[: parameters.top_k] for row in rows]))
+    return reply([row[: parameters.top_k] for row in rows])
 
 
-async def _answer(calls: Calls, fields: dict[str, Any]) -> Reply:
+async def _answer(calls: Calls, fields: dict[str, Any]) -> web.Response:
     body = _checked(_Body, fields)
     batch = body.inputs if isinstance(body.inputs, list) else [body.inputs]
     texts = [one if isinstance(one, str) else one[0] for one in batch]
     rows = await _classify(calls, texts, "none" if body.raw_scores else None)
-    return Reply(as_json(rows if batch is body.inputs else rows[0]))
+    return reply(rows if batch is body.inputs else rows[0])
 
 
 def _checked(kind: type[Body], fields: dict[str, Any]) -> Body:
@@ -122,20 +105,15 @@ async def _classify(calls: Calls, texts: list[str], function: Function) -> list[
         "".join(texts).encode()
     except UnicodeError:
         raise Refused("a text has half a surrogate pair", 422) from None
-    found = await calls.classify(texts, calls.models.find(""), _renderer(function), Options())
+    model = calls.models.find("")
+    found = await calls.classify(texts, model, renderer(_scores, function), Options())
     for text, row in zip(texts, found, strict=True):
         if isinstance(row, InvalidInput):
             raise Refused(str(row), 413) if len(text) > MAX_CHARACTERS else _Empty(str(row))
     return list(map(answered, found))
 
 
-@cache
-def _renderer(function: Function) -> Render[Scored]:
-    """One object for each function, so that calls which ask for the same share a batch."""
-    return partial(_scores, function)
-
-
-def _scores(function: Function, answers: Answers) -> list[Scored]:
+def _scores(answers: Answers, function: Function) -> list[Scored]:
     task, probabilities = answers.model.task, answers.decisions.final
     values = _apply(function, task, probabilities) if function else probabilities
     orders = (-probabilities).argsort(axis=1, kind="stable").tolist()
@@ -155,14 +133,14 @@ def _apply(function: Function, task: Task, probabilities: Scores) -> Scores:
     return logistic(logits) if function == "sigmoid" else logits
 
 
-async def _health(calls: Calls, _: Request) -> Reply:
+async def _health(calls: Calls, _: Request) -> web.Response:
     if not calls.ready:
         raise Unavailable("the server is not ready")
-    return Reply(b"", content_type="text/plain")
+    return web.Response(content_type="text/plain")
 
 
-async def _info(settings: ServerSettings, calls: Calls, _: Request) -> Reply:
-    model = calls.models.find("").model
+async def _info(calls: Calls, _: Request) -> web.Response:
+    model, settings = calls.models.find("").model, calls.settings
     ids = {label: position for position, label in enumerate(model.labels)}
     fields = {
         "model_id": model.name,
@@ -181,10 +159,10 @@ async def _info(settings: ServerSettings, calls: Calls, _: Request) -> Reply:
         "sha": None,
         "docker_label": None,
     }
-    return Reply(as_json(fields))
+    return reply(fields)
 
 
-def _refuse(error: GlyphgateError) -> Reply:
+def _refuse(error: GlyphgateError) -> web.Response:
     status = 424 if (usual := status_of(error)) == 500 else usual
     kind = "empty" if isinstance(error, _Empty) else _ERROR_TYPES.get(status, "validation")
-    return Reply(as_json({"error": str(error), "error_type": kind}), status)
+    return reply({"error": str(error), "error_type": kind}, status)

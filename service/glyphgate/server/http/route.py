@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 import grpc
+from aiohttp import web
 
 from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
+from glyphgate.server.calls import Calls
 
 _STATUSES = {
     "INVALID_ARGUMENT": 400,
@@ -34,15 +36,14 @@ class Request(NamedTuple):
     headers: Mapping[str, str]
 
 
-class Reply(NamedTuple):
-    body: bytes
-    status: int = 200
-    headers: Mapping[str, str] = {}
-    content_type: str = "application/json"
-
-
 def as_json(value: object) -> bytes:
     return _encode(value).encode(errors="backslashreplace")
+
+
+def reply(content: object, status: int = 200) -> web.Response:
+    """Bytes are taken to be JSON already."""
+    body = content if isinstance(content, bytes) else as_json(content)
+    return web.Response(body=body, status=status, content_type="application/json")
 
 
 def json_object(body: bytes, status: int = 400) -> dict[str, Any]:
@@ -62,15 +63,12 @@ def status_of(error: GlyphgateError) -> int:
     return error.http_status if isinstance(error, Refused) else _STATUSES.get(error.status, 500)
 
 
-def error_reply(error: GlyphgateError) -> Reply:
+def error_reply(error: GlyphgateError) -> web.Response:
     """`error` is where KServe has the message. The other two are as in the API's `Error`."""
-    fields: dict[str, object] = {
-        "error": str(error),
-        "code": grpc.StatusCode[error.status].value[0],
-    }
+    fields = {"error": str(error), "code": grpc.StatusCode[error.status].value[0]}
     if isinstance(error, Overloaded):
         fields["retry_after_ms"] = round(error.retry_after * 1000)
-    return Reply(as_json(fields), status_of(error))
+    return reply(fields, status_of(error))
 
 
 class Route(NamedTuple):
@@ -79,8 +77,8 @@ class Route(NamedTuple):
     service: str
     method: str
     """The service and the method name the route in metrics, traces and the check of keys."""
-    handle: Callable[[Request], Awaitable[Reply]]
+    handle: Callable[[Calls, Request], Awaitable[web.Response]]
     summary: str = ""
     schemas: tuple[object, object] = (None, None)
     """Of the request and the response: a message's descriptor, or a JSON schema."""
-    refuse: Callable[[GlyphgateError], Reply] = error_reply
+    refuse: Callable[[GlyphgateError], web.Response] = error_reply

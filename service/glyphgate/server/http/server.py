@@ -12,28 +12,25 @@ from typing import cast
 from aiohttp import web
 
 from glyphgate.errors import GlyphgateError, Overloaded, Unavailable
-from glyphgate.server.access import ApiKeys, Certificate
-from glyphgate.server.admission import Admission
-from glyphgate.server.calls import MAX_MESSAGE_BYTES, Calls, our_fault
+from glyphgate.server.calls import MAX_MESSAGE_BYTES, Calls, internal_error
 from glyphgate.server.http import kserve, native, predict
 from glyphgate.server.http.connections import BAD_ENCODING, Connection, Connections
 from glyphgate.server.http.openapi import describe
-from glyphgate.server.http.route import Refused, Reply, Request, Route, as_json, error_reply
+from glyphgate.server.http.route import Refused, Request, Route, as_json, error_reply, reply
 from glyphgate.server.listen import listen
-from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry import tracing
 
 
 class HttpServer:
-    def __init__(self, settings: ServerSettings, calls: Calls, admission: Admission) -> None:
-        self._settings, self._calls, self._admission = settings, calls, admission
-        self._keys = ApiKeys() if settings.api_keys_file else None
-        self._connections = Connections(settings.http_read_timeout)
-        routes = [*native.routes(calls), *predict.routes(calls, settings), *kserve.routes(calls)]
-        description = Reply(as_json(describe(routes, bool(settings.api_keys_file))))
+    def __init__(self, calls: Calls) -> None:
+        self._calls, self._settings = calls, calls.settings
+        self._connections = Connections(calls.settings.http_read_timeout)
+        self.set_certificate = self._connections.set_certificate
+        routes = [*native.routes(), *predict.routes(), *kserve.routes()]
+        description = as_json(describe(routes, bool(calls.settings.api_keys_file)))
 
-        async def send_description(_: Request) -> Reply:
-            return description
+        async def send_description(*_: object) -> web.Response:
+            return reply(description)
 
         self._app = web.Application()
         refuse = partial(_no_such_route, {route.path: route.verb for route in routes})
@@ -44,12 +41,6 @@ class HttpServer:
             self._app.router.add_route(route.verb, route.path, self._handler(route))
         # It would log the line of a malformed request, which may hold a caller's text or key.
         logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
-
-    def set_keys(self, keys: ApiKeys) -> None:
-        self._keys = keys
-
-    async def set_certificate(self, certificate: Certificate) -> None:
-        await self._connections.set_certificate(certificate)
 
     async def start(self, port: int) -> int:
         settings = self._settings
@@ -80,14 +71,17 @@ class HttpServer:
             tracing.call_began(route.service, route.method, request.headers.items, "http")
             try:
                 self._check_access(route, request, connection)
-                response = _response(await self._answer(route, request))
+                response = await self._answer(route, request)
             except (asyncio.CancelledError, ConnectionError):
                 code = "CANCELLED"
                 raise
             except GlyphgateError as error:
                 code, response = error.status, _refusal(route, error)
             except Exception:
-                code, response = GlyphgateError.status, _refusal(route, our_fault(route.method))
+                code, response = (
+                    GlyphgateError.status,
+                    _refusal(route, internal_error(route.method)),
+                )
             finally:
                 connection.is_busy = False
                 self._calls.counts.call_ended(route.method, code, time.perf_counter() - began)
@@ -105,11 +99,11 @@ class HttpServer:
     def _check_access(self, route: Route, request: web.Request, connection: Connection) -> None:
         if self._connections.is_stale(connection):
             raise Unavailable("the client's certificate must be checked again; reconnect")
-        header = request.headers.get("Authorization", "")
-        if self._keys and (error := self._keys.refusal(header, route.method)):
+        header, keys = request.headers.get("Authorization", ""), self._calls.keys
+        if self._settings.api_keys_file and (error := keys.refusal(header, route.method)):
             raise error
 
-    async def _answer(self, route: Route, request: web.Request) -> Reply:
+    async def _answer(self, route: Route, request: web.Request) -> web.Response:
         """A body counts from when its length is announced, or else as it arrives or inflates."""
         held, timeout, content = 0, self._settings.http_read_timeout, request.content
 
@@ -117,7 +111,7 @@ class HttpServer:
             nonlocal held
             if size > MAX_MESSAGE_BYTES:
                 raise Refused(f"the body is over the limit of {MAX_MESSAGE_BYTES:,} bytes", 413)
-            held = self._admission.take(size, held)
+            held = self._calls.admission.take(size, held)
 
         async def read() -> bytes:
             # Before Python 3.12, `wait_for` would lose a hang-up that comes with the last bytes.
@@ -137,20 +131,14 @@ class HttpServer:
 
         try:
             admit(request.content_length or 0)
-            body = await read()
-            return await route.handle(Request(body, dict(request.match_info), request.headers))
+            whole = Request(await read(), dict(request.match_info), request.headers)
+            return await route.handle(self._calls, whole)
         finally:
-            self._admission.release(held)
-
-
-def _response(reply: Reply) -> web.Response:
-    return web.Response(
-        body=reply.body, status=reply.status, headers=reply.headers, content_type=reply.content_type
-    )
+            self._calls.admission.release(held)
 
 
 def _refusal(route: Route, error: GlyphgateError) -> web.Response:
-    response = _response(route.refuse(error))
+    response = route.refuse(error)
     if response.status in (429, 503):
         wait = error.retry_after if isinstance(error, Overloaded) else 1
         response.headers["Retry-After"] = str(max(math.ceil(wait), 1))
@@ -159,7 +147,9 @@ def _refusal(route: Route, error: GlyphgateError) -> web.Response:
     return response
 
 
-async def _no_such_route(verbs: dict[str, str], request: Request) -> Reply:
+async def _no_such_route(verbs: dict[str, str], _: Calls, request: Request) -> web.Response:
     if not (verb := verbs.get(f"/{request.path['rest']}")):
         raise Refused("no such route; /openapi.json lists them", 404)
-    return error_reply(Refused(f"this route takes {verb}", 405))._replace(headers={"Allow": verb})
+    response = error_reply(Refused(f"this route takes {verb}", 405))
+    response.headers["Allow"] = verb
+    return response

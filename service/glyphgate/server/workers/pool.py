@@ -85,27 +85,28 @@ class _Child:
 
     def kill(self) -> int:
         self.process.kill()
-        for ticket in list(self._drops):
-            self.drop(ticket, None)
+        for request_id in list(self._drops):
+            self.drop(request_id, None)
         self._runners.clear()
         return self.process.wait()
 
-    def submit(self, ticket: int, runner: int, request: Packed) -> None:
+    def submit(self, request_id: int, runner: int, request: Packed) -> None:
         def finish(outcome: Outcome) -> None:
-            self._loop.call_soon_threadsafe(self._finish, ticket, outcome)
+            self._loop.call_soon_threadsafe(self._finish, request_id, outcome)
 
-        self._drops[ticket] = self._runners[runner].submit(unpack_request(request), finish)
+        self._drops[request_id] = self._runners[runner].submit(unpack_request(request), finish)
 
-    def drop(self, ticket: int, windows: Indexes | None) -> None:
-        if drop := self._drops.pop(ticket, None) if windows is None else self._drops.get(ticket):
+    def drop(self, request_id: int, windows: Indexes | None) -> None:
+        find = self._drops.pop if windows is None else self._drops.get
+        if drop := find(request_id, None):
             drop(windows)
 
     def release(self, runner: int) -> None:
         self._runners.pop(runner, None)
 
-    def _finish(self, ticket: int, outcome: Outcome) -> None:
-        if self._drops.pop(ticket, None):
-            self.link.tell("finish", ticket, pack_outcome(outcome))
+    def _finish(self, request_id: int, outcome: Outcome) -> None:
+        if self._drops.pop(request_id, None):
+            self.link.tell("finish", request_id, pack_outcome(outcome))
 
 
 class Workers:

@@ -11,6 +11,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
@@ -29,40 +30,43 @@ from glyphgate.text.ragged import Indexes
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _WATCH_SECONDS = 0.25
+_request_ids = count()
 
 
+@dataclass(eq=False)
 class RemoteRunner:
-    def __init__(self, worker: "Worker", number: int, device: str, early_exit: bool) -> None:
-        self._worker, self._number = worker, number
-        self.device, self.early_exit = device, early_exit
+    """A model in the engine's process."""
+
+    worker: "Worker"
+    number: int
+    device: str
+    early_exit: bool
 
     def submit(self, request: Request, finish: Callable[[Outcome], object]) -> Drop:
-        return self._worker.submit(self._number, request, finish)
+        link, waiting, request_id = self.worker.link, self.worker.waiting, next(_request_ids)
+        waiting[request_id] = finish
+        link.tell("submit", request_id, self.number, pack_request(request))
 
+        def drop(windows: Indexes | None) -> None:
+            if windows is None:
+                waiting.pop(request_id, None)
+            link.tell("drop", request_id, windows)
 
-class RemoteAuditor:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
-    def record(self, audits: Sequence[Audit]) -> None:
-        self._link.tell("record_audits", audits)
-
-    async def take(self, report: Report) -> Taken:
-        return Taken(*await self._link.ask("take_feedback", report))
+        return drop
 
 
 class Worker:
-    """What the engine's process can ask of this one."""
+    """What the engine's process can ask of this one. To its front end, it is the `Auditor`."""
 
     def __init__(self) -> None:
         self.link, self._counts = Link(self), CallCounts()
-        self._waiting: dict[int, Callable[[Outcome], object]] = {}
-        self._numbers, self._loading_model = count(), asyncio.Lock()
+        self.waiting: dict[int, Callable[[Outcome], object]] = {}
+        self._loading_model = asyncio.Lock()
         self._health, self._last_heard = (False, True), time.monotonic()
 
     def configure(self, settings: ServerSettings) -> None:
         configure_logs(settings.log_format, settings.log_level)
-        self._front = front = FrontEnd(settings, self._counts, RemoteAuditor(self.link))
+        self._front = front = FrontEnd(settings, self._counts, self)
         self.start, self.stop = front.start, front.stop
         self._watching = asyncio.create_task(self._watch_engine(settings))
 
@@ -102,21 +106,15 @@ class Worker:
             )
             await asyncio.sleep(_WATCH_SECONDS)
 
-    def finish(self, ticket: int, outcome: Packed) -> None:
-        if finish := self._waiting.pop(ticket, None):
+    def finish(self, request_id: int, outcome: Packed) -> None:
+        if finish := self.waiting.pop(request_id, None):
             finish(unpack_outcome(outcome))
 
-    def submit(self, runner: int, request: Request, finish: Callable[[Outcome], object]) -> Drop:
-        ticket = next(self._numbers)
-        self._waiting[ticket] = finish
-        self.link.tell("submit", ticket, runner, pack_request(request))
+    def record(self, audits: Sequence[Audit]) -> None:
+        self.link.tell("record_audits", audits)
 
-        def drop(windows: Indexes | None) -> None:
-            if windows is None:
-                self._waiting.pop(ticket, None)
-            self.link.tell("drop", ticket, windows)
-
-        return drop
+    async def take(self, report: Report) -> Taken:
+        return Taken(*await self.link.ask("take_feedback", report))
 
 
 async def _work(end: socket.socket) -> None:
