@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 import grpc
 
@@ -20,16 +20,13 @@ from glyphgate.report.terminal import console, print_json, progress_bar
 from glyphgate.text.display import visible
 from glyphgate_client import ClientError
 
+if TYPE_CHECKING:
+    from glyphgate.offline.parts import Dataset
+
 Ask = Callable[[list[str]], Sequence[Prediction | GlyphgateError | ClientError]]
 """The `classify_many` of a classifier or of a client."""
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-
-
-class Dataset(Protocol):
-    def table(self) -> Table: ...
-
-
-Source = Path | Dataset | list[str]
+Source: TypeAlias = "Path | Dataset | list[str]"
 """A file, a folder of Parquet parts, or the texts of the command line."""
 
 

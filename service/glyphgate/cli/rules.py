@@ -1,6 +1,5 @@
 """`glyphgate rules`"""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +12,9 @@ from rich.text import Text
 
 from glyphgate.cli.file_options import reads_files
 from glyphgate.cli.help import Command, Group
+from glyphgate.cli.model_options import AsJson, Model
 from glyphgate.files import FileOptions, Row, read_any
+from glyphgate.report.terminal import print_json
 from glyphgate.text.display import visible
 
 _TEXTS_A_CALL = 64
@@ -29,10 +30,8 @@ rules = typer.Typer(cls=Group, no_args_is_help=True, help="Work with rule files.
 def check(
     file: Annotated[Path, typer.Argument(metavar="RULES", help="The YAML rule file.")],
     data: Annotated[Path | None, typer.Option(help="Texts to try, with or without labels.")] = None,
-    model: Annotated[
-        Path | None, typer.Option(help="The bundle that they are for; by default the example.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    model: Model = None,
+    as_json: AsJson = False,
     *,
     reading: FileOptions,
 ) -> None:
@@ -76,7 +75,7 @@ def check(
                 rule |= {"right": right, "decides": 0, "mends": 0, "breaks": 0}
             _count_answers(report, file, data, rows, model)
     if as_json:
-        print(json.dumps(report))
+        print_json(report)
     else:
         _print_report(file, report)
 

@@ -32,7 +32,6 @@ class Receipt(NamedTuple):
     version: int
     label: int
     labels: int
-    serial: str
 
     @classmethod
     def read(cls, text: str) -> "Receipt":
@@ -43,7 +42,7 @@ class Receipt(NamedTuple):
         version, audit, *names = _FIELDS.unpack_from(content)
         if version > FORMAT_VERSION:
             raise InvalidInput("the receipt is from a later release; upgrade this server")
-        return cls(bool(audit), *names, shaped[2])  # type: ignore[call-arg]
+        return cls(bool(audit), *names)
 
 
 class Audit(NamedTuple):

@@ -12,7 +12,6 @@ from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate.text.ragged import Indexes, Ragged
 
 TokenIds = NDArray[np.int32]
-ID_BYTES = 4
 
 
 def padded(windows: Ragged) -> tuple[TokenIds, TokenIds]:

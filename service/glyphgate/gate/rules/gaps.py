@@ -19,7 +19,7 @@ MAX_GAP = 4
 
 _MOST_POINTS = MAX_GAP * 8
 _FIRST_IDEOGRAPH_PLANE, _FIRST_SYMBOL = 0x20000, 0x2190
-_SKIN_TONES = range(0x1F3FB, 0x1F400)
+_ATTACHED = np.array([*MARKS, *range(0x1F3FB, 0x1F400)])  # combining marks and skin tones
 _FIRST_FLAG_HALF, _LAST_FLAG_HALF = 0x1F1E6, 0x1F1FF
 _JOINER, _KEYCAP = 0x200D, "\u20e3"
 _KEYCAP_DIGIT = re.compile(f"[0-9]{_KEYCAP}")
@@ -104,7 +104,7 @@ class Gaps:
         widths = np.where((points >= _FIRST_FLAG_HALF) & (points <= _LAST_FLAG_HALF), 0.5, 1.0)
         before = code_points(texts.sent).take(np.asarray(texts.origins) - 1)
         widths[(before == _JOINER) & (points >= _FIRST_SYMBOL)] = 0
-        widths[_attached().take(points)] = 0
+        widths[np.isin(points, _ATTACHED)] = 0
         return widths.cumsum()
 
     def _joins_clauses(self, first: int, last: int) -> bool:
@@ -115,10 +115,3 @@ class Gaps:
             and bool(_CLAUSE_MARK.search(self._texts.sent, origins[first], origins[last]))
             and (text[first - 1].isalnum() or go_together(text[last], text[last + 1]))
         )
-
-
-@cache
-def _attached() -> NDArray[np.bool_]:
-    table = np.zeros(0x110000, np.bool_)
-    table[[*MARKS, *_SKIN_TONES]] = True
-    return table
