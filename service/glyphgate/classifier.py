@@ -116,20 +116,21 @@ class Classifier(Model):
         self, texts: Sequence[str], aggregation: str = "", deadline: float | None = None
     ) -> list[Answer]:
         """`classify_many` for an event loop. `deadline` is a time by `time.monotonic`."""
-        work = self._pipeline.classify(texts, Answers.predictions, Options(aggregation, deadline))
-        return await asyncio.wrap_future(self._submit(work))
+        options = Options(aggregation, deadline)
+        coroutine = self._pipeline.classify(texts, Answers.predictions, options)
+        return await asyncio.wrap_future(self._submit(coroutine))
 
     async def explain_async(
         self, text: str, aggregation: str = "", deadline: float | None = None
     ) -> Explanation:
-        work = self._pipeline.explain(text, Options(aggregation, deadline))
-        return await asyncio.wrap_future(self._submit(work))
+        coroutine = self._pipeline.explain(text, Options(aggregation, deadline))
+        return await asyncio.wrap_future(self._submit(coroutine))
 
-    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+    def _submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        future = self._submit(work)
+    def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        future = self._submit(coroutine)
         try:
             return future.result()
         finally:

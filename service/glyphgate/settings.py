@@ -1,4 +1,4 @@
-"""What a classifier can be told. The server adds its own settings, and offers all as flags."""
+"""A classifier's settings. The server adds its own, and offers them all as flags."""
 
 from pathlib import Path
 from typing import Literal
@@ -28,7 +28,7 @@ class Settings(BaseModel):
         default=1, ge=1, description="Threads that share one batch; the rest run other batches."
     )
     early_exit: bool = Field(
-        default=True, description="On CPU, let a window leave at the first exit that is sure."
+        default=True, description="On CPU, let a window leave at the first confident exit."
     )
     packed: bool = Field(
         default=True, description="On CUDA, run the graph without padding if its self-test passes."

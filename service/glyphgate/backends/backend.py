@@ -1,4 +1,4 @@
-"""All that the engine knows of whatever runs a model."""
+"""The interface between the engine and the runtime that executes a model."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from glyphgate.errors import OutOfMemory
 from glyphgate.text.ragged import Indexes, Ragged
 
 Floats = NDArray[np.float32]
-_MEMORY = 50  # the batches that a cost is averaged over
+_AVERAGED_BATCHES = 50  # the batches that a cost is averaged over
 
 
 class Output(NamedTuple):
@@ -64,7 +64,7 @@ class Costs:
         return (tokens + self.overhead_tokens) * self.seconds_per_token
 
     def record(self, tokens: int, seconds: float) -> None:
-        self._batches = min(self._batches + 1, _MEMORY)
+        self._batches = min(self._batches + 1, _AVERAGED_BATCHES)
         measured = seconds / (tokens + self.overhead_tokens)
         self.seconds_per_token += (measured - self.seconds_per_token) / self._batches
 
@@ -89,6 +89,6 @@ class Backend(Protocol):
 
 
 def empty_arena(backend: Backend) -> None:
-    """Only a run can give the arena's free memory back, so this makes the smallest."""
+    """ONNX Runtime shrinks its arena only after a run, so this runs a tiny batch."""
     with suppress(OutOfMemory):
         backend.run(Ragged.of([np.ones(2, np.int32)]), True)

@@ -25,7 +25,7 @@ class PackedBackend:
     def __init__(
         self, bundle: Bundle, device: str, settings: Settings, lstm: Lstm | None = None
     ) -> None:
-        """Only a CPU twin passes `lstm`, in place of the kernel."""
+        """`lstm` replaces the CUDA kernel, so that the graph can be checked on a CPU."""
         manifest, packed = bundle.manifest, bundle.manifest.packed
         assert packed
         self.costs = replace(costs_of(manifest, device), pads=False)

@@ -20,7 +20,7 @@ LONG_WAIT = 0.5
 
 @dataclass
 class Crowd:
-    """A batch's fixed cost is many times that of a short text, so company saves much work. But
+    """A batch's fixed cost is many times that of a short text, so sharing one saves much work. But
     waiting pays only where more calls are coming."""
 
     _crowded_for: int = 0
@@ -30,12 +30,12 @@ class Crowd:
 
     @property
     def is_present(self) -> bool:
-        """If so, the next batch stays open for as long as calls keep coming in."""
+        """In a crowd, the next batch stays open for as long as calls keep coming in."""
         return self._crowded_for > 0
 
     def holds(self, now: float) -> bool:
-        """Whether it stays open for `HOLD_SECONDS` in any case. Under overload, the work that this
-        saves goes to calls that would be refused."""
+        """Whether the next batch stays open for `HOLD_SECONDS` in any case. Under overload, the
+        work that this saves goes to calls that would be refused."""
         return self._overlapping_for > 0 and now < self._overloaded_until
 
     def note(self, outcome: Outcome, now: float) -> None:

@@ -1,4 +1,4 @@
-"""Hashes of the texts that a model or its lexicon learnt from, on which no figure may rest."""
+"""Hashes of the texts that a model or its lexicon learnt from, to keep them out of evaluations."""
 
 import hashlib
 from collections.abc import Iterable, Sequence, Set
@@ -36,7 +36,7 @@ def write_fingerprints(folder: Path, known: Set[str], name: str = FINGERPRINTS_F
 
 
 def read_fingerprints(folder: Path, name: str = FINGERPRINTS_FILE) -> set[str]:
-    """Empty where the source keeps none, as a bundle of format 1 does not."""
+    """Empty if the folder has no such file, as in a bundle of format 1."""
     path = folder / name
     if not path.is_file():
         return set()

@@ -31,7 +31,7 @@ class Bundle:
     version: str
     """Changes with the weights, the graphs, the gate and the lexicon."""
     fitted_with: LexiconDigest
-    """The lexicon that the promise rests on. Format 1 does not say, so it is the first read."""
+    """The lexicon that the gate was fitted with. For format 1, the one that was first loaded."""
 
     @classmethod
     def open(cls, folder: Path | str = EXAMPLE_BUNDLE) -> "Bundle":
@@ -56,7 +56,7 @@ class Bundle:
 
     @property
     def gate(self) -> GateParameters:
-        """The manifest's, less its promise if the lexicon has changed too much for that."""
+        """The manifest's gate. It loses its promise if the lexicon has been edited too much."""
         gate, change = self.manifest.gate, self.lexicon.digest.change_from(self.fitted_with)
         if gate.promised_error is None or not change:
             return gate

@@ -21,7 +21,7 @@ Scores = NDArray[np.floating[Any]]
 Choices = NDArray[Any]
 """An answer for each row: a label's position or, with several labels, a flag for each label."""
 Ranked = tuple[int, ...]
-"""The positions of an answer's labels, the surest first."""
+"""The positions of an answer's labels, the most probable first."""
 
 
 def log_odds(probabilities: NDArray[Any]) -> Scores:
@@ -85,7 +85,7 @@ class Task:
         return np.asarray(probabilities[np.arange(len(chosen)), chosen])
 
     def lead(self, logits: Scores, chosen: Choices) -> Scores:
-        """How far other logits back a choice, against the closest rival."""
+        """The margin of each chosen label's logit over the highest of the other labels'."""
         own, rest = (np.arange(len(chosen)), chosen), logits.copy()
         rest[own] = -np.inf
         return np.asarray(logits[own] - np.maximum.reduce(rest, axis=1))
@@ -106,7 +106,7 @@ class Task:
         return np.asarray(chosen[:, None] == np.arange(len(self.labels)))
 
     def top(self, chosen: Choices, probabilities: Scores) -> Indexes:
-        """Each row's surest label, or -1 where it has none."""
+        """Each row's most probable label, or -1 where it has none."""
         return chosen
 
     def ranked(self, chosen: Choices, probabilities: Scores) -> list[Ranked]:
@@ -166,8 +166,8 @@ class MultiLabelTask(Task):
         return chosen
 
     def top(self, chosen: Choices, probabilities: Scores) -> Indexes:
-        surest = np.where(chosen, probabilities, -1).argmax(axis=1)
-        return np.where(chosen.any(axis=1), surest, -1)
+        best = np.where(chosen, probabilities, -1).argmax(axis=1)
+        return np.where(chosen.any(axis=1), best, -1)
 
     def ranked(self, chosen: Choices, probabilities: Scores) -> list[Ranked]:
         rows, labels = chosen.nonzero()

@@ -62,7 +62,7 @@ def classify(
 ) -> None:
     """Classify texts or files. Exits with 3 if some rows got no answer."""
     from glyphgate.classifier import Classifier
-    from glyphgate.cli.classifying import Job
+    from glyphgate.cli.classifying import ClassifyRun
 
     if texts and file:
         raise SettingsError("give texts or --file, not both")
@@ -100,14 +100,15 @@ def classify(
         )
     else:
         sources = [texts] if texts else [_source(one, reading) for one in files or ["-"]]
-        job = Job(sources, reading, Path(out) if out else None, added)
+        command = ClassifyRun(sources, reading, Path(out) if out else None, added)
         if server is None:
             with Classifier.open(model, settings) as classifier:
-                tally = job.run(partial(classifier.classify_many, aggregation=aggregation), as_json)
+                ask = partial(classifier.classify_many, aggregation=aggregation)
+                tally = command.run(ask, as_json)
         else:
             with access.connect(server, timeout) as client:
-                ask = partial(client.classify_many, model=model_name, aggregation=aggregation)
-                tally = job.run(ask, as_json)
+                call = partial(client.classify_many, model=model_name, aggregation=aggregation)
+                tally = command.run(call, as_json)
     if tally.failed:
         sys.exit(SOME_ROWS_FAILED)
 

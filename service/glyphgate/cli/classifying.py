@@ -23,14 +23,14 @@ from glyphgate_client import ClientError
 if TYPE_CHECKING:
     from glyphgate.offline.parts import Dataset
 
-Ask = Callable[[list[str]], Sequence[Prediction | GlyphgateError | ClientError]]
+ClassifyMany = Callable[[list[str]], Sequence[Prediction | GlyphgateError | ClientError]]
 """The `classify_many` of a classifier or of a client."""
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 Source: TypeAlias = "Path | Dataset | list[str]"
 """A file, a folder of Parquet parts, or the texts of the command line."""
 
 
-class Job:
+class ClassifyRun:
     def __init__(
         self,
         sources: Sequence[Source],
@@ -54,7 +54,7 @@ class Job:
         if out:
             check_spreadsheet(out, [], self._total)
 
-    def run(self, ask: Ask, as_json: bool) -> Tally:
+    def run(self, ask: ClassifyMany, as_json: bool) -> Tally:
         tally, prints = self._tally, as_json or not self._out
         shows_bar = bool(self._files) and not (prints and self._screen.is_terminal)
         with ExitStack() as stack:
@@ -96,7 +96,7 @@ class Job:
         return nullcontext(Table(["text"], rows))
 
     def _answered(
-        self, source: Source, table: Table, ask: Ask, advance: Callable[[int], None]
+        self, source: Source, table: Table, ask: ClassifyMany, advance: Callable[[int], None]
     ) -> Iterator[tuple[Row, Answer]]:
         """Also counts the answers, and reports the rows that get none."""
         name, skipped, kept = f"{source}: " if source in self._files else "", Faults(), 0
@@ -134,7 +134,7 @@ class Job:
         self._messages.print(visible(message), soft_wrap=True)
 
 
-def _answers(rows: Sequence[Row], ask: Ask) -> Iterator[Answer]:
+def _answers(rows: Sequence[Row], ask: ClassifyMany) -> Iterator[Answer]:
     # The model reads half a surrogate pair as U+FFFD, and gRPC cannot carry it.
     outcomes = iter(ask([_SURROGATE.sub("\ufffd", row.text) for row in rows if not row.problem]))
     for row in rows:

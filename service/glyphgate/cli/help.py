@@ -1,4 +1,4 @@
-"""What every command adds to Typer: no flag loses a value, and `--help` shows no Python types."""
+"""What every command adds to Typer: a check for repeated flags, and help without Python types."""
 
 from copy import copy
 from typing import Any

@@ -18,7 +18,7 @@ Model = Annotated[
 Aggregation = Annotated[
     str,
     typer.Option(
-        help="How a long text's windows merge: mean or any:LABEL.", rich_help_panel="Model"
+        help="How to combine a long text's windows: mean or any:LABEL.", rich_help_panel="Model"
     ),
 ]
 USUAL_SETTINGS = "rules", "attention_threshold", "device", "threads", "early_exit", "expert"

@@ -37,9 +37,9 @@ def check(
 ) -> None:
     """Check a rule file. With --data, show what each rule and key fires on, mends and breaks."""
     from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
+    from glyphgate.gate.rules.counts import RuleCounts
     from glyphgate.gate.rules.rule_file import read_rules
     from glyphgate.gate.rules.rule_set import RuleSet
-    from glyphgate.gate.rules.tally import Tally
 
     task = read_manifest(model or EXAMPLE_BUNDLE).task
     found = read_rules(file, task.labels)
@@ -47,16 +47,16 @@ def check(
     listed: list[Report] = [{"id": rule.id, "label": rule.label} for rule in ruleset.rules]
     report: Report = {"rules_version": ruleset.version, "warnings": found.warnings, "rules": listed}
     if data:
-        rows, tally = read_any(data, reading, task.labels, task.multi_label), Tally(ruleset)
+        rows, counts = read_any(data, reading, task.labels, task.multi_label), RuleCounts(ruleset)
         for row in rows:
-            tally.add(row.text, row.labels)
+            counts.add(row.text, row.labels)
         phrases = [
             {"rule": rule, "phrase": phrase, **asdict(count)}
-            for (rule, phrase), count in tally.by_phrase.items()
+            for (rule, phrase), count in counts.by_phrase.items()
         ]
         report |= {"rows": len(rows), "phrases": sorted(phrases, key=lambda one: -one["fires"])}
         for rule in listed:
-            rule["fires"] = tally.by_rule[rule["id"]].fires
+            rule["fires"] = counts.by_rule[rule["id"]].fires
         is_labelled = rows[0].labels is not None
         report["keys"] = [
             {
@@ -67,11 +67,11 @@ def check(
                 "harmless": count.fires - (count.right or 0) if is_labelled else None,
                 "examples": count.examples,
             }
-            for (rule, key), count in tally.by_key.items()
+            for (rule, key), count in counts.by_key.items()
         ]
         if is_labelled:
             for rule in listed:
-                right = tally.by_rule[rule["id"]].right or 0
+                right = counts.by_rule[rule["id"]].right or 0
                 rule |= {"right": right, "decides": 0, "mends": 0, "breaks": 0}
             _count_answers(report, file, data, rows, model)
     if as_json:

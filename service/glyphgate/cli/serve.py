@@ -14,7 +14,7 @@ from glyphgate.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# Each field is in the panel of the last one before it that is named here.
+# Each of these fields starts a panel of --help, which holds the fields up to the next one.
 _PANELS = {
     "model": "Models and ports",
     "canary": "The review loop",

@@ -47,8 +47,10 @@ class Column:
             return found[0]
         if found:
             rivals = [names[at].strip() for at in found]
-            cure = f"choose one with {flag}" if len(set(rivals)) > 1 else "rename one"
-            raise ColumnError(f"the columns {listed(rivals)} could each be the {self.role}; {cure}")
+            remedy = f"choose one with {flag}" if len(set(rivals)) > 1 else "rename one"
+            raise ColumnError(
+                f"the columns {listed(rivals)} could each be the {self.role}; {remedy}"
+            )
         if self.chosen is not None:
             raise ColumnError(
                 f'{flag} names "{excerpt(self.chosen)}", but the columns are {listed(names)}'
@@ -103,8 +105,8 @@ class Layout:
         return tuple(name for name, mark in filled.items() if MARKS[mark]) if filled else None
 
 
-class Wanted:
-    """What a command needs from one file, and what the file's first rows showed of it."""
+class ColumnFinder:
+    """Finds the columns that a command needs in one file, and collects warnings about them."""
 
     def __init__(self, options: FileOptions, labelled: bool) -> None:
         self.options, self.labelled = options, labelled
@@ -151,7 +153,7 @@ class Wanted:
                 )
 
     def forget_numbers(self) -> None:
-        """For formats that always name their columns, so that they can go with headerless files."""
+        """Ignores columns chosen by number, which are meant for other files that have no header."""
         for column in self.text, self.label:
             if self.options.no_header and re.fullmatch(r"[\d, ]+-?", column.chosen or ""):
                 column.chosen = None
@@ -164,7 +166,7 @@ def _mark_columns(
     for at, name in enumerate(names):
         cells = [mark for row in head if at < len(row) and (mark := as_mark(row[at]))]
         marks = [MARKS[cell] for cell in cells if cell in MARKS]
-        # A mistyped cell must cost its row, and not take the whole label away unseen.
+        # A mistyped cell must fail only its row, and not hide the whole column.
         mostly = 3 * len(marks) >= 2 * len(cells)
         if mostly and at not in texts and not _ROW_NUMBERS.fullmatch(_fold(name)):
             seen[name] = marks

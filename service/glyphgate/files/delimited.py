@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, count, islice
 from typing import Literal
 
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.header import (
     Grid,
     find_grid,
@@ -27,32 +27,32 @@ _LONGEST_CELL = 2**24  # also how far an unclosed quote is followed
 _BAD_QUOTE = 'a quote is not closed where its cell ends; inside a quoted cell, write " as ""'
 
 
-def read_delimited(lines: Iterator[str], wanted: Wanted, usual: str) -> Table:
+def read_delimited(lines: Iterator[str], finder: ColumnFinder, usual: str) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     first = list(islice(lines, HEAD_ROWS))
     if hint := _EXCEL_HINT.fullmatch(first[0]):
         delimiter, first[0] = hint[1], "\n"
     else:
-        delimiter = max(usual + DELIMITERS, key=lambda one: _merit(first, one, wanted))
+        delimiter = max(usual + DELIMITERS, key=lambda one: _score(first, one, finder))
     # Spaces after a delimiter belong to the cell, unless the header has them too.
-    position = header_position(list(_split(first, delimiter, padded=True)), wanted)
+    position = header_position(list(_split(first, delimiter, padded=True)), finder)
     unstripped = list(_split(first, delimiter, padded=False))[position : position + 1]
     padded = any(cell.startswith(" ") for row in unstripped for cell in row.cells[1:])
     quoting = _tsv_quoting(first) if delimiter == "\t" else "some"
 
     rows = _split(chain(first, lines), delimiter, padded, quoting)
     head = list(islice(rows, HEAD_ROWS))
-    grid = find_grid(head, wanted)
+    grid = find_grid(head, finder)
     data = head[grid.start :]
     shortest = min((len(row.cells) for row in data if width(row.cells)), default=0)
     longest = max(len(grid.columns), shortest)  # more where every row ends in a delimiter
     return Table(grid.columns, _fill(chain(data, rows), grid, delimiter, longest), delimiter)
 
 
-def _merit(lines: list[str], delimiter: str, wanted: Wanted) -> tuple[bool, bool, int]:
+def _score(lines: list[str], delimiter: str, finder: ColumnFinder) -> tuple[bool, bool, int]:
     rows = list(_split(lines, delimiter, padded=True))
-    if header := find_header(rows, wanted):
-        return True, *header.merit
+    if header := find_header(rows, finder):
+        return True, *header.score
     filled = [row.cells for row in rows if width(row.cells)]
     length = usual_length(filled)
     alike = sum(len(cells) == length > 1 for cells in filled)
@@ -64,7 +64,7 @@ def _merit(lines: list[str], delimiter: str, wanted: Wanted) -> tuple[bool, bool
 
 
 def _tsv_quoting(lines: list[str]) -> _Quoting:
-    """A program that quotes also doubles the quotes in a text, so single ones rule it out."""
+    """A writer that quotes cells doubles the quotes in them, so a lone one means no quoting."""
     first = next((line.strip() for line in lines if line.strip()), "")
     if _ALL_QUOTED.fullmatch(first):
         return "all"
@@ -76,7 +76,7 @@ def _tsv_quoting(lines: list[str]) -> _Quoting:
 def _split(
     lines: Iterable[str], delimiter: str, padded: bool, quoting: _Quoting = "some"
 ) -> Iterator[Row]:
-    """Rows of cells. A bad quote costs one line: what it had swallowed is read again."""
+    """Rows of cells. A bad quote fails one line, and the lines after it are read again."""
     source = iter(lines)
     taken: list[str] = []
     again: deque[str] = deque()

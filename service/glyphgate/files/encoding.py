@@ -1,4 +1,4 @@
-"""From bytes to lines of text, where a byte that is not text costs only its row."""
+"""From bytes to lines of text, where an undecodable byte fails only its own row."""
 
 import codecs
 import io

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.faults import Faults, text_problem
 from glyphgate.files.formats import STANDARD_INPUT, open_table, source_name
 from glyphgate.files.review_queue import warn_of_blank_dev_rows
@@ -136,7 +136,7 @@ def has_label_column(path: Path, options: FileOptions) -> bool:
         return False
     for labelled in False, True:  # some formats show the column only when it is asked for
         with suppress(DataError), open_table(path, options, labelled) as table:
-            if list(table.rows) and Wanted(options, True).label.candidates(table.columns):
+            if list(table.rows) and ColumnFinder(options, True).label.candidates(table.columns):
                 return True
     return False
 

@@ -32,7 +32,7 @@ class Faults:
         self.total += 1
         if self.total <= _MOST_NAMED:
             self._first.append((row.place, problem))
-        cause = problem.partition(";")[0]  # without the way out
+        cause = problem.partition(";")[0]  # without the remedy that follows it
         if cause not in self._counts and len(self._counts) >= _MOST_NAMED:
             cause = "other faults"
         self._counts[cause] += 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.encoding import decode
 from glyphgate.files.lines import PLAIN_ENDINGS
 from glyphgate.files.table import Row, Table, listed
@@ -15,11 +15,11 @@ _SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini")
 _MOST_BYTES = 4 * (MAX_CHARACTERS + 1)  # no encoding takes more for each character
 
 
-def read_folder(root: Path, wanted: Wanted) -> Table:
+def read_folder(root: Path, finder: ColumnFinder) -> Table:
     entries = _entries(root)
     folders = {entry.name: _entries(entry) for entry in entries if entry.is_dir()}
     loose = [entry for entry in entries if entry.name not in folders]
-    if not folders and wanted.labelled:
+    if not folders and finder.labelled:
         raise DataError(
             "is a folder with no folders in it; name a data file, or a folder that holds a "
             "folder of texts for each label"
@@ -34,10 +34,10 @@ def read_folder(root: Path, wanted: Wanted) -> Table:
             raise DataError(f'the name of the folder "{excerpt(name)}" is not UTF-8; rename it')
     if folders and loose:
         names = listed([file.name for file in loose])
-        wanted.warnings.append(f"files outside the labels' folders are not read: {names}")
+        finder.warnings.append(f"files outside the labels' folders are not read: {names}")
     if folders and all(len(files) == 1 for files in folders.values()):
-        wanted.warnings.append("each folder has one file, and a whole file is read as one text")
-    return Table(["file", "text", "label"], _rows(root, folders or {"": loose}, wanted))
+        finder.warnings.append("each folder has one file, and a whole file is read as one text")
+    return Table(["file", "text", "label"], _rows(root, folders or {"": loose}, finder))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -48,12 +48,12 @@ def _entries(folder: Path) -> list[Path]:
     )
 
 
-def _rows(root: Path, folders: dict[str, list[Path]], wanted: Wanted) -> Iterator[Row]:
+def _rows(root: Path, folders: dict[str, list[Path]], finder: ColumnFinder) -> Iterator[Row]:
     for label, files in folders.items():
         for file in files:
             name, text, problem = file.relative_to(root).as_posix(), "", ""
             try:
-                text = _text(file, wanted.options.encoding)
+                text = _text(file, finder.options.encoding)
             except DataError as error:
                 problem = str(error)
             except OSError as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.delimited import read_delimited
 from glyphgate.files.encoding import (
     BAD_BYTE,
@@ -43,13 +43,13 @@ def open_table(path: Path, options: FileOptions, labelled: bool = False) -> Iter
     A fault in one row is that row's `problem`. A fault of the whole file raises `DataError`.
     """
     names = _label_names(options) if labelled else None
-    wanted = Wanted(options, labelled)
+    finder = ColumnFinder(options, labelled)
     with ExitStack() as stack:
         with _blaming(path):
-            table = as_review_queue(_open(path, wanted, stack), wanted.label)
+            table = as_review_queue(_open(path, finder, stack), finder.label)
         table.rows = fail_bad_bytes(table.rows, options.encoding)
         table.rows = _guarded(name_labels(table.rows, names) if names else table.rows, path)
-        table.warnings = [f"{source_name(path)}: {doubt}" for doubt in wanted.warnings]
+        table.warnings = [f"{source_name(path)}: {doubt}" for doubt in finder.warnings]
         yield table
 
 
@@ -64,14 +64,14 @@ def _label_names(options: FileOptions) -> list[str] | None:
         return parse_names(decode(stream, options.encoding))
 
 
-def _open(path: Path, wanted: Wanted, stack: ExitStack) -> Table:
+def _open(path: Path, finder: ColumnFinder, stack: ExitStack) -> Table:
     name = path.name.lower()
     ending = Path(name.removesuffix(".gz")).suffix
     stream: IO[bytes]
     if path == STANDARD_INPUT:
         stream = stack.enter_context(os.fdopen(sys.stdin.fileno(), "rb", closefd=False))
     elif path.is_dir():
-        return read_folder(path, wanted)
+        return read_folder(path, finder)
     else:
         stream = stack.enter_context(path.open("rb"))
     if name.endswith(".gz"):
@@ -79,20 +79,20 @@ def _open(path: Path, wanted: Wanted, stack: ExitStack) -> Table:
     if ending in _WORKBOOKS:
         from glyphgate.files.workbook import read_workbook  # openpyxl is slow to import
 
-        return read_workbook(stream, wanted)
+        return read_workbook(stream, finder)
     if ending == ".parquet":
-        return read_parquet(stream, wanted)
+        return read_parquet(stream, finder)
     if ending not in (*_DELIMITED, *_JSON, *PLAIN_ENDINGS):
         raise DataError(
             f"cannot read {excerpt(ending)} files; use .csv, .tsv, .jsonl, .json, .xlsx, .parquet "
             "or .txt"
         )
-    return _open_text(stream, ending, wanted)
+    return _open_text(stream, ending, finder)
 
 
-def _open_text(stream: IO[bytes], ending: str, wanted: Wanted) -> Table:
-    """A few bad bytes cost their rows. Many mean another encoding, so no row can be trusted."""
-    encoding = wanted.options.encoding
+def _open_text(stream: IO[bytes], ending: str, finder: ColumnFinder) -> Table:
+    """A few bad bytes fail their rows. Many mean another encoding, so no row can be trusted."""
+    encoding = finder.options.encoding
     enough = 1 if stream.isatty() else HEAD_ROWS  # whoever types expects an answer to each line
     lines, ahead = tee(decode(stream, encoding, MARK_BAD_BYTES))
     head = list(islice(filter(str.strip, ahead), enough))
@@ -100,13 +100,13 @@ def _open_text(stream: IO[bytes], ending: str, wanted: Wanted) -> Table:
     if not head:
         return Table([], iter(()))
     if BAD_BYTE not in (start := "".join(head)):
-        return _read_text(lines, head, ending, wanted)
+        return _read_text(lines, head, ending, finder)
 
     refusal = DataError(not_text("the file", encoding))
     if "\0" in start and start[0] == BAD_BYTE:  # UTF-16, much of which passes for ASCII
         raise refusal
     try:
-        table = _read_text(lines, head, ending, wanted)
+        table = _read_text(lines, head, ending, finder)
     except DataError as error:
         if 2 * sum(BAD_BYTE in line for line in head) >= len(head) or BAD_BYTE in head[0]:
             raise refusal from error
@@ -120,24 +120,24 @@ def _open_text(stream: IO[bytes], ending: str, wanted: Wanted) -> Table:
     return table
 
 
-def _read_text(lines: Iterator[str], head: list[str], ending: str, wanted: Wanted) -> Table:
-    options = wanted.options
+def _read_text(lines: Iterator[str], head: list[str], ending: str, finder: ColumnFinder) -> Table:
+    options = finder.options
     if ending in _JSON:
-        return read_json(lines, wanted)
+        return read_json(lines, finder)
     if is_json(head):
         raise DataError("holds JSON; to read it so, give it as a file whose name ends in .json")
     if ending in _DELIMITED:
         if is_fasttext(head[:1]) and not options.no_header:
-            return read_fasttext(lines, head, wanted)
-        return read_delimited(lines, wanted, _DELIMITED[ending])
+            return read_fasttext(lines, head, finder)
+        return read_delimited(lines, finder, _DELIMITED[ending])
     # Excel's "Unicode Text" is a TSV file called .txt.
-    if "\t" in head[0] and wanted.text.candidates(head[0].split("\t")) and not options.no_header:
-        return read_delimited(lines, wanted, "\t")
+    if "\t" in head[0] and finder.text.candidates(head[0].split("\t")) and not options.no_header:
+        return read_delimited(lines, finder, "\t")
     if is_fasttext(head):
-        return read_fasttext(lines, head, wanted)
-    if wanted.labelled or options.text_column or options.no_header:
-        return read_delimited(lines, wanted, "\t")
-    return read_plain(lines, head, wanted)
+        return read_fasttext(lines, head, finder)
+    if finder.labelled or options.text_column or options.no_header:
+        return read_delimited(lines, finder, "\t")
+    return read_plain(lines, head, finder)
 
 
 def _guarded(rows: Iterator[Row], path: Path) -> Iterator[Row]:

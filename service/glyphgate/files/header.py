@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from glyphgate.files.columns import ColumnError, Layout, Wanted
+from glyphgate.files.columns import ColumnError, ColumnFinder, Layout
 from glyphgate.files.formulas import as_written
 from glyphgate.files.table import FileOptions, Row, listed
 
@@ -29,7 +29,7 @@ class Grid(NamedTuple):
 
 
 class Header(NamedTuple):
-    merit: tuple[bool, int]
+    score: tuple[bool, int]
     """Whether it names a label column, and its width."""
     position: int
 
@@ -42,53 +42,53 @@ def width(cells: Sequence[str]) -> int:
     return end
 
 
-def find_header(head: Sequence[Row], wanted: Wanted) -> Header | None:
+def find_header(head: Sequence[Row], finder: ColumnFinder) -> Header | None:
     """The likeliest of the rows that name a text column.
 
     Rows above it are passed over, so a data cell that happens to say "text" must not count: a
     header also names a label column, follows a blank row, or is wider than all above it.
     """
-    if wanted.options.no_header:
+    if finder.options.no_header:
         return None
     found, widest, previous = [], 0, 0
     for position, row in enumerate(head):
         own = width(row.cells)
-        if wanted.text.candidates(row.cells):
-            has_label = bool(wanted.label.candidates(row.cells))
+        if finder.text.candidates(row.cells):
+            has_label = bool(finder.label.candidates(row.cells))
             under_title = not previous and sum(width(one.cells) > 0 for one in head[:position]) <= 3
             if has_label or own > widest or under_title:
                 found.append(Header((has_label, own), position))
         widest, previous = max(widest, own), own
-    return max(found, key=lambda header: header.merit, default=None)
+    return max(found, key=lambda header: header.score, default=None)
 
 
-def header_position(head: Sequence[Row], wanted: Wanted) -> int:
+def header_position(head: Sequence[Row], finder: ColumnFinder) -> int:
     """Without a header, the first of the widest rows: the one that an error should quote."""
-    if header := find_header(head, wanted):
+    if header := find_header(head, finder):
         return header.position
     return max(range(len(head)), key=lambda position: min(width(head[position].cells), 2))
 
 
-def find_grid(head: Sequence[Row], wanted: Wanted) -> Grid:
-    if wanted.options.no_header:
-        return _numbered(head, wanted)
-    position = header_position(head, wanted)
+def find_grid(head: Sequence[Row], finder: ColumnFinder) -> Grid:
+    if finder.options.no_header:
+        return _numbered(head, finder)
+    position = header_position(head, finder)
     names, rows = head[position].cells, [row.cells for row in head[position + 1 :]]
-    wanted.look_for_marks(names, [cells for cells in rows if cells != names])
-    by_number = (wanted.text.chosen or "").removesuffix("-").isdecimal()
+    finder.look_for_marks(names, [cells for cells in rows if cells != names])
+    by_number = (finder.text.chosen or "").removesuffix("-").isdecimal()
     try:
-        layout = wanted.find(names)
+        layout = finder.find(names)
     except ColumnError as error:
-        if not by_number and (wanted.text.candidates(names) or wanted.label.candidates(names)):
+        if not by_number and (finder.text.candidates(names) or finder.label.candidates(names)):
             raise
-        flags = suggested_flags([names, *rows], wanted.labelled)
-        cause, otherwise, cure = str(error).partition("; name it with ")
+        flags = suggested_flags([names, *rows], finder.labelled)
+        cause, otherwise, remedy = str(error).partition("; name it with ")
         raise ColumnError(
             f"{cause}; if that row is data and not a header, give {flags}"
-            + (f". Otherwise name the column with {cure}" if otherwise else "")
+            + (f". Otherwise name the column with {remedy}" if otherwise else "")
         ) from error
     if by_number and not all(name.isdecimal() for name in names if name):
-        wanted.warnings.append(
+        finder.warnings.append(
             f"{head[position].place} is read as the header; if --text-column counts columns, "
             "give --no-header"
         )
@@ -99,9 +99,9 @@ def find_grid(head: Sequence[Row], wanted: Wanted) -> Grid:
     return Grid(columns, names if len(names) > 1 else None, position + 1, layout)
 
 
-def _numbered(head: Sequence[Row], wanted: Wanted) -> Grid:
+def _numbered(head: Sequence[Row], finder: ColumnFinder) -> Grid:
     rows = [row.cells for row in head if width(row.cells)]
-    text, label, length = wanted.text, wanted.label, usual_length(rows)
+    text, label, length = finder.text, finder.label, usual_length(rows)
     if to_end := re.fullmatch(r"([1-9][0-9]?)-", text.chosen or ""):
         text.chosen, length = to_end[1], int(to_end[1])
     elif (
@@ -109,33 +109,33 @@ def _numbered(head: Sequence[Row], wanted: Wanted) -> Grid:
         and _is_ragged(rows)
         and 1 < start < length
     ):
-        wanted.warnings.append(
+        finder.warnings.append(
             f"the rows differ in length, and only column {start} is read as the text; if the "
             f"text runs to the end of the line, give --text-column {start}-"
         )
     names = [str(number) for number in range(1, length + 1)]
-    usual = Wanted(FileOptions(), labelled=True)
+    usual = ColumnFinder(FileOptions(), labelled=True)
     if rows and usual.text.candidates(rows[0]) and usual.label.candidates(rows[0]):
-        wanted.warnings.append(f"{listed(rows[0])} looks like a header; --no-header makes it data")
+        finder.warnings.append(f"{listed(rows[0])} looks like a header; --no-header makes it data")
 
-    if text.chosen is None or (wanted.labelled and label.chosen is None):
+    if text.chosen is None or (finder.labelled and label.chosen is None):
         likely = _likely_columns(rows)
         if len(likely) > 2:
             raise ColumnError(
                 f"has {len(names)} columns; choose by number, from 1, such as "
-                f"{suggested_flags(rows, wanted.labelled)}"
+                f"{suggested_flags(rows, finder.labelled)}"
             )
         free = [name for name in likely if name not in (text.chosen, label.chosen)]
         if len(free) == 2 and text.chosen is None:
-            wanted.warnings.append(
+            finder.warnings.append(
                 f"column {free[0]} is taken for the text; otherwise give --text-column {free[1]}"
             )
         text.chosen = text.chosen or (free.pop(0) if free else "1")
-        if wanted.labelled and not (label.chosen or free):
+        if finder.labelled and not (label.chosen or free):
             raise ColumnError("has only one column, so no labels; put a tab before each label")
         label.chosen = label.chosen or next(iter(free), None)
-    wanted.look_for_marks(names, rows)
-    layout = wanted.find(names)
+    finder.look_for_marks(names, rows)
+    layout = finder.find(names)
     return Grid(names, None, 0, layout, open_ended=layout.text == length - 1)
 
 

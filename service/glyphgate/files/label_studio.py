@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeGuard
 
-from glyphgate.files.columns import Column, ColumnError, Wanted
+from glyphgate.files.columns import Column, ColumnError, ColumnFinder
 from glyphgate.files.labels import chosen_labels
 from glyphgate.files.table import Unreadable, cell_text, listed
 
@@ -12,24 +12,24 @@ _Answers = dict[str, list[str]]
 """One person's choices, by the name of the question."""
 
 
-def is_task(item: object, wanted: Wanted) -> TypeGuard[dict[str, Any]]:
+def is_task(item: object, finder: ColumnFinder) -> TypeGuard[dict[str, Any]]:
     return (
         isinstance(item, dict)
         and isinstance(item.get("data"), dict)
-        and not wanted.text.candidates([key for key in item if key != "data"])
+        and not finder.text.candidates([key for key in item if key != "data"])
     )
 
 
 def flatten_tasks(
-    items: Sequence[tuple[str, object]], wanted: Wanted
+    items: Sequence[tuple[str, object]], finder: ColumnFinder
 ) -> Iterator[tuple[str, object]]:
     """Each task as a plain object. A model's `predictions` are never labels."""
-    tasks = [item for _, item in items if is_task(item, wanted)]
-    question = _question(tasks, wanted.label) if wanted.labelled else None
+    tasks = [item for _, item in items if is_task(item, finder)]
+    question = _question(tasks, finder.label) if finder.labelled else None
     if question is not None:
-        wanted.label.chosen = question
+        finder.label.chosen = question
     for place, item in items:
-        yield place, _flatten(item, question, wanted) if is_task(item, wanted) else item
+        yield place, _flatten(item, question, finder) if is_task(item, finder) else item
 
 
 def _question(tasks: Sequence[dict[str, Any]], label: Column) -> str | None:
@@ -48,9 +48,9 @@ def _question(tasks: Sequence[dict[str, Any]], label: Column) -> str | None:
     return asked[label.find(asked)]
 
 
-def _flatten(task: dict[str, Any], question: str | None, wanted: Wanted) -> object:
+def _flatten(task: dict[str, Any], question: str | None, finder: ColumnFinder) -> object:
     data = task["data"]
-    if len(data) == 1 and wanted.text.chosen is None:  # the project chooses the key's name
+    if len(data) == 1 and finder.text.chosen is None:  # the project chooses the key's name
         data = {"text": next(iter(data.values()))}
     flat = ({"id": task["id"]} if "id" in task else {}) | data
     if question is None:

@@ -67,7 +67,7 @@ def vector_length(values: Iterable[object]) -> int:
     vectors = [marks for marks in lists if _marks_in(marks) == length]
     repeats = any(len(set(marks)) < length for marks in vectors)
     could_be_numbers = not repeats and any(len(marks) != length for marks in lists)
-    # A mistyped list must cost its row, and not change the meaning of all the others.
+    # A mistyped list must fail only its row, and not change the meaning of all the others.
     mostly = 3 * len(vectors) >= 2 * len(lists)
     return length if length > 1 and mostly and not could_be_numbers else 0
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.delimited import DELIMITERS
 from glyphgate.files.header import ID, are_keys, leading_keys, suggested_flags
 from glyphgate.files.table import Row, Table
@@ -25,14 +25,14 @@ _CHINESE = "[\u2018-\u2026\u3001-\u9fff\uf900-\ufaff\uff01-\uff5e\U00020000-\U00
 _WORD_BREAK = re.compile(f"(?<={_CHINESE}) | (?={_CHINESE})")
 
 
-def read_plain(lines: Iterator[str], head: Sequence[str], wanted: Wanted) -> Table:
+def read_plain(lines: Iterator[str], head: Sequence[str], finder: ColumnFinder) -> Table:
     for delimiter in *sorted(DELIMITERS), "_!_", " ":
         rows = [line.split(delimiter) for line in dict.fromkeys(map(str.strip, head))]
         if _are_columns(rows, delimiter):
-            cure = "" if delimiter in DELIMITERS else "put tabs between the columns and "
-            wanted.warnings.append(
+            remedy = "" if delimiter in DELIMITERS else "put tabs between the columns and "
+            finder.warnings.append(
                 f"the lines look like columns parted by {delimiter!r}, but each is read as one "
-                f"text; to leave the rest out, {cure}give {suggested_flags(rows, labelled=False)}"
+                f"text; to leave the rest out, {remedy}give {suggested_flags(rows, labelled=False)}"
             )
             break
     numbered = ((at, line.removesuffix("\n")) for at, line in enumerate(lines, 1) if line.strip())
@@ -54,12 +54,12 @@ def is_fasttext(head: Sequence[str]) -> bool:
     return 2 * labelled >= len(head) or any(map(_LABEL_FIRST.match, head))
 
 
-def read_fasttext(lines: Iterator[str], head: Sequence[str], wanted: Wanted) -> Table:
-    separator = wanted.options.label_separator
+def read_fasttext(lines: Iterator[str], head: Sequence[str], finder: ColumnFinder) -> Table:
+    separator = finder.options.label_separator
     known = {label for line in head for label in _LABEL.findall(line)}
     for token in (token for line in head for token in _LABEL_UP_TO_SPACE.findall(line)):
         if not separator and "," in token and known.issuperset(token.split(",")):
-            wanted.warnings.append(
+            finder.warnings.append(
                 f'in "{excerpt(token)}", what follows the comma is read as text; if it is a '
                 'label too, give --label-separator ","'
             )

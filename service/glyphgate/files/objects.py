@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import chain, islice
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import ColumnError, Wanted
+from glyphgate.files.columns import ColumnError, ColumnFinder
 from glyphgate.files.label_studio import flatten_tasks, is_task
 from glyphgate.files.table import HEAD_ROWS, Row, Table, Unreadable, cell_text
 from glyphgate.text.display import excerpt
@@ -21,31 +21,31 @@ def is_json(head: Sequence[str]) -> bool:
     return 2 * alike > len(head) and bool(_JSON_START.match("".join(head)))
 
 
-def read_json(lines: Iterator[str], wanted: Wanted) -> Table:
-    wanted.forget_numbers()
+def read_json(lines: Iterator[str], finder: ColumnFinder) -> Table:
+    finder.forget_numbers()
     items = _items(lines)
     head = list(islice(items, HEAD_ROWS))
-    if any(is_task(item, wanted) for _, item in head):
-        table = read_objects(flatten_tasks([*head, *items], wanted), wanted)
+    if any(is_task(item, finder) for _, item in head):
+        table = read_objects(flatten_tasks([*head, *items], finder), finder)
         table.partly_labelled = True
         return table
-    return read_objects(chain(head, items), wanted)
+    return read_objects(chain(head, items), finder)
 
 
-def read_objects(items: Iterator[tuple[str, object]], wanted: Wanted) -> Table:
+def read_objects(items: Iterator[tuple[str, object]], finder: ColumnFinder) -> Table:
     """Each item comes with its place."""
-    head, wanted.is_sheet = list(islice(items, HEAD_ROWS)), False
+    head, finder.is_sheet = list(islice(items, HEAD_ROWS)), False
     objects = [item for _, item in head if isinstance(item, dict)]
     if objects:  # a wrong key in every row is the file's fault, and is said once
-        names = max(map(tuple, objects), key=lambda names: _merit(names, wanted))
-        wanted.look_for_marks(names, [[one.get(name) for name in names] for one in objects])
-        wanted.find(names)
+        names = max(map(tuple, objects), key=lambda names: _score(names, finder))
+        finder.look_for_marks(names, [[one.get(name) for name in names] for one in objects])
+        finder.find(names)
     columns: list[str] = []
-    return Table(columns, _rows(chain(head, items), columns, wanted))
+    return Table(columns, _rows(chain(head, items), columns, finder))
 
 
-def _merit(names: tuple[str, ...], wanted: Wanted) -> int:
-    return sum(len(column.candidates(names)) == 1 for column in (wanted.text, wanted.label))
+def _score(names: tuple[str, ...], finder: ColumnFinder) -> int:
+    return sum(len(column.candidates(names)) == 1 for column in (finder.text, finder.label))
 
 
 def _items(lines: Iterator[str]) -> Iterator[tuple[str, object]]:
@@ -85,11 +85,13 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return fields
 
 
-def _rows(items: Iterator[tuple[str, object]], columns: list[str], wanted: Wanted) -> Iterator[Row]:
-    find = lru_cache(maxsize=64)(wanted.find)
+def _rows(
+    items: Iterator[tuple[str, object]], columns: list[str], finder: ColumnFinder
+) -> Iterator[Row]:
+    find = lru_cache(maxsize=64)(finder.find)
     for place, item in items:
         if isinstance(item, str):
-            item = {wanted.text.chosen or "text": item}
+            item = {finder.text.chosen or "text": item}
         if isinstance(item, Unreadable):
             yield Row(place, [item.source], problem=item.cause)
             continue

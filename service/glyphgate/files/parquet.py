@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.encoding import MARK_BAD_BYTES
 from glyphgate.files.objects import read_objects
 from glyphgate.files.table import Table
@@ -41,19 +41,19 @@ def is_parquet(source: str) -> bool:
     return "://" in source or source.lower().endswith(".parquet")
 
 
-def read_parquet(stream: IO[bytes], wanted: Wanted) -> Table:
+def read_parquet(stream: IO[bytes], finder: ColumnFinder) -> Table:
     require_pyarrow()
     import pyarrow.parquet
 
-    wanted.forget_numbers()
+    finder.forget_numbers()
     with _parsing():
         file = pyarrow.parquet.ParquetFile(stream)
         schema = file.schema_arrow
-    for column in wanted.text, wanted.label:  # a row as a dict would hide two of one name
-        if column.candidates(schema.names) and (wanted.labelled or column is wanted.text):
+    for column in finder.text, finder.label:  # a row as a dict would hide two of one name
+        if column.candidates(schema.names) and (finder.labelled or column is finder.text):
             column.find(schema.names)
-    classes = {} if wanted.options.label_names else _class_names(schema.metadata or {})
-    return read_objects(parquet_items(file, classes), wanted)
+    classes = {} if finder.options.label_names else _class_names(schema.metadata or {})
+    return read_objects(parquet_items(file, classes), finder)
 
 
 @contextmanager

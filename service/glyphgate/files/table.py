@@ -9,7 +9,7 @@ from pathlib import Path
 from glyphgate.errors import SettingsError
 from glyphgate.text.display import excerpt, visible
 
-HEAD_ROWS = 50  # a file's layout is judged by its first so many
+HEAD_ROWS = 50  # the rows from which a file's layout is detected
 MOST_ROWS, MOST_CHARACTERS = 256, 50_000  # in one chunk
 
 

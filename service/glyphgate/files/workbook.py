@@ -15,7 +15,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils.escape import unescape
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.formulas import guarded
 from glyphgate.files.header import Grid, find_grid, find_header, width
 from glyphgate.files.output import drafting
@@ -27,7 +27,7 @@ LONGEST_CELL, MOST_ROWS, EXACT_NUMBERS = 32_767, 1_048_576, 10**15
 _UNSAFE_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def read_workbook(stream: IO[bytes], wanted: Wanted) -> Table:
+def read_workbook(stream: IO[bytes], finder: ColumnFinder) -> Table:
     with _parsing():
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
     sheets = {
@@ -37,8 +37,8 @@ def read_workbook(stream: IO[bytes], wanted: Wanted) -> Table:
     filled = [title for title, head in heads.items() if any(row.cells for row in head)]
     if not filled:
         return Table([], iter(()))
-    titles = [title for title in filled if find_header(heads[title], wanted)] or filled[:1]
-    if wanted.options.no_header:
+    titles = [title for title in filled if find_header(heads[title], finder)] or filled[:1]
+    if finder.options.no_header:
         titles = filled
     if len(titles) > 1:
         raise DataError(
@@ -46,11 +46,11 @@ def read_workbook(stream: IO[bytes], wanted: Wanted) -> Table:
             "the texts; hide all but one, or save each as a file of its own"
         )
     head = heads[titles[0]]
-    if wanted.options.no_header:  # a sheet does not store the empty cells at a row's end
+    if finder.options.no_header:  # a sheet does not store the empty cells at a row's end
         widest = max(len(row.cells) for row in head)
         for row in head:
             row.cells += [""] * (widest - len(row.cells))
-    grid = find_grid(head, wanted)
+    grid = find_grid(head, finder)
     return Table(grid.columns, _fill(chain(head[grid.start :], sheets[titles[0]]), grid))
 
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import Wanted
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.objects import read_objects
 from glyphgate.files.parquet import MAGIC, parquet_items
 from glyphgate.files.table import FileOptions, Table, listed, warn
@@ -145,8 +145,8 @@ def find_parts(source: Location, options: FileOptions, prefix: str = "") -> list
             f"{source.shown}: is a Delta, Hudi or Iceberg table, whose files also hold deleted "
             "rows; read it with glyphgate.spark, or export it as plain Parquet"
         )
-    wanted, schemas = Wanted(options, labelled=False), dict[pa.Schema, pa.Schema]()
-    wanted.forget_numbers()
+    finder, schemas = ColumnFinder(options, labelled=False), dict[pa.Schema, pa.Schema]()
+    finder.forget_numbers()
 
     def inspect(name: str) -> Part | None:
         location, own = (source, info) if info.is_file else (source / name, listing[name])
@@ -155,7 +155,7 @@ def find_parts(source: Location, options: FileOptions, prefix: str = "") -> list
         with location.parquet(coerce_int96_timestamp_unit="us") as file:
             rows, schema = file.metadata.num_rows, file.schema_arrow.remove_metadata()
         try:
-            text = schema.field(wanted.text.find(schema.names))
+            text = schema.field(finder.text.find(schema.names))
         except DataError as error:
             raise DataError(f"{location.shown}: {error}") from error
         if not holds_text(text.type):
@@ -197,9 +197,9 @@ class Dataset:
         return self._location.shown
 
     def table(self) -> Table:
-        wanted = Wanted(self._options, labelled=False)
-        wanted.forget_numbers()
-        return read_objects(self._items(), wanted)
+        finder = ColumnFinder(self._options, labelled=False)
+        finder.forget_numbers()
+        return read_objects(self._items(), finder)
 
     def _items(self) -> Iterator[tuple[str, object]]:
         types = {own.name: own.type for own in partition_fields(self._parts)}

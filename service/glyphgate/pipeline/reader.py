@@ -61,9 +61,9 @@ class Passages:
     offsets: Indexes
     """Text `i` has the windows from `offsets[i]` up to `offsets[i + 1]`."""
     cuts: dict[int, Cuts]
-    """Of the texts that have several."""
+    """By row, for the texts that have several windows."""
     errors: dict[int, GlyphgateError]
-    """Of the texts that have none."""
+    """By row, for the texts that could not be read, and so have no window."""
     any_label: int | None
     marked: "_Marked | None" = None
 
@@ -87,7 +87,7 @@ class _Marked(NamedTuple):
 
 
 def parse_aggregation(aggregation: str, task: Task) -> int | None:
-    """The label that one passage suffices for, or None where the task merges the windows."""
+    """The label that one passage suffices for, or None where the task aggregates the windows."""
     kind, _, label = aggregation.partition(":")
     labels = task.labels
     if aggregation == "mean" or (task.multi_label and aggregation == "any"):
@@ -109,7 +109,7 @@ def length_error(text: str) -> InvalidInput | None:
 
 class Reader:
     def __init__(self, tokenizer: Tokenizer, windows: Windows, gate: Gate) -> None:
-        """The gate weighs the passages of a long text."""
+        """The gate scores the passages of a long text."""
         self._tokenizer, self._task, self._windows = tokenizer, gate.task, windows
         self._gate, self._room = gate, tokenizer.specials.room(windows.length)
 
@@ -117,7 +117,7 @@ class Reader:
         return parse_aggregation(aggregation or self._windows.aggregation, self._task)
 
     def preprocess(self, originals: Sequence[str], any_label: int | None = None) -> Passages:
-        passages, usual = self._prepare(originals, any_label), self._gate.usual_marks
+        passages, usual = self._to_windows(originals, any_label), self._gate.usual_marks
         if usual is None or not (found := own_words(passages.texts.originals, usual)):
             return passages
         normalize = self._tokenizer.normalization.apply
@@ -125,14 +125,14 @@ class Reader:
             row: text for row, text in found.items() if any(map(str.isalnum, normalize(text)))
         }
         rows, wordless = (np.fromiter(own, np.intp) for own in (worded, found.keys() - worded))
-        unmarked = self._prepare(list(worded.values()), any_label)
+        unmarked = self._to_windows(list(worded.values()), any_label)
         both = Interleaving(
             passages.windows, passages.offsets, unmarked.windows, unmarked.offsets, rows
         )
         marked = _Marked(passages, unmarked, rows, wordless, both)
         return replace(passages, windows=both.windows, offsets=both.offsets, marked=marked)
 
-    def _prepare(self, originals: Sequence[str], any_label: int | None) -> Passages:
+    def _to_windows(self, originals: Sequence[str], any_label: int | None) -> Passages:
         errors: dict[int, GlyphgateError] = {}
         if max(map(len, originals), default=0) > MAX_CHARACTERS:
             errors = {row: e for row, text in enumerate(originals) if (e := length_error(text))}
@@ -155,7 +155,7 @@ class Reader:
         return Passages(texts, tokens, windows, offsets, cuts, errors, any_label)
 
     def postprocess(self, passages: Passages, outcome: Outcome) -> Readings:
-        """A text of one window has that window's output; a longer one is merged here."""
+        """A text of one window has that window's output; a longer one's are aggregated."""
         if marked := passages.marked:
             as_sent, unmarked = marked.interleaving.split(outcome)
             readings = self.postprocess(marked.as_sent, as_sent)
@@ -188,8 +188,8 @@ class Reader:
         weighed = self.weigh(passages, output) if outcome.output else None
         for row in passages.cuts.keys() - errors.keys():
             own = slice(*passages.offsets[row : row + 2])
-            trust = None if weighed is None else weighed[own]
-            self._merge_long(readings, passages, row, output.take(own), trust)
+            reliability = None if weighed is None else weighed[own]
+            self._aggregate(readings, passages, row, output.take(own), reliability)
         return readings
 
     def _cut(self, texts: TextBatch, tokens: Tokens, row: int, any_label: int | None) -> Cuts:
@@ -235,22 +235,22 @@ class Reader:
             is_parts=True,
             errors={},
         )
-        trust = np.full(len(chosen), -1.0)
-        trust[found] = self._gate.reliability(parts)
+        reliability = np.full(len(chosen), -1.0)
+        reliability[found] = self._gate.reliability(parts)
         bar = self._gate.passage_bar(passages.any_label)
         for row, cuts in passages.cuts.items():
-            own = trust[slice(*passages.offsets[row : row + 2])]
-            whole, fragments = np.split(own, [len(own) - len(cuts.fragments)])
+            scores = reliability[slice(*passages.offsets[row : row + 2])]
+            whole, fragments = np.split(scores, [len(scores) - len(cuts.fragments)])
             fragments[(fragments < bar.fragment) | (whole.max() >= bar.review)] = -1
-        return trust
+        return reliability
 
-    def _merge_long(
+    def _aggregate(
         self,
         readings: Readings,
         passages: Passages,
         row: int,
         output: Output,
-        trust: NDArray[np.float64] | None,
+        reliability: NDArray[np.float64] | None,
     ) -> None:
         task, cuts, label = self._task, passages.cuts[row], passages.any_label
         parts, chosen = cuts.parts, task.choose(output.probabilities)
@@ -262,15 +262,15 @@ class Reader:
         )
         if (
             label is not None
-            and trust is not None
-            and trust.max() >= (bar := self._gate.passage_bar(label)).review
+            and reliability is not None
+            and reliability.max() >= (bar := self._gate.passage_bar(label)).review
         ):
-            for part in (trust >= bar.review).nonzero()[0].tolist():
+            for part in (reliability >= bar.review).nonzero()[0].tolist():
                 shown[window_of(cuts.windows, parts[part])] = label
             # A window that is reliable only for one sentence's sake should not hide that sentence.
             needed = bar.accept_at(len(passages.texts.points[row]))
-            clear = (trust[len(shown) :] >= needed).any()
-            decisive = int(trust[len(shown) * clear :].argmax()) + len(shown) * int(clear)
+            clear = (reliability[len(shown) :] >= needed).any()
+            decisive = int(reliability[len(shown) * clear :].argmax()) + len(shown) * int(clear)
             if decisive >= len(parts) - len(cuts.fragments):
                 needed = 1.0  # a fragment can only send a text to review
             shares = np.eye(1, len(parts), decisive)[0]
@@ -279,7 +279,7 @@ class Reader:
             )
             hardest = start, end = _cover(passages, row, parts[decisive])
             quote = passages.texts.originals[row][start:end][:MAX_PHRASE]
-            passage = Evidence(start, end, quote, task.labels[label], float(trust[decisive]))
+            passage = Evidence(start, end, quote, task.labels[label], float(reliability[decisive]))
             readings.passages[row] = passage, needed
         readings.hardest[row] = hardest
         readings.windows[row] = [

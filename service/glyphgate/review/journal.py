@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 WAITING_CHARACTERS = 1_000_000
 FLUSH_SECONDS, LAST_FLUSH_SECONDS = 0.2, 1.0
-_ENTRY_SIZE = 200  # what an entry holds besides texts, in characters' worth of memory
+_ENTRY_SIZE = 200  # an entry's memory apart from its texts, counted in characters
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 

@@ -23,7 +23,7 @@ KEPT_SECONDS = 30 * 24 * 3600
 MOST_AUDITS = 2_000_000
 """Past this, the oldest that no queue has handed out expire early."""
 NEWEST_AUDITS = 50_000
-"""Of a sample, that the estimate and the test read."""
+"""The estimate and the test read at most this many of a sample's newest audits."""
 # Without these, a database that has vanished from the network holds a connection for minutes.
 _POSTGRES_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
 
@@ -79,7 +79,7 @@ class Ledger:
                 '--ledger: PostgreSQL needs its driver; pip install "glyphgate[postgres]"'
             ) from error
         self.name = url.set(query={}).render_as_string(hide_password=True)
-        self._is_prepared = False
+        self._has_tables = False
         self._handed_out: tuple[object, ...] = ()
 
     def add_audits(self, audits: Sequence[Audit]) -> None:
@@ -149,7 +149,7 @@ class Ledger:
             connection.execute(self._insert(_TIGHTENINGS), row | tightening._asdict())
 
     def tightenings(self) -> dict[Version, Tightening]:
-        """Each version's highest, so that no replica can loosen what another has tightened."""
+        """Each version's highest threshold, so that no replica can undo another's tightening."""
         query = _TIGHTENINGS.select().filter_by(gate=self._gate).order_by("threshold")
         with self._transaction() as connection:
             rows = connection.execute(query).all()
@@ -175,19 +175,19 @@ class Ledger:
     @contextmanager
     def _transaction(self) -> Iterator[sql.Connection]:
         try:
-            if not self._is_prepared:
+            if not self._has_tables:
                 with self._engine.begin() as connection:
-                    self._prepare(connection)
-                self._is_prepared = True
+                    self._ensure_schema(connection)
+                self._has_tables = True
             with self._engine.begin() as connection:
                 yield connection
         except SQLAlchemyError as error:
-            self._is_prepared = False  # what comes back may be a new, empty database
+            self._has_tables = False  # what comes back may be a new, empty database
             self._engine.dispose()
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise Unavailable(" ".join(str(cause).split())) from error
 
-    def _prepare(self, connection: sql.Connection) -> None:
+    def _ensure_schema(self, connection: sql.Connection) -> None:
         has_schema = sql.inspect(connection).has_table(_SCHEMA.name)
         if stored := has_schema and connection.scalar(sql.func.max(_SCHEMA.c.version)):
             if stored > SCHEMA_VERSION:

@@ -14,7 +14,7 @@ from glyphgate.review.records import FILES
 _SEGMENTS, _LARGEST_SEGMENT = 16, 64 * 2**20
 
 
-def prepare_folder(folder: Path) -> None:
+def create_folder(folder: Path) -> None:
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -24,7 +24,7 @@ def prepare_folder(folder: Path) -> None:
 
 
 class Segments:
-    """Before it starts a file, it deletes the folder's oldest to make room for all writers' own."""
+    """Before starting a file, it deletes the oldest ones to leave room for one for each writer."""
 
     def __init__(self, folder: Path, limit: int, writers: int) -> None:
         self._folder = folder

@@ -44,7 +44,7 @@ class Standings:
 
     errors: Mapping[Version, LiveError] = field(default_factory=dict)
     tightenings: Mapping[Version, Tightening] = field(default_factory=dict)
-    """Of versions that are not loaded too, so that a rollback is tightened from its first call."""
+    """Also for versions that are not loaded, so that a rollback starts with its tightening."""
     enforced: bool = True
     ledger: Literal["none", "up", "down"] = "none"
 
@@ -76,7 +76,7 @@ def live_error(samples: Sequence[Audits]) -> LiveError | None:
 
 
 def tighten(samples: Sequence[Audits], promises: Promises, threshold: float) -> Tightening | None:
-    """The next step, if the answers at or over `threshold` break a promise."""
+    """A higher threshold, if the answers at or over `threshold` break a promise."""
     for audits in samples:
         for label, promised in promises.items():
             rows = np.flatnonzero(
@@ -90,7 +90,7 @@ def tighten(samples: Sequence[Audits], promises: Promises, threshold: float) -> 
                 f"{audits.wrong[rows].sum():,} of the last {len(rows):,} audited answers{which} "
                 f"were wrong, where it allows {promised * 100:g}%"
             )
-            # Silence is no evidence that a threshold is safe, so only verdicts can support one.
+            # An unchecked audit is no evidence that a threshold is safe, so only verdicts count.
             rows = rows[audits.checked[rows]]
             raised = supported_threshold(audits.scores[rows], audits.wrong[rows], promised)
             return tighten(samples, promises, raised) or Tightening(raised, cause)

@@ -1,1 +1,1 @@
-"""The gRPC server around the classifiers."""
+"""The gRPC and HTTP server around the pipeline."""

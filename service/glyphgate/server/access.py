@@ -21,7 +21,7 @@ _KEY_LINE = re.compile(r"([!-~]+)(?:\s+(classify))?")
 @dataclass(frozen=True)
 class ApiKeys:
     may_give_feedback: Mapping[bytes, bool] = field(default_factory=dict)
-    """By each key's digest, so that the time of a lookup tells a caller nothing about a key."""
+    """Indexed by each key's digest, so that a lookup's duration reveals nothing about a key."""
 
     @classmethod
     def read(cls, path: Path) -> "ApiKeys":
@@ -88,7 +88,7 @@ class Certificate:
         return found
 
     def ssl_context(self) -> ssl.SSLContext:
-        """A new one, which resumes no session of an earlier one."""
+        """A fresh context, so that no TLS session from before a reload can be resumed."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         with _as_file(self.chain) as chain, _as_file(self.key) as key:
             context.load_cert_chain(chain, key, password=_refuse_password)

@@ -12,7 +12,7 @@ from typing import NoReturn
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.model_runner import Observer
-from glyphgate.review.segments import prepare_folder
+from glyphgate.review.segments import create_folder
 from glyphgate.server.access import ApiKeys, Certificate
 from glyphgate.server.audit import LocalAuditor
 from glyphgate.server.frontend import FrontEnd, Update
@@ -47,7 +47,7 @@ def serve(settings: ServerSettings, make_engine: MakeEngine = Engine) -> None:
 async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
     stops, reload_asked = _catch_signals()
     if settings.journal:
-        prepare_folder(settings.journal)
+        create_folder(settings.journal)
     counts = CallCounts()
     auditor = LocalAuditor(settings, counts)
     front = (Workers if settings.workers > 1 else FrontEnd)(settings, counts, auditor)
@@ -65,8 +65,8 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
             async def apply(update: Update) -> None:
                 await front.apply(update)
                 if isinstance(update, ModelUpdate):
-                    models.put_in_force(update)
-                    metrics.models = list(models.in_force.values())
+                    models.activate(update)
+                    metrics.models = list(models.active.values())
                     auditor.expect(metrics.models)
 
             for watch in models.watches():

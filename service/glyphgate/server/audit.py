@@ -19,7 +19,7 @@ from platformdirs import user_state_path
 from glyphgate.errors import GlyphgateError, SettingsError, Unavailable
 from glyphgate.review.receipt import Audit
 from glyphgate.review.standing import Promises, Standings, Version, live_error, tighten
-from glyphgate.server.feedback import Report, Taken
+from glyphgate.server.feedback import Feedback, FeedbackResult
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry.counting import AUDITS, AUDITS_DROPPED, FEEDBACK, CallCounts
@@ -35,9 +35,9 @@ MOST_WAITING_AUDITS = 100_000
 REMEMBERED_RECEIPTS = 100_000
 WRITE_SECONDS, RETRY_SECONDS, TIMEOUT_SECONDS, EXPIRY_SECONDS = 0.2, 1.0, 5.0, 600.0
 READ_SECONDS = 1.0
-"""Between two looks for a tightening by another replica."""
+"""How often to check whether another replica has tightened a gate."""
 BUSY_SHARE, IDLE_SHARE = 0.05, 0.004
-"""Of a core, that judging the audits may take while verdicts arrive here, and otherwise."""
+"""The share of a core that judging audits may use while verdicts arrive, and while none do."""
 SETTLE_SECONDS = 15.0
 """How long a tightening waits while verdicts still arrive, as more may support a threshold."""
 
@@ -50,18 +50,18 @@ class LocalAuditor:
         self._promises: dict[Version, Promises] = {}
         self._waiting: list[Audit] = []
         self._seen: LRUCache[str, bool] = LRUCache(REMEMBERED_RECEIPTS)
-        self._verdicts: dict[asyncio.Future[bool], Report] = {}
+        self._verdicts: dict[asyncio.Future[bool], Feedback] = {}
         self._committing = asyncio.Lock()
         self._checked: dict[Version, int] = {}
         self._broken_since: dict[Version, float] = {}
         self._read_at = self._expire_at = self._judged_at = self._judging_seconds = 0.0
-        self._has_news = True
+        self._has_changes = True
 
     def expect(self, updates: Iterable[ModelUpdate]) -> None:
-        """Takes the versions that are loaded."""
+        """Sets the model versions whose promises are checked."""
         models = [update.model for update in updates if update.role != "shadow"]
         self._promises = {one.version_key: one.promises for one in models}
-        self._has_news = True
+        self._has_changes = True
 
     def record(self, audits: Sequence[Audit]) -> None:
         if len(self._waiting) < MOST_WAITING_AUDITS:
@@ -69,24 +69,25 @@ class LocalAuditor:
         else:
             self._counts.add(AUDITS_DROPPED, len(audits))
 
-    async def take(self, report: Report) -> Taken:
-        if self._ledger:
+    async def add_feedback(self, feedback: Feedback) -> FeedbackResult:
+        model, receipt, is_audit = feedback.model, feedback.receipt, feedback.audit
+        if ledger := self._ledger:
             try:
-                taken = await asyncio.wait_for(self._store(self._ledger, report), TIMEOUT_SECONDS)
+                outcome = await asyncio.wait_for(self._store(ledger, feedback), TIMEOUT_SECONDS)
             except (GlyphgateError, asyncio.TimeoutError):
                 raise Unavailable("the ledger does not answer; send the feedback again") from None
         else:
-            taken = Taken(report.receipt not in self._seen and not report.audit, report.audit)
-            self._seen[report.receipt] = True
-        if taken.counted:
-            result = "right" if report.right else "wrong"
-            self._counts.add(FEEDBACK, 1, report.model, str(report.audit).lower(), result)
-            if report.audit:
-                self._counts.add(AUDITS, 1, report.model, report.version, report.label, result)
-        return taken
+            outcome = FeedbackResult(receipt not in self._seen and not is_audit, is_audit)
+            self._seen[receipt] = True
+        if outcome.counted:
+            result = "right" if feedback.right else "wrong"
+            self._counts.add(FEEDBACK, 1, model, str(is_audit).lower(), result)
+            if is_audit:
+                self._counts.add(AUDITS, 1, model, feedback.version, feedback.label, result)
+        return outcome
 
     async def start(self, publish: Callable[[Standings], Awaitable[None]]) -> None:
-        """Before the first call, so that a tightened gate stays so. A database may come later."""
+        """Restores tightened gates before the first call. A remote database may still be down."""
         self._publish = publish
         if not (ledger := self._ledger):
             return
@@ -117,39 +118,39 @@ class LocalAuditor:
             await self._read(ledger)
         if now >= self._expire_at:
             self._expire_at = now + EXPIRY_SECONDS
-            await self._off_loop(ledger.expire, time.time())
+            await self._in_thread(ledger.expire, time.time())
 
     async def _write(self, ledger: "Ledger") -> None:
         audits, self._waiting = self._waiting, []
         try:
             while audits:
-                await self._off_loop(ledger.add_audits, audits[:2000])
+                await self._in_thread(ledger.add_audits, audits[:2000])
                 del audits[:2000]
         finally:
             self._waiting[:0] = audits
 
-    async def _store(self, ledger: "Ledger", report: Report) -> Taken:
-        if not (is_known := not report.audit):
+    async def _store(self, ledger: "Ledger", feedback: Feedback) -> FeedbackResult:
+        if not (is_known := not feedback.audit):
             await self._write(ledger)
-            if not (is_known := await self._off_loop(ledger.has_audit, report.receipt)):
+            if not (is_known := await self._in_thread(ledger.has_audit, feedback.receipt)):
                 await asyncio.sleep(1.5 * WRITE_SECONDS)  # another replica may be about to write it
-                is_known = await self._off_loop(ledger.has_audit, report.receipt)
-        if report.draw:  # first, or the verdict would count among audits that nobody has seen
-            await self._off_loop(ledger.hand_out, report.draw, report.receipt)
-        is_new = await self._commit(ledger, report)
-        self._has_news |= report.audit
-        return Taken(is_new and is_known, not is_known)
+                is_known = await self._in_thread(ledger.has_audit, feedback.receipt)
+        if feedback.draw:  # first, or the verdict would count among audits that nobody has seen
+            await self._in_thread(ledger.hand_out, feedback.draw, feedback.receipt)
+        is_new = await self._commit(ledger, feedback)
+        self._has_changes |= feedback.audit
+        return FeedbackResult(is_new and is_known, not is_known)
 
-    async def _commit(self, ledger: "Ledger", report: Report) -> bool:
+    async def _commit(self, ledger: "Ledger", feedback: Feedback) -> bool:
         """Whether the verdict is new. Those that wait together share one write to the disk."""
         is_new: asyncio.Future[bool] = asyncio.Future()
-        self._verdicts[is_new] = report
+        self._verdicts[is_new] = feedback
         try:
             async with self._committing:
                 if not is_new.done():
                     waiting = {own: one for own, one in self._verdicts.items() if not own.done()}
                     verdicts = [(one.receipt, not one.right) for one in waiting.values()]
-                    results = await self._off_loop(ledger.add_verdicts, verdicts)
+                    results = await self._in_thread(ledger.add_verdicts, verdicts)
                     for own, result in zip(waiting, results, strict=True):
                         own.set_result(result)
         finally:
@@ -160,16 +161,16 @@ class LocalAuditor:
         now = time.monotonic()
         self._read_at = now + READ_SECONDS
         pause = self._judging_seconds / IDLE_SHARE
-        if self._has_news or self._broken_since:
+        if self._has_changes or self._broken_since:
             pause = min(self._judging_seconds / BUSY_SHARE, SETTLE_SECONDS)
         is_due = now >= self._judged_at + pause
-        if not is_due and await self._off_loop(ledger.tightenings) == self.standings.tightenings:
+        if not is_due and await self._in_thread(ledger.tightenings) == self.standings.tightenings:
             return
-        self._judged_at, self._has_news = now, False
-        standings = await self._off_loop(self._judge, ledger, self._promises)
+        self._judged_at, self._has_changes = now, False
+        standings = await self._in_thread(self._judge, ledger, self._promises)
         if self.standings.ledger == "down":
             log.info("the ledger answers again", extra={"ledger": ledger.name})
-        await self._put_in_force(standings)
+        await self._activate(standings)
 
     def _judge(self, ledger: "Ledger", promises: dict[Version, Promises]) -> Standings:
         """On the ledger's thread."""
@@ -191,7 +192,7 @@ class LocalAuditor:
         self._broken_since, self._judging_seconds = broken_since, time.thread_time() - began
         return replace(self.standings, errors=errors, tightenings=tightenings, ledger="up")
 
-    async def _put_in_force(self, standings: Standings) -> None:
+    async def _activate(self, standings: Standings) -> None:
         if standings == self.standings:
             return
         await self._publish(standings)
@@ -207,15 +208,15 @@ class LocalAuditor:
             fields = {"ledger": ledger.name, "cause": str(error) or "it is too slow"}
             is_clear = isinstance(error, GlyphgateError | asyncio.TimeoutError)
             log.error("the ledger does not answer", extra=fields, exc_info=not is_clear)
-        self._has_news = True
-        await self._put_in_force(replace(self.standings, ledger="down"))
+        self._has_changes = True
+        await self._activate(replace(self.standings, ledger="down"))
 
-    async def _off_loop(self, work: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+    async def _in_thread(self, function: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
 
 def _open_ledger(settings: ServerSettings) -> "Ledger | None":
-    """A server that draws no audits makes no file, but follows the one that an earlier made."""
+    """A server that draws no audits makes no file, but uses one left by an earlier run."""
     path = (settings.journal or user_state_path("glyphgate", False)) / LEDGER_FILE
     if not (settings.ledger or settings.audit_share or os.path.exists(path)):  # noqa: PTH110 (it never raises)
         return None

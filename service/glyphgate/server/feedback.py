@@ -15,20 +15,20 @@ from glyphgate.server.models.registry import Models
 OTHER_VERSION = "other"
 
 
-class Report(NamedTuple):
-    """One feedback. Its names are those of a loaded model, never a caller's."""
+class Feedback(NamedTuple):
+    """A verdict on one answer. Its names come from a loaded model, never from the caller."""
 
     receipt: str
     model: str
     version: str
     label: str
-    """The first of those that were answered."""
+    """The answer's first label."""
     audit: bool
     right: bool
     draw: Draw | None
 
 
-class Taken(NamedTuple):
+class FeedbackResult(NamedTuple):
     counted: bool
     unknown_audit: bool
 
@@ -36,7 +36,7 @@ class Taken(NamedTuple):
 class Auditor(Protocol):
     def record(self, audits: Sequence[Audit]) -> None: ...
 
-    async def take(self, report: Report) -> Taken: ...
+    async def add_feedback(self, feedback: Feedback) -> FeedbackResult: ...
 
 
 class AuditRecorder(Observer):
@@ -54,7 +54,7 @@ class AuditRecorder(Observer):
         self._auditor.record(audits)
 
 
-def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -> Report:
+def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -> Feedback:
     """Reads a receipt and the true labels against the models that are loaded."""
     receipt = Receipt.read(text)
     name = next((name for name in models.slots if name and checksum(name) == receipt.model), None)
@@ -69,7 +69,7 @@ def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -
         raise InvalidInput(f"a label is not one of the model's: {', '.join(model.labels)[:1000]}")
     if len(set(labels)) != 1 and not model.task.multi_label:
         raise InvalidInput("this model gives a text exactly one label, so send exactly one")
-    return Report(
+    return Feedback(
         receipt=text.strip(),
         model=model.name,
         version=own.bundle.version if own else OTHER_VERSION,

@@ -1,4 +1,4 @@
-"""A front end: the gRPC and HTTP servers, and all that a text meets before and after the queue."""
+"""A front end: the gRPC and HTTP servers, and the pipeline's steps around the queue."""
 
 import asyncio
 import gc

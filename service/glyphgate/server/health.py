@@ -91,7 +91,7 @@ def _since(moment: float | None) -> float:
 
 
 async def _probe(model: Model) -> None:
-    """An unready server gets no calls, so it has to find out by itself that it works again."""
+    """An unready server gets no calls, so it runs a window of its own to detect a recovery."""
     specials = model.bundle.tokenizer.specials
     windows = specials.frame(Ragged.of([np.full(8, specials.unknown, np.int32)]))
     with suppress(asyncio.TimeoutError):

@@ -1,4 +1,4 @@
-"""Notices that files changed, and puts them in force only if they load whole."""
+"""Notices that files changed, and applies them only if they all load."""
 
 import asyncio
 import logging
@@ -11,13 +11,13 @@ from typing import Any
 
 from glyphgate.errors import GlyphgateError
 from glyphgate.server.telemetry.counting import RELOADS
-from glyphgate.server.telemetry.tally import Tally
+from glyphgate.server.telemetry.store import MetricStore
 
 log = logging.getLogger(__name__)
 
 Stamps = dict[str, dict[Path, tuple[int, ...]]]
 Apply = Callable[[Any], Awaitable[None]]
-"""Puts in force what a watch has loaded."""
+"""Activates what a watch has loaded."""
 RETRY_SECONDS = 60.0  # a load can fail for a passing reason, such as a shortage of memory
 
 
@@ -33,25 +33,25 @@ class Watch:
         self, files: Callable[[], Mapping[str, Iterable[Path]]], load: Callable[[set[str]], object]
     ) -> None:
         self._files, self._load = files, load
-        self._in_force = self._seen = self._tried = self._stamps()
-        self.kinds = list(self._in_force)
+        self._active = self._seen = self._tried = self._stamps()
+        self.kinds = list(self._active)
         self.failing: set[str] = set()
         self._retry_at = 0.0
 
     async def start(self, apply: Apply) -> None:
-        """The first load, whose failure is the caller's."""
+        """Loads the files for the first time. Unlike a reload, it raises if that fails."""
         began = time.time_ns()
         await apply(self._load(set(self.kinds)))
         self._track_word_lists(self._stamps(), began)
 
-    async def poll(self, apply: Apply, counts: Tally, asked: bool = False) -> None:
-        """With `asked`, the files are known to be whole, and a refused update is tried again."""
+    async def poll(self, apply: Apply, counts: MetricStore, asked: bool = False) -> None:
+        """With `asked`, as after SIGHUP, it loads at once and retries a refused update."""
         before, self._seen = self._seen, await asyncio.to_thread(self._stamps)
         stamps = self._seen
         is_due = self.failing and time.monotonic() >= self._retry_at
         if not asked and (stamps != before or (stamps == self._tried and not is_due)):
             return  # being written, or not new
-        changed = {kind for kind in stamps if stamps[kind] != self._in_force[kind]}
+        changed = {kind for kind in stamps if stamps[kind] != self._active[kind]}
         new = {kind for kind in changed if stamps[kind] != self._tried.get(kind)}
         self._tried = stamps
         self.failing &= changed  # a refused update may have been taken back
@@ -61,7 +61,9 @@ class Watch:
             await self._reload(new, stamps, apply, counts)
         self._retry_at = time.monotonic() + RETRY_SECONDS
 
-    async def _reload(self, changed: set[str], stamps: Stamps, apply: Apply, counts: Tally) -> None:
+    async def _reload(
+        self, changed: set[str], stamps: Stamps, apply: Apply, counts: MetricStore
+    ) -> None:
         began = time.time_ns()
         try:
             update = await asyncio.to_thread(self._load, changed)
@@ -76,7 +78,7 @@ class Watch:
             log.error("reload refused", extra=fields, exc_info=not is_clear)
         else:
             self.failing -= changed
-            self._in_force = self._in_force | {kind: stamps[kind] for kind in changed}
+            self._active = self._active | {kind: stamps[kind] for kind in changed}
             self._track_word_lists(await asyncio.to_thread(self._stamps), began)
             log.info("reloaded", extra={"kinds": sorted(changed)})
         for kind in changed:
@@ -84,10 +86,10 @@ class Watch:
 
     def _track_word_lists(self, stamps: Stamps, loaded_at: int) -> None:
         """Rules name their word lists, so a load can change which of their files are watched."""
-        if old := self._in_force.get("rules"):
+        if old := self._active.get("rules"):
             settled = {path: at for path, at in stamps["rules"].items() if at[-1] < loaded_at}
             kept = {path: at for path, at in old.items() if path in stamps["rules"]}
-            self._in_force = self._in_force | {"rules": settled | kept}
+            self._active = self._active | {"rules": settled | kept}
 
     def _stamps(self) -> Stamps:
         return {kind: {p: _stamp(p) for p in paths} for kind, paths in self._files().items()}
@@ -106,9 +108,9 @@ async def keep_reloading(
     apply: Apply,
     interval: float,
     asked: asyncio.Event,
-    counts: Tally,
+    counts: MetricStore,
 ) -> None:
-    """Looks after each `interval`, unless that is 0, and whenever `asked` is set.
+    """Polls every `interval` seconds, unless that is 0, and whenever `asked` is set.
 
     Each group has its own loop, so that a model which is slow to load holds up no revocation.
     """

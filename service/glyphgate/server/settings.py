@@ -1,4 +1,4 @@
-"""What `glyphgate serve` can be told. Each field is a flag, and the variable GLYPHGATE_<FIELD>."""
+"""The settings of `glyphgate serve`. Each field is a flag, and the variable GLYPHGATE_<FIELD>."""
 
 import os
 import platform
@@ -11,11 +11,14 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from glyphgate.settings import Settings
 
+Role = Literal["live", "canary", "shadow"]
 
-class Trial(NamedTuple):
-    """Another version of a served model, to try beside it."""
+
+class Candidate(NamedTuple):
+    """A canary or a shadow: another version of a served model, to try beside it."""
 
     name: str
+    role: Role
     folder: Path
     share: float
 
@@ -144,8 +147,9 @@ class ServerSettings(Settings, BaseSettings):
 
     @field_validator("canary", "shadow")
     @classmethod
-    def _trials_are_whole(cls, flags: list[str], info: ValidationInfo) -> list[str]:
-        names = [_trial(flag, None if info.field_name == "canary" else 1.0).name for flag in flags]
+    def _check_candidates(cls, flags: list[str], info: ValidationInfo) -> list[str]:
+        role: Role = "canary" if info.field_name == "canary" else "shadow"
+        names = [_candidate(flag, role).name for flag in flags]
         if len(set(names)) < len(names):
             raise ValueError("a model can have only one")
         return flags
@@ -156,12 +160,9 @@ class ServerSettings(Settings, BaseSettings):
         return min(self.hang_timeout, 10.0)
 
     @property
-    def canaries(self) -> list[Trial]:
-        return [_trial(flag, None) for flag in self.canary]
-
-    @property
-    def shadows(self) -> list[Trial]:
-        return [_trial(flag, self.shadow_share) for flag in self.shadow]
+    def candidates(self) -> list[Candidate]:
+        canaries = [_candidate(flag, "canary") for flag in self.canary]
+        return canaries + [_candidate(flag, "shadow", self.shadow_share) for flag in self.shadow]
 
     @field_validator("workers")
     @classmethod
@@ -171,19 +172,18 @@ class ServerSettings(Settings, BaseSettings):
         return workers
 
     @model_validator(mode="after")
-    def _tls_is_whole(self) -> "ServerSettings":
+    def _check_tls(self) -> "ServerSettings":
         if bool(self.tls_cert) != bool(self.tls_key) or (self.tls_client_ca and not self.tls_cert):
             raise ValueError("TLS needs both --tls-cert and --tls-key")
         return self
 
 
-def _trial(flag: str, share: float | None) -> Trial:
-    """Without a `share`, the flag ends in its own."""
+def _candidate(flag: str, role: Role, share: float = 1.0) -> Candidate:
     (name, _, folder), form = flag.partition("="), "NAME=DIR"
-    if share is None:
+    if role == "canary":
         folder, _, number = folder.rpartition(":")
         form += ":SHARE, with a share from 0 to 1"
         share = float(number) if re.fullmatch(r"\d*\.?\d+", number) else -1
     if not (name and folder and 0 <= share <= 1):
         raise ValueError(f"write {form}, where NAME is the served model's")
-    return Trial(name, Path(folder), share)
+    return Candidate(name, role, Path(folder), share)

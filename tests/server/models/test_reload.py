@@ -8,7 +8,7 @@ import pytest
 from glyphgate.classifier import Classifier
 from glyphgate.errors import OutOfMemory
 from glyphgate.server import reload
-from glyphgate.server.telemetry.tally import Tally
+from glyphgate.server.telemetry.store import MetricStore
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.models import export_untrained
 from tests.support.serving import eventually, steady_load
@@ -155,7 +155,7 @@ async def test_an_update_that_failed_for_a_passing_reason_is_tried_again(tmp_pat
     watch = reload.Watch(lambda: {"model": [tmp_path / "file"]}, load)
     (tmp_path / "file").touch()
     for _ in range(4):
-        await watch.poll(apply, Tally())
+        await watch.poll(apply, MetricStore())
     assert (loaded, watch.failing) == ([{"model"}], set())
 
 
@@ -166,7 +166,7 @@ async def test_a_model_that_is_slow_to_load_holds_up_no_keys(tmp_path):
     (tmp_path / "file").touch()
     asked.set()
     reloading = asyncio.create_task(
-        reload.keep_reloading([[model], [keys]], loaded.put, 0, asked, Tally())
+        reload.keep_reloading([[model], [keys]], loaded.put, 0, asked, MetricStore())
     )
     try:
         assert await asyncio.wait_for(loaded.get(), 30) == {"keys"}

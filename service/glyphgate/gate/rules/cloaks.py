@@ -29,7 +29,7 @@ _REACH = 3
 
 
 class Uncloaked:
-    """A `Spelling` for a style that uncloaks. It leaves the phrases that hide nothing to that."""
+    """Like `Spelling`, but it finds only disguised phrases. `Spelling` finds the plain ones."""
 
     def __init__(self, texts: FoldedTexts, gaps: Gaps, style: Style) -> None:
         self._text, self._gaps, self._style = texts.text, gaps, style

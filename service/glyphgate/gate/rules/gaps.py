@@ -72,9 +72,9 @@ class Gaps:
     def around(self, phrase: str, text: str, place: int) -> Span | None:
         """A phrase around its first letter. Its own symbols must be there, or c++ would be c."""
         before, _, after = phrase.partition(text[place])
-        firsts = self._reach(text, place, before[::-1], -1)
-        lasts = self._reach(text, place, after, 1)
-        return (max(firsts), min(lasts) + 1) if firsts and lasts else None
+        starts = self._reach(text, place, before[::-1], -1)
+        ends = self._reach(text, place, after, 1)
+        return (max(starts), min(ends) + 1) if starts and ends else None
 
     def _reach(self, text: str, place: int, characters: str, step: int) -> set[int]:
         """Where the last of the characters can stand, each at most a gap from the one before."""
@@ -86,7 +86,7 @@ class Gaps:
                 while self._is_narrow(*sorted((last, at))):
                     if text[at] == character:
                         reached.add(at)
-                    if is_letter[at]:  # as the batch's last mark is, which stops a walk at -1 too
+                    if is_letter[at]:  # `END` counts as one, so the walk also stops at index -1
                         break
                     at += step
         return reached

@@ -23,9 +23,9 @@ def _expected() -> dict[str, str]:
 def _pairs() -> tuple[NDArray[np.int64], NDArray[np.bool_], NDArray[np.bool_]]:
     """The pairs' sorted codes, and whether the first, and the second, of each is expected there."""
     rows = _expected().items()
-    firsts = "".join(one + key[0] for key, own in rows if key[1] == "<" for one in own)
-    seconds = "".join(key[0] + one for key, own in rows if key[1] == ">" for one in own)
-    sides = [_pair_codes(code_points(side))[::2] for side in (firsts, seconds)]
+    lefts = "".join(one + key[0] for key, own in rows if key[1] == "<" for one in own)
+    rights = "".join(key[0] + one for key, own in rows if key[1] == ">" for one in own)
+    sides = [_pair_codes(code_points(side))[::2] for side in (lefts, rights)]
     codes = np.union1d(*sides)
     return codes, np.isin(codes, sides[0]), np.isin(codes, sides[1])
 
@@ -40,9 +40,9 @@ def go_together(first: str, second: str) -> bool:
 
 def is_expected(points: NDArray[np.uint32]) -> NDArray[np.bool_]:
     """For each character, whether it is expected beside either of its neighbours."""
-    codes, (known, firsts, seconds) = _pair_codes(points), _pairs()
+    codes, (known, lefts, rights) = _pair_codes(points), _pairs()
     places = known[:-1].searchsorted(codes)
     is_known, expected = known.take(places) == codes, np.zeros(len(points), np.bool_)
-    expected[:-1] = is_known & firsts.take(places)
-    expected[1:] |= is_known & seconds.take(places)
+    expected[:-1] = is_known & lefts.take(places)
+    expected[1:] |= is_known & rights.take(places)
     return expected

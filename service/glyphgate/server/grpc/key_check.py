@@ -11,12 +11,12 @@ from glyphgate.server.calls import Calls, Context
 
 
 class KeyCheck(grpc.aio.ServerInterceptor):
-    """An interceptor, so that a service added later is closed too."""
+    """An interceptor, so that a service added later needs a key too."""
 
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
         self._streams: dict[Any, tuple[str, str]] = {}
-        """By the task of each open stream, its header and its method."""
+        """The `authorization` header and the method of each open stream, by its task."""
 
     def end_revoked_streams(self) -> None:
         for task, call in self._streams.items():

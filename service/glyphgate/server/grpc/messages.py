@@ -19,7 +19,7 @@ def error_message(error: GlyphgateError) -> pb.Error:
 
 
 def explain_response(explanation: Explanation) -> pb.ExplainResponse:
-    """The fields of the one are those of the other."""
+    """The dataclass and the message have the same field names."""
     fields = asdict(explanation)
     fields["prediction"]["source"] = explanation.prediction.source.value
     fields["prediction"]["review_reason"] = explanation.prediction.review_reason.value

@@ -95,7 +95,7 @@ class GrpcServer:
             # Clients may ping an idle connection every 5 seconds.
             "grpc.keepalive_permit_without_calls": 1,
             "grpc.http2.min_ping_interval_without_data_ms": 4000,
-            # Past these gRPC cancels calls unread; a burst should reach the queue, which hints.
+            # Past these gRPC cancels calls unread; a burst should get the queue's retry hint.
             "grpc.server.max_pending_requests": 20_000,
             "grpc.server.max_pending_requests_hard_limit": 30_000,
         }

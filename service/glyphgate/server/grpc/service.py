@@ -61,13 +61,14 @@ class ClassifierService:
 
     async def Feedback(self, request: pb.FeedbackRequest, _: object) -> pb.FeedbackResponse:
         labels = list(dict.fromkeys(request.labels))
-        report = read_feedback(self._calls.models, request.receipt, labels, request.draw)
-        counted, unknown = await self._calls.auditor.take(report)
+        feedback = read_feedback(self._calls.models, request.receipt, labels, request.draw)
+        counted, unknown = await self._calls.auditor.add_feedback(feedback)
         if self._calls.journal:  # a repeat too, since it may correct a reviewer's slip
-            self._calls.journal.feedback(report.model, report.receipt, labels)
-        return pb.FeedbackResponse(
-            right=report.right, counted=counted, unknown_audit=unknown or None
-        )
+            self._calls.journal.feedback(feedback.model, feedback.receipt, labels)
+        response = pb.FeedbackResponse(right=feedback.right, counted=counted)
+        if unknown:  # the field is optional, and absent otherwise
+            response.unknown_audit = True
+        return response
 
 
 @lru_cache(4096)

@@ -20,8 +20,8 @@ async def answer_stream(
     reading: asyncio.Task[Any] | None = None
     is_open = True
 
-    def start(work: Coroutine[Any, Any, object]) -> asyncio.Task[Any]:
-        task = asyncio.create_task(work)
+    def start(coroutine: Coroutine[Any, Any, object]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(coroutine)
         task.add_done_callback(finished.put_nowait)
         return task
 

@@ -83,7 +83,7 @@ def _numbers(answers: Answers, top_scores: int) -> NDArray[np.object_]:
 
 @lru_cache(64)
 def _heads(model: ModelIdentity) -> NDArray[np.object_]:
-    """Each of these messages ends in its one number."""
+    """The bytes before each float: messages that hold only that float, with it cut off."""
     ranks = (pb.LabelProbability(label=label, probability=1) for label in model.task.labels)
     messages = [
         *(pb.Prediction(scores={label: 1}) for label in model.task.labels),
@@ -112,7 +112,7 @@ def _span(start: int, end: int, quote_bytes: int) -> bytes:
 def _verdict(
     model: ModelIdentity, said: Ranked, own: Ranked, step: int, reason: int, audit: bool
 ) -> bytes:
-    """Ends where the receipt's serial belongs."""
+    """The fields that like answers share. The receipt is last, and lacks its serial."""
     verdict = pb.Prediction(
         label=model.top(said),
         labels=model.names(said),

@@ -28,7 +28,7 @@ class Connection(web.RequestHandler):
         self.is_busy = False
         """From a request's first byte until its answer."""
         self.revocations = revocations
-        """How many there had been when it was accepted."""
+        """How many certificate revocations there had been when it was accepted."""
         self.expires = math.inf
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -80,5 +80,5 @@ class Route(NamedTuple):
     handle: Callable[[Calls, Request], Awaitable[web.Response]]
     summary: str = ""
     schemas: tuple[object, object] = (None, None)
-    """Of the request and the response: a message's descriptor, or a JSON schema."""
+    """For the request and for the response, a message's descriptor or a JSON schema."""
     refuse: Callable[[GlyphgateError], web.Response] = error_reply

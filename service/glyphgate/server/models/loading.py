@@ -12,9 +12,9 @@ from glyphgate.bundle.loading import EXAMPLE_BUNDLE, EXPERT_FOLDER, RULES_FILE, 
 from glyphgate.engine.engine import Engine
 from glyphgate.errors import SettingsError
 from glyphgate.pipeline.model import Model, load_corrections, load_expert, load_rules
-from glyphgate.server.models.registry import ModelUpdate, Role
+from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.reload import Watch
-from glyphgate.server.settings import ServerSettings
+from glyphgate.server.settings import Role, ServerSettings
 
 log = logging.getLogger(__name__)
 
@@ -29,26 +29,24 @@ class _Place(NamedTuple):
 class ModelLoader:
     def __init__(self, settings: ServerSettings, engine: Engine) -> None:
         self._settings, self._engine = settings, engine
-        self.in_force: dict[tuple[int, Role], ModelUpdate] = {}
+        self.active: dict[tuple[int, Role], ModelUpdate] = {}
 
     def watches(self) -> Iterator[Watch]:
         """Each is to be started before the next is taken: a canary names a loaded model."""
         for slot, folder in enumerate(self._settings.model or [EXAMPLE_BUNDLE]):
             yield self._watch(_Place(slot, "live", folder))
-        for trial in self._settings.canaries:
-            yield self._watch(_Place(self._slot_of(trial.name, "canary"), "canary", *trial[1:]))
-        for trial in self._settings.shadows:
-            yield self._watch(_Place(self._slot_of(trial.name, "shadow"), "shadow", *trial[1:]))
+        for name, role, folder, share in self._settings.candidates:
+            yield self._watch(_Place(self._slot_of(name, role), role, folder, share))
 
     @property
     def live(self) -> list[Model]:
-        return [update.model for update in self.in_force.values() if update.role == "live"]
+        return [update.model for update in self.active.values() if update.role == "live"]
 
-    def put_in_force(self, update: ModelUpdate) -> None:
+    def activate(self, update: ModelUpdate) -> None:
         key, new = (update.slot, update.role), update.model
         # The first version of a canary or a shadow is compared with the live one.
-        old = self.in_force.get(key) or self.in_force.get((update.slot, "live"))
-        self.in_force[key] = update
+        old = self.active.get(key) or self.active.get((update.slot, "live"))
+        self.active[key] = update
         if old and old.model.bundle is new.bundle:
             return
         fields = {"model": new.name, "role": update.role, "version": new.bundle.version}
@@ -65,7 +63,7 @@ class ModelLoader:
             log.warning("the model makes no promise", extra=fields | {"cause": cause})
 
     def _slot_of(self, name: str, role: Role) -> int:
-        for update in self.in_force.values():
+        for update in self.active.values():
             if name in update.names:
                 return update.slot
         names = ", ".join(model.name for model in self.live)
@@ -77,7 +75,7 @@ class ModelLoader:
     def _files(self, place: _Place) -> dict[str, list[Path]]:
         folder, files = place.folder, []
         rules = [self._settings.rules or folder / RULES_FILE]
-        if old := self.in_force.get((place.slot, place.role)):
+        if old := self.active.get((place.slot, place.role)):
             rules += old.model.rules.files
         with suppress(OSError):
             files = [p for p in folder.iterdir() if p.name != RULES_FILE and p.name[0] != "."]
@@ -85,7 +83,7 @@ class ModelLoader:
         return kinds | ({"corrections": [path]} if (path := self._settings.corrections) else {})
 
     def _load(self, place: _Place, changed: set[str]) -> ModelUpdate:
-        update = self.in_force.get((place.slot, place.role))
+        update = self.active.get((place.slot, place.role))
         old = update.model if update else None
         bundle = old.bundle if old and "model" not in changed else Bundle.open(place.folder)
         if old and bundle.version == old.bundle.version:  # such as after an edit of a word list
@@ -109,10 +107,10 @@ class ModelLoader:
         return ModelUpdate(place.slot, names, model, place.role, place.share)
 
     def _name(self, place: _Place, bundle: Bundle) -> str:
-        """The bundle's own, or its folder's where two bundles have the same."""
+        """The name in the bundle's manifest, or its folder's if another model has that name."""
         if place.role != "live":
-            return self.in_force[place.slot, "live"].model.name
-        others = [update for update in self.in_force.values() if update.slot != place.slot]
+            return self.active[place.slot, "live"].model.name
+        others = [update for update in self.active.values() if update.slot != place.slot]
         for name in (bundle.manifest.name, bundle.folder.absolute().name):
             if not any(name in update.names for update in others):
                 return name

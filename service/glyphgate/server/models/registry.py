@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput, UnknownModel
@@ -14,25 +13,24 @@ from glyphgate.pipeline.model import Model, Render, T
 from glyphgate.pipeline.pipeline import Observer, Pipeline
 from glyphgate.review.standing import Standings
 from glyphgate.server.models.shadow import Shadow
+from glyphgate.server.settings import Role
 from glyphgate.server.telemetry.counting import CallCounts
-
-Role = Literal["live", "canary", "shadow"]
 
 
 @dataclass(frozen=True)
 class ModelUpdate:
     slot: int
-    """Which of the server's `--model`s it is, or stands beside."""
+    """The position of its `--model` flag. A canary or a shadow has that of its live model."""
     names: tuple[str, ...]
     """A reload may bring a new name. The old ones stay, as callers are still using them."""
     model: Model
     role: Role = "live"
     share: float = 1.0
-    """Of the texts, for a canary or a shadow."""
+    """The share of the texts that a canary or a shadow gets."""
 
 
 class ServedModel(Observer):
-    """A call keeps the versions that it started with. It observes them for its shadow."""
+    """A model's live, canary and shadow versions. A call ends on the version it began with."""
 
     def __init__(self, live: Model, observers: Sequence[Observer], counts: CallCounts) -> None:
         self._observers, self._counts = observers, counts
@@ -62,7 +60,7 @@ class ServedModel(Observer):
             self.shadow.follow(answers, rows)
 
     def pipeline_for(self, text: str, aggregation: str) -> Pipeline:
-        """By the text's checksum, so every replica gives it to the same version."""
+        """Chooses by the text's checksum, so that every replica picks the same version."""
         if self.canary and zlib.crc32(text.encode()) < self.canary_share * 2**32:
             with suppress(InvalidInput):  # the canary may lack the label of any:LABEL
                 self.canary.model.reader.any_label(aggregation)
@@ -96,7 +94,7 @@ class Models:
         self._counts, self._observers = counts, [counts, *observers]
         self._served: dict[int, ServedModel] = {}
         self.slots = {"": 0}
-        """By every name that a model has had."""
+        """Each model's slot, under every name that it has had."""
         self.standings = Standings()
 
     @property

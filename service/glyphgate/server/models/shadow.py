@@ -19,11 +19,11 @@ log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.25  # after the device was busy; even a refused text has to be tokenized
 # A device can be idle because the front end is at its limit, so the shadow takes little of either.
-_MOST_CHARACTERS, _REST = 256, 20
+_MOST_CHARACTERS, _REST_FACTOR = 256, 20
 
 
 class Shadow:
-    """It has one batch on its way at most, and only the device's idle time."""
+    """It runs at most one batch at a time, and only while the device is idle."""
 
     def __init__(self, model: Model, share: float, counts: CallCounts) -> None:
         self.model, self._share, self._counts = model, share, counts
@@ -52,7 +52,7 @@ class Shadow:
         except Exception:  # a shadow is there to be tried, and may be wrong in any way
             log.exception("the shadow failed")
         self._count(agreed, len(rows))
-        await asyncio.sleep(_REST * (time.monotonic() - began) if agreed else _PAUSE_SECONDS)
+        await asyncio.sleep(_REST_FACTOR * (time.monotonic() - began) if agreed else _PAUSE_SECONDS)
 
     async def _agreements(self, live: Answers, rows: list[int]) -> list[bool]:
         label = live.readings.any_label

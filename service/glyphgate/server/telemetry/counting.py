@@ -9,7 +9,7 @@ from glyphgate.pipeline import pipeline
 from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.expert import RESULTS
 from glyphgate.pipeline.model import Model
-from glyphgate.server.telemetry.tally import Family, Tally
+from glyphgate.server.telemetry.store import Family, MetricStore
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5)
 SECONDS = (*_SECONDS, 1, 2.5, 5, 10, 30)
@@ -17,9 +17,9 @@ BATCH_SIZES = (1, 2, 4, 8, 16, 32, 48, 64, 128, 256, 512)
 
 COUNTS = (
     REQUESTS := Family("requests_total", "Calls ended.", ("method", "code")),
-    DURATIONS := Family("request_duration_seconds", "Of a call.", ("method",), SECONDS),
+    DURATIONS := Family("request_duration_seconds", "Time of a call.", ("method",), SECONDS),
     PREDICTIONS := Family("predictions_total", "Texts answered.", ("model", "source", "label")),
-    RELIABILITY := Family("reliability", "Of each answer.", ("model",), RELIABILITIES),
+    RELIABILITY := Family("reliability", "Reliability of answers.", ("model",), RELIABILITIES),
     DOUBTFUL := Family("doubtful_total", "Answers that the gate did not accept.", ("model",)),
     CACHE_HITS := Family("cache_hits_total", "Texts answered without running the model."),
     ANSWERS := Family(
@@ -29,7 +29,7 @@ COUNTS = (
     ),
     ESCALATIONS := Family("escalations_total", "Texts meant for the expert.", ("model", "result")),
     EXPERT_WAITS := Family(
-        "expert_duration_seconds", "That a call waited for the expert.", ("model",), SECONDS
+        "expert_duration_seconds", "Time spent waiting for the expert.", ("model",), SECONDS
     ),
     SHADOWED := Family(
         "shadow_texts_total", "Texts sampled for the shadow.", ("model", "version", "result")
@@ -43,8 +43,8 @@ COUNTS = (
 )
 ENGINE_COUNTS = (
     EXITS := Family("exits_total", "Windows by their last block.", ("block",)),
-    WAITS := Family("queue_duration_seconds", "Until a call's first window ran.", (), SECONDS),
-    RUNS := Family("inference_duration_seconds", "Of a batch.", (), SECONDS),
+    WAITS := Family("queue_duration_seconds", "Time until a call's first batch.", (), SECONDS),
+    RUNS := Family("inference_duration_seconds", "Time to run a batch.", (), SECONDS),
     SIZES := Family("batch_size", "Windows in a batch.", (), BATCH_SIZES),
     TOKENS := Family("tokens_total", "Tokens that ran, padding included."),
     PADDING := Family("padding_tokens_total", "Padding that ran."),
@@ -55,7 +55,7 @@ _SOURCE_NAMES = [source.name.lower() for source in SOURCES]
 _REASON_NAMES = [reason.name.lower() for reason in REASONS]
 
 
-class CallCounts(Tally, pipeline.Observer):
+class CallCounts(MetricStore, pipeline.Observer):
     # A series that starts at its first event would hide that event from `rate`.
     def expect_method(self, method: str) -> None:
         for code in ("OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE"):
@@ -95,7 +95,7 @@ class CallCounts(Tally, pipeline.Observer):
             self.add(CACHE_HITS, sum(answers.cached[rows].tolist()))
 
 
-class EngineCounts(Tally, model_runner.Observer):
+class EngineCounts(MetricStore, model_runner.Observer):
     def calls_started(self, calls: int, waited: float) -> None:
         self.observe(WAITS, waited, times=calls)
 

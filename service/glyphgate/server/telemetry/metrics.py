@@ -16,7 +16,7 @@ from glyphgate.server.health import Health
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.reload import Watch
 from glyphgate.server.telemetry.counting import COUNTS, ENGINE_COUNTS, CallCounts, EngineCounts
-from glyphgate.server.telemetry.tally import Family, Tally
+from glyphgate.server.telemetry.store import Family, MetricStore
 from glyphgate.server.workers.pool import Workers
 
 _KEY = "model", "version"
@@ -44,9 +44,9 @@ GAUGES = (
     BOUND := Family("promised_error_ratio", "The promise's bound.", _KEY),
     LABEL_BOUND := Family("promised_label_error_ratio", "A label's own bound.", (*_KEY, "label")),
     STANDS := Family("promise_stands", "1 while a version's promise stands.", _KEY),
-    BROKEN := Family("promise_broken", "1 once audits have contradicted it.", _KEY),
-    RAISED := Family("raised_threshold", "Of a tightened gate, or 0.", _KEY),
-    AUDITED_ERROR := Family("audited_error_ratio", "By the ledger's audits.", (*_KEY, "figure")),
+    BROKEN := Family("promise_broken", "1 once audits contradict the promise.", _KEY),
+    RAISED := Family("raised_threshold", "A tightened gate's threshold, or 0.", _KEY),
+    AUDITED_ERROR := Family("audited_error_ratio", "Audited error rate.", (*_KEY, "figure")),
 )
 
 
@@ -69,8 +69,8 @@ class Metrics(Collector):
         yield from self.engine_counts.collect(ENGINE_COUNTS)
         yield from self._read_gauges().collect(GAUGES)
 
-    def _read_gauges(self) -> Tally:
-        gauges, standings = Tally(), self._auditor.standings
+    def _read_gauges(self) -> MetricStore:
+        gauges, standings = MetricStore(), self._auditor.standings
         gauges.set(READY, self._health.ready)
         gauges.set(WORKERS, self._front.serving)
         gauges.set(LEDGER_FAILING, standings.ledger == "down")
@@ -92,7 +92,7 @@ class Metrics(Collector):
         return gauges
 
 
-def _set_promise(gauges: Tally, model: Model, standings: Standings) -> None:
+def _set_promise(gauges: MetricStore, model: Model, standings: Standings) -> None:
     key, promises = model.version_key, model.promises
     for label, bound in promises.items():
         if label is None:
@@ -107,7 +107,7 @@ def _set_promise(gauges: Tally, model: Model, standings: Standings) -> None:
         gauges.set(AUDITED_ERROR, getattr(live.error, figure) if live else math.nan, *key, figure)
 
 
-def _set_dev_shares(gauges: Tally, model: Model) -> None:
+def _set_dev_shares(gauges: MetricStore, model: Model) -> None:
     gate = model.bundle.manifest.gate
     expected = gate.escalation.expected if gate.escalation and model.expert else gate.expected
     gauges.set(DEV_DOUBTFUL, expected.doubtful if expected else gate.expected_doubtful, model.name)

@@ -137,7 +137,7 @@ class _Trace:
 
 
 def _wants_whole_method() -> bool:
-    """The current conventions put the service in `rpc.method`, so that one needs consent."""
+    """The current conventions put the service in `rpc.method`, but only on an opt-in."""
     options = os.getenv("OTEL_SEMCONV_STABILITY_OPT_IN", "").replace(" ", "").split(",")
     return "rpc" in options or "rpc/dup" in options
 

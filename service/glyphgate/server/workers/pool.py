@@ -1,4 +1,4 @@
-"""Several front ends on one port, kept running from the engine's process as if they were one."""
+"""Starts several front ends on one port from the engine's process, and replaces failed ones."""
 
 import asyncio
 import io
@@ -59,11 +59,11 @@ class _Pickled(pickle.Pickler):
         return number, part.device, part.early_exit
 
 
-class _Child:
+class _WorkerProcess:
     """One worker's process, and what it can ask of the engine."""
 
     def __init__(self, auditor: Auditor) -> None:
-        self.record_audits, self.take_feedback = auditor.record, auditor.take
+        self.record_audits, self.add_feedback = auditor.record, auditor.add_feedback
         self._end, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
@@ -114,10 +114,10 @@ class Workers:
 
     def __init__(self, settings: ServerSettings, counts: CallCounts, auditor: Auditor) -> None:
         self._settings, self._counts, self._auditor = settings, counts, auditor
-        self._in_force: dict[object, _Pickled] = {}
+        self._active: dict[object, _Pickled] = {}
         self._health = False, True
-        self._serving: set[_Child] = set()
-        self._starting: set[_Child] = set()
+        self._serving: set[_WorkerProcess] = set()
+        self._starting: set[_WorkerProcess] = set()
         self._sending: set[asyncio.Task[bool]] = set()
         self._supervisors: list[asyncio.Task[None]] = []
         self._loop = asyncio.get_running_loop()
@@ -130,7 +130,7 @@ class Workers:
         """Waits only a few seconds, so that a stuck worker holds up no later update."""
         pickled = await asyncio.to_thread(_Pickled, update)
         place = (update.slot, update.role) if isinstance(update, ModelUpdate) else type(update)
-        self._in_force[place] = pickled
+        self._active[place] = pickled
         for child in self._starting:
             self._send(child, pickled)
         if not (sent := {child: self._send(child, pickled) for child in self._serving}):
@@ -168,12 +168,12 @@ class Workers:
             self._serving.pop().kill()
 
     def gather_counts(self) -> None:
-        """From the thread that answers a scrape. Counts that come too late are in the next."""
+        """Runs on the thread that answers a scrape. Late counts appear in the next scrape."""
         asks = [self._count(child) for child in [*self._serving]]
         asked = [asyncio.run_coroutine_threadsafe(ask, self._loop) for ask in asks]
         futures.wait(asked, ANSWER_SECONDS)
 
-    def _send(self, child: _Child, update: _Pickled) -> "asyncio.Task[bool]":
+    def _send(self, child: _WorkerProcess, update: _Pickled) -> "asyncio.Task[bool]":
         """Updates reach a worker in the order of these calls. The task tells whether it took it."""
 
         async def send() -> bool:
@@ -186,13 +186,13 @@ class Workers:
         task.add_done_callback(self._sending.discard)
         return task
 
-    async def _spawn(self) -> _Child:
-        """It starts from the updates in force, and reads none of their files."""
-        child = _Child(self._auditor)
+    async def _spawn(self) -> _WorkerProcess:
+        """A new worker is sent the active updates, and reads no file itself."""
+        child = _WorkerProcess(self._auditor)
         try:
             await child.configure(self._settings)
             self._starting.add(child)
-            sent = [self._send(child, update) for update in self._in_force.values()]
+            sent = [self._send(child, update) for update in self._active.values()]
             if not all(await asyncio.gather(*sent)):
                 raise LinkClosed
             await child.link.ask("start", *self._ports)
@@ -206,7 +206,7 @@ class Workers:
             raise
         return child
 
-    async def _supervise(self, child: _Child) -> None:
+    async def _supervise(self, child: _WorkerProcess) -> None:
         while True:
             with suppress(LinkClosed, asyncio.TimeoutError):
                 while True:
@@ -219,7 +219,7 @@ class Workers:
             self._counts.add(WORKER_RESTARTS, 1)
             child = await self._replacement()
 
-    async def _replacement(self) -> _Child:
+    async def _replacement(self) -> _WorkerProcess:
         pause = COUNT_SECONDS
         while True:
             try:
@@ -228,7 +228,7 @@ class Workers:
                 log.error("a worker failed to start", extra={"cause": repr(error)})
             await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
 
-    async def _count(self, child: _Child) -> None:
+    async def _count(self, child: _WorkerProcess) -> None:
         self._counts.add_all(await child.link.ask("take_counts"))
 
     async def _ask_all(self, timeout: float, method: str, *arguments: object) -> None:

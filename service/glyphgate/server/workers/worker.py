@@ -18,12 +18,12 @@ from typing import Any
 
 from glyphgate.engine.runner import Drop, Outcome, Request
 from glyphgate.review.receipt import Audit
-from glyphgate.server.feedback import Report, Taken
+from glyphgate.server.feedback import Feedback, FeedbackResult
 from glyphgate.server.frontend import FrontEnd
 from glyphgate.server.settings import ServerSettings
 from glyphgate.server.telemetry.counting import CallCounts
 from glyphgate.server.telemetry.logs import configure_logs
-from glyphgate.server.telemetry.tally import Counts
+from glyphgate.server.telemetry.store import Counts
 from glyphgate.server.workers.link import Link
 from glyphgate.server.workers.packing import Packed, pack_request, unpack_outcome
 from glyphgate.text.ragged import Indexes
@@ -113,8 +113,8 @@ class Worker:
     def record(self, audits: Sequence[Audit]) -> None:
         self.link.tell("record_audits", audits)
 
-    async def take(self, report: Report) -> Taken:
-        return Taken(*await self.link.ask("take_feedback", report))
+    async def add_feedback(self, feedback: Feedback) -> FeedbackResult:
+        return FeedbackResult(*await self.link.ask("add_feedback", feedback))
 
 
 async def _work(end: socket.socket) -> None:

@@ -28,7 +28,7 @@ class Count:
             self.examples.append(f"{before}【{text[start:end][:MAX_PHRASE]}】{after}")
 
 
-class Tally:
+class RuleCounts:
     def __init__(self, rules: RuleSet) -> None:
         self._rules = rules
         self.by_rule = {rule.id: Count() for rule in rules.rules}

@@ -23,10 +23,10 @@ class Family(NamedTuple):
 
 
 Counts = dict[tuple[str, tuple[str, ...]], list[float]]
-"""By family and label values: a count for each bucket, one for the rest, and last the sum."""
+"""By a family's name and label values: each bucket's count, the overflow's, and last the sum."""
 
 
-class Tally:
+class MetricStore:
     """One thread at a time may write to it, while any reads."""
 
     def __init__(self) -> None:
