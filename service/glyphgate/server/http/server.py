@@ -68,9 +68,9 @@ class HttpServer:
             connection = cast("Connection", request.protocol)
             connection.is_busy = True
             connection.first_request_timer.cancel()
-            tracing.call_began(route.service, route.method, request.headers.items, "http")
             try:
                 self._check_access(route, request, connection)
+                tracing.call_began(route.service, route.method, request.headers.items, "http")
                 response = await self._answer(route, request)
             except (asyncio.CancelledError, ConnectionError):
                 code = "CANCELLED"

@@ -13,12 +13,12 @@ import grpc
 from glyphgate import __version__
 from glyphgate.engine.runner import Timing
 from glyphgate.errors import SettingsError
+from glyphgate.server.access import PROBES
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
 
 LAST_SPANS_SECONDS = 2.0
-_PROBES = {"ServerLive", "ServerReady"}
 _SERVER_FAULTS = {"INTERNAL", "UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED"}
 
 _tracer: "Tracer | None" = None
@@ -59,7 +59,7 @@ def exporting() -> Iterator[None]:
 
 def call_began(service: str, method: str, headers: Callable[[], Any], system: str = "grpc") -> None:
     """Each call has its own task, so the tasks that it starts find its trace and no other."""
-    if _tracer and method not in _PROBES:
+    if _tracer and method not in PROBES:
         named = {name.lower(): value for name, value in headers() or ()}
         _current.set(_Trace(_tracer, service, method, named, system))
 

@@ -17,7 +17,7 @@ from glyphgate.errors import SettingsError
 from glyphgate.server.telemetry import tracing
 from glyphgate_client import Client, InvalidInput
 from loadtest.processes import HOST, free_port
-from tests.support.serving import running_server
+from tests.support import serving
 
 TEXT = "我的订单号是一二三四，太慢了"
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -41,7 +41,7 @@ class Receiver(otlp_grpc.TraceServiceServicer):
 
 
 @pytest.fixture(scope="module")
-def traces():
+def traces(tmp_path_factory):
     """Spans are sent only as the server stops, so every test also needs that flush."""
     receiver, collector = Receiver(), grpc.server(ThreadPoolExecutor(1))
     otlp_grpc.add_TraceServiceServicer_to_server(receiver, collector)
@@ -54,17 +54,27 @@ def traces():
             receiver.callers[name] = span.get_span_context()
             call()
 
+    def over_http(path, body=None, key="k"):
+        propagate.inject(headers := {"Authorization": f"Bearer {key}"})
+        serving.call(server, path, body, headers=headers)
+
+    (keys := tmp_path_factory.mktemp("keys") / "keys").write_text("k")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(ENDPOINT, f"http://{HOST}:{port}")
         patch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
-        with running_server() as server:
-            with Client(server.address, add_headers=propagate.inject) as client:
+        with serving.running_server("--http-port", 0, "--api-keys-file", keys) as server:
+            with Client(server.address, api_key="k", add_headers=propagate.inject) as client:
                 traced("first", lambda: client.classify(TEXT))
                 traced("cached", lambda: client.classify(TEXT))
                 traced("refused", lambda: client.classify(TEXT, aggregation=TEXT))
                 traced("stream", lambda: list(client.stream([TEXT + "甲", TEXT + "乙"])))
                 traced("unsampled", lambda: client.classify(TEXT + "丙"), ALWAYS_OFF)
-            garbled = Client(server.address, add_headers=lambda h: h.update(traceparent="garbled"))
+            traced("http", lambda: over_http("/v1/classify", {"text": TEXT}))
+            traced("wrong key", lambda: over_http("/v1/classify", {"text": TEXT}, "wrong"))
+            traced("health", lambda: over_http("/health"))
+            garbled = Client(
+                server.address, api_key="k", add_headers=lambda h: h.update(traceparent="garbled")
+            )
             with garbled:
                 garbled.list_models()
     collector.stop(None).wait()
@@ -103,11 +113,17 @@ def test_call_that_ran_no_model_has_its_status_and_no_stages(traces, caller, cod
     }
 
 
+def test_over_http_only_health_checks_and_calls_with_a_wrong_key_have_no_span(traces):
+    [call] = traces.spans("http")
+    assert attributes(call)["rpc.system"] == "http"
+    assert traces.spans("wrong key") == traces.spans("health") == []
+
+
 def test_a_silent_collector_does_not_hold_up_the_stop(small_bundle, monkeypatch):
     with socket.create_server((HOST, 0)) as silent:
         monkeypatch.setenv(ENDPOINT, f"http://{HOST}:{silent.getsockname()[1]}")
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "600")
-        with running_server("--model", small_bundle) as server:
+        with serving.running_server("--model", small_bundle) as server:
             assert server.classify("雨").label and server.process.stop() == 0
 
 
