@@ -9,6 +9,8 @@ import pytest
 
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.counting import COUNTS, ENGINE_COUNTS
+from glyphgate.server.telemetry.metrics import GAUGES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -37,11 +39,16 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_every_flag_and_metric_of_the_server_is_in_the_manual(server):
+def test_every_flag_and_metric_of_the_server_is_in_the_manual():
     flags = {name.replace("_", "-") for name in ServerSettings.model_fields}
     assert flags <= set(re.findall(r"`--([a-z-]+)`", read("docs/settings.md")))
-    metrics = set(re.findall(r"# TYPE glyphgate_(\w+)", server.http("/metrics")[1]))
-    assert metrics and metrics <= set(re.findall(r"`(\w+)`", read("docs/operations.md")))
+    metrics = {
+        family.name + (f"{{{','.join(family.labels)}}}" if family.labels else "")
+        for family in (*COUNTS, *ENGINE_COUNTS, *GAUGES)
+    }
+    table = read("docs/operations.md").partition("Metric{labels}")[2]
+    first_cells = "".join(re.findall(r"(?m)^\|([^|]*)", table))
+    assert set(re.findall("`(.+?)`", first_cells)) == metrics
 
 
 @pytest.mark.parametrize("page", ["README.md", "README.zh.md", "docs/api.md", "client/README.md"])
