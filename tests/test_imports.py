@@ -8,6 +8,7 @@ import pytest
 import glyphgate
 
 ROOT = Path(glyphgate.__file__).parent
+REPOSITORY = Path(__file__).parent.parent
 # A part may import those before it. The task comes early, since the gate in a bundle needs it.
 LAYERS = [
     *("errors", "settings", "prediction", "text", "files", "bundle.task", "gate", "bundle"),
@@ -54,8 +55,35 @@ def test_one_place_imports_export_and_none_imports_what_trains(imports):
     assert found == {("glyphgate.cli.main", "glyphgate_export")}
 
 
-def test_only_the_public_modules_lie_loose_and_no_folder_is_crowded():
-    loose = {path.stem for path in ROOT.glob("*.py")}
-    assert loose == {"__init__", "__main__", "classifier", "errors", "prediction", "settings"}
-    for package in ROOT.rglob("__init__.py"):
-        assert sum(path.is_file() for path in package.parent.iterdir()) <= 20, package.parent
+def test_every_part_has_a_layer_and_every_layer_a_part():
+    parts = {path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")}
+    assert parts - {"__init__"} == {name.partition(".")[0] for name in LAYERS}
+
+
+@pytest.mark.parametrize(("library", "part"), [("pyspark", "spark"), ("ray", "ray")])
+def test_only_its_own_adapter_imports_a_cluster_engine(imports, library, part):
+    own = {library, f"glyphgate.{part}"}
+    users = {user for user, name in imports for one in own if f"{name}.".startswith(f"{one}.")}
+    assert users == {f"glyphgate.{part}.__init__"}
+
+
+def test_only_the_public_modules_lie_loose():
+    """`py.typed` is an empty marker, which type checkers look for only here (PEP 561)."""
+    loose = {path.name for path in ROOT.iterdir() if path.is_file() and path.name[0] != "."}
+    modules = "__init__", "__main__", "classifier", "errors", "prediction", "settings"
+    assert loose == {"py.typed", *(f"{name}.py" for name in modules)}
+
+
+@pytest.mark.parametrize("top", ["service", "client", "loadtest", "examples", "tests"])
+def test_no_folder_of_code_has_over_20_files(top):
+    for folder in {path.parent for path in (REPOSITORY / top).rglob("*.py")}:
+        if "node_modules" not in folder.parts:
+            assert sum(path.is_file() for path in folder.iterdir()) <= 20, folder
+
+
+def test_the_tests_mirror_the_layout():
+    tests = REPOSITORY / "tests"
+    folders = {path.parent.relative_to(tests) for path in tests.rglob("test_*.py")}
+    homes = ROOT, REPOSITORY / "export/glyphgate_export", REPOSITORY
+    others = {str(one) for one in folders if not any((home / one).is_dir() for home in homes)}
+    assert others == {"cuda", "formats", "interop"}  # each cuts across the parts

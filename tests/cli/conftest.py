@@ -1,0 +1,3 @@
+from tests.report.conftest import run
+
+__all__ = ["run"]
