@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
-from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
 
 from glyphgate import __version__
 from glyphgate.server.access import PROBES
@@ -63,20 +62,14 @@ def _content(schema: Any, schemas: dict[str, Schema]) -> Schema:
 
 
 def _message(message: Descriptor, schemas: dict[str, Schema]) -> Schema:
-    # Releases of protobuf differ in how a descriptor tells a repeated field; its source does not.
-    source = DescriptorProto()
-    message.CopyToProto(source)
-    repeated = {
-        one.name for one in source.field if one.label == FieldDescriptorProto.LABEL_REPEATED
-    }
-    properties = {one.name: _field(one, one.name in repeated, schemas) for one in message.fields}
+    properties = {one.name: _field(one, schemas) for one in message.fields}
     schemas[message.name] = {"type": "object", "properties": properties}
     return {"$ref": f"#/components/schemas/{message.name}"}
 
 
-def _field(field: Any, is_repeated: bool, schemas: dict[str, Schema]) -> Schema:
+def _field(field: Any, schemas: dict[str, Schema]) -> Schema:
     if field.message_type and field.message_type.GetOptions().map_entry:
-        value = _field(field.message_type.fields_by_name["value"], False, schemas)
+        value = _field(field.message_type.fields_by_name["value"], schemas)
         return {"type": "object", "additionalProperties": value}
     if field.message_type:
         one = _message(field.message_type, schemas)
@@ -84,4 +77,5 @@ def _field(field: Any, is_repeated: bool, schemas: dict[str, Schema]) -> Schema:
         one = {"type": "string", "enum": [value.name for value in field.enum_type.values]}
     else:
         one = {"type": _TYPES.get(field.cpp_type, "integer")}
-    return {"type": "array", "items": one} if is_repeated else one
+    # A repeated field defaults to a list. Releases of protobuf share no other way to tell one.
+    return {"type": "array", "items": one} if field.default_value == [] else one
