@@ -74,7 +74,7 @@ def test_only_the_public_modules_lie_loose():
     assert loose == {"py.typed", *(f"{name}.py" for name in modules)}
 
 
-@pytest.mark.parametrize("top", ["service", "client", "loadtest", "examples", "tests"])
+@pytest.mark.parametrize("top", ["service", "client", "export", "loadtest", "examples", "tests"])
 def test_no_folder_of_code_has_over_20_files(top):
     for folder in {path.parent for path in (REPOSITORY / top).rglob("*.py")}:
         if "node_modules" not in folder.parts:

@@ -18,7 +18,7 @@ from glyphgate_export import folders
 from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
 from glyphgate_export.exporting.folder import replacing
 from glyphgate_export.exporting.sources import load_source
-from glyphgate_export.training.corpus import Corpus, write_examples
+from glyphgate_export.training.data.corpus import Corpus, write_examples
 from glyphgate_export.training.folder import MODEL_FILES, RunFolder
 from tests.support.models import topic_rows, untrained_checkpoint
 from tests.training.runs import TOPICS, make_trainer

@@ -18,7 +18,7 @@ from glyphgate_export.exporting.sources import load_source
 from glyphgate_export.fitting import plan
 from glyphgate_export.fitting.inheriting import inherited_encoder
 from glyphgate_export.fitting.predecessor import Predecessor
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from tests.labelling.queues import save_queue
 from tests.support.commands import invoke
 from tests.support.models import WORDS, save_rows, topic_rows

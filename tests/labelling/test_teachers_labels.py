@@ -7,7 +7,7 @@ import pytest
 from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, read_examples, read_rows
 from glyphgate.files.examples import as_examples
-from glyphgate_export.training.corpus import gather, write_examples
+from glyphgate_export.training.data.corpus import gather, write_examples
 from glyphgate_export.training.progress import Display
 from tests.labelling.queues import save_queue
 from tests.support.models import topic_rows

@@ -14,7 +14,7 @@ from glyphgate.files import Example, read_examples
 from glyphgate_export.pretrained.loading import load_classifier
 from glyphgate_export.pretrained.trainee import PretrainedTrainee
 from glyphgate_export.training import kept
-from glyphgate_export.training.corpus import Corpus, write_examples
+from glyphgate_export.training.data.corpus import Corpus, write_examples
 from glyphgate_export.training.folder import RunFolder
 from glyphgate_export.training.options import TrainingOptions
 from glyphgate_export.training.progress import Display

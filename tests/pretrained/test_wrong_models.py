@@ -17,7 +17,7 @@ from glyphgate_export.cli.export import export
 from glyphgate_export.exporting.label_checks import check_better_than_chance, check_order
 from glyphgate_export.exporting.sources import open_source
 from glyphgate_export.pretrained.loading import load_classifier, load_encoder
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.folder import RunFolder
 from glyphgate_export.training.progress import Display
 from glyphgate_export.training.teaching import taught_by

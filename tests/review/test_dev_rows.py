@@ -9,7 +9,7 @@ import pytest
 
 from glyphgate.errors import DataError
 from glyphgate.files import read_examples
-from glyphgate_export.training.corpus import gather
+from glyphgate_export.training.data.corpus import gather
 from glyphgate_export.training.progress import Display
 from tests.support.commands import invoke
 from tests.support.models import save_rows, topic_rows

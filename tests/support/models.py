@@ -49,7 +49,7 @@ def save_rows(path, rows):
 def export_learnt(out, rows=None):
     """A model that knows the topics and promises 3%. Its training folder is `out`.run."""
     from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
-    from glyphgate_export.training.corpus import Corpus
+    from glyphgate_export.training.data.corpus import Corpus
     from tests.training.runs import make_trainer, trained
 
     corpus = Corpus(rows or topic_rows(600) + mixed_rows(200), topic_rows(30, seed=1))
@@ -64,7 +64,7 @@ def export_pair(out, expert):
     """An encoder that knows only food, as its other rows have both labels, with an expert."""
     from glyphgate_export.calibration.promise import Targets
     from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
-    from glyphgate_export.training.corpus import Corpus
+    from glyphgate_export.training.data.corpus import Corpus
     from tests.training.runs import make_trainer, trained
 
     rows = topic_rows(300)

@@ -3,7 +3,7 @@
 import pytest
 
 from glyphgate_export.checkpoint import Checkpoint
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.encoder_trainee import EncoderTrainee
 from glyphgate_export.training.folder import RunFolder
 from glyphgate_export.training.options import TrainingOptions

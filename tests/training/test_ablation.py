@@ -9,8 +9,8 @@ from glyphgate.errors import DataError
 from glyphgate.files import Example
 from glyphgate_export.analysis.ablation import ablate_heads
 from glyphgate_export.model.encoder import head_entropy
-from glyphgate_export.training.corpus import write_examples
-from glyphgate_export.training.dataset import Dataset
+from glyphgate_export.training.data.corpus import write_examples
+from glyphgate_export.training.data.dataset import Dataset
 from tests.support.models import topic_rows, untrained_checkpoint
 
 CPU = torch.device("cpu")

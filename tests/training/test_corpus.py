@@ -4,7 +4,7 @@ from glyphgate.bundle.fingerprints import fingerprint, write_fingerprints
 from glyphgate.errors import DataError
 from glyphgate.files import Example, read_examples
 from glyphgate.text.normalize import normalize
-from glyphgate_export.training.corpus import Corpus, gather, write_examples
+from glyphgate_export.training.data.corpus import Corpus, gather, write_examples
 from glyphgate_export.training.progress import Display
 from tests.support.models import topic_rows
 

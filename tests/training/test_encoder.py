@@ -5,7 +5,7 @@ import torch
 from glyphgate.text.normalize import code_points
 from glyphgate.text.vocabulary import Vocabulary
 from glyphgate_export.checkpoint import Checkpoint
-from glyphgate_export.training.augment import HomophoneAugmenter
+from glyphgate_export.training.data.augment import HomophoneAugmenter
 from tests.training.runs import make_trainer, same_weights
 
 OPTIONS = [

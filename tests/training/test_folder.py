@@ -2,7 +2,7 @@ import pytest
 
 from glyphgate.errors import TrainingError
 from glyphgate.files import read_examples
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.folder import RunFolder
 from tests.training.runs import TOPICS, before_step, interrupt, make_trainer, same_weights, trained
 

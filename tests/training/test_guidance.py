@@ -5,7 +5,7 @@ import torch
 from glyphgate.text.normalize import code_points
 from glyphgate.text.vocabulary import Vocabulary
 from glyphgate_export.model.config import EncoderConfig
-from glyphgate_export.training.dataset import Batch
+from glyphgate_export.training.data.dataset import Batch
 from glyphgate_export.training.guidance import PATTERNS, Guidance, guidance_weight
 from glyphgate_export.training.optimizer import Schedule
 from tests.training.runs import NARROW, make_trainer

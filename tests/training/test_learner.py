@@ -4,7 +4,7 @@ import torch
 from glyphgate.errors import TrainingError
 from glyphgate.files import Example
 from glyphgate_export.training import hardware
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from tests.support.models import topic_rows
 from tests.training.runs import make_trainer, trained
 

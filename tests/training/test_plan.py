@@ -5,7 +5,7 @@ import pytest
 from glyphgate.files import Example
 from glyphgate_export.fitting.plan import SMALL_START, Planner, Shape
 from glyphgate_export.fitting.speed import Speed
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.options import DEFAULT_START
 
 SHAPES = {DEFAULT_START: Shape(12, 1.4e7), SMALL_START: Shape(12, 2.5e6)}

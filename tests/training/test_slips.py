@@ -7,7 +7,7 @@ import pytest
 
 from glyphgate.errors import DataError
 from glyphgate.files import Example, read_examples
-from glyphgate_export.training.slips import CHARACTERS, GROUPS, build_task, counting_accuracy
+from glyphgate_export.training.data.slips import CHARACTERS, GROUPS, build_task, counting_accuracy
 
 
 def make_sentences(count):

@@ -5,7 +5,7 @@ import pytest
 from glyphgate.errors import TrainingError
 from glyphgate.files import Example
 from glyphgate_export.exporting.sources import load_source
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.encoder_trainee import EncoderTrainee
 from glyphgate_export.training.options import TrainingOptions
 from tests.support.models import topic_rows, untrained_checkpoint

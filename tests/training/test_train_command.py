@@ -12,7 +12,7 @@ from glyphgate.cli.main import app
 from glyphgate.errors import SettingsError
 from glyphgate.files import Example, read_examples
 from glyphgate_export.checkpoint import Checkpoint
-from glyphgate_export.training.corpus import write_examples
+from glyphgate_export.training.data.corpus import write_examples
 from tests.support.commands import invoke
 from tests.support.models import topic_rows
 from tests.training.runs import same_weights

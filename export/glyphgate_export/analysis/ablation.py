@@ -11,8 +11,8 @@ from glyphgate.files import Example
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.model import positions
 from glyphgate_export.model.encoder import Encoder, head_entropy
-from glyphgate_export.training.corpus import check_known
-from glyphgate_export.training.dataset import Batch, Dataset
+from glyphgate_export.training.data.corpus import check_known
+from glyphgate_export.training.data.dataset import Batch, Dataset
 
 BATCH_ROWS = 16
 

@@ -83,7 +83,7 @@ def fit(
     from glyphgate.report.terminal import console
     from glyphgate.settings import Settings
     from glyphgate_export.fitting.predecessor import Predecessor, comparable
-    from glyphgate_export.training.corpus import gather, no_promise_on_teacher, task_of
+    from glyphgate_export.training.data.corpus import gather, no_promise_on_teacher, task_of
     from glyphgate_export.training.progress import Display
 
     if not 0 < minutes <= _MOST_MINUTES:

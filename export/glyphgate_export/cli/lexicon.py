@@ -28,7 +28,7 @@ def lexicon(
     from glyphgate.bundle.fingerprints import beside, fingerprint, write_fingerprints
     from glyphgate.files.output import check_target
     from glyphgate_export.calibration.lexicon import write_lexicon
-    from glyphgate_export.training.corpus import task_of
+    from glyphgate_export.training.data.corpus import task_of
 
     check_target(out, data)
     examples = read_examples(data, reading, multi_label=multi_label or None)

@@ -25,8 +25,8 @@ def slips(
     reading: FileOptions,
 ) -> None:
     """Make `clean` and `typo` rows from correct sentences, by swapping 在/再 and 的/地/得."""
-    from glyphgate_export.training.corpus import write_examples
-    from glyphgate_export.training.slips import build_task
+    from glyphgate_export.training.data.corpus import write_examples
+    from glyphgate_export.training.data.slips import build_task
 
     texts = read_texts(sentences, reading)
     task = build_task(texts, rounds, excerpts, seed)

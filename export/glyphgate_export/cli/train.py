@@ -150,7 +150,7 @@ def train(
         | {"class_weights": dict(map(_split_weight, class_weight or []))}
         | ({"tune_blocks": 0} if freeze else {})
     )
-    from glyphgate_export.training.corpus import gather, listed, task_of
+    from glyphgate_export.training.data.corpus import gather, listed, task_of
     from glyphgate_export.training.progress import Display
 
     start, display = None, Display()

@@ -31,7 +31,7 @@ from glyphgate_export.exporting.label_checks import check_better_than_chance, ch
 from glyphgate_export.exporting.model_files import Report, revised, write_manifest, write_model
 from glyphgate_export.exporting.rule_files import copy_rules
 from glyphgate_export.exporting.source import Source
-from glyphgate_export.training.corpus import no_promise_on_teacher
+from glyphgate_export.training.data.corpus import no_promise_on_teacher
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from glyphgate_export.exporting.model_files import (
 )
 from glyphgate_export.exporting.packing import with_packed_graph
 from glyphgate_export.exporting.sources import open_source
-from glyphgate_export.training.corpus import listed
+from glyphgate_export.training.data.corpus import listed
 
 _SAMPLE = 1000
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from glyphgate_export.fitting.speed import Speed
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.options import (
     CPU_TOKENS,
     CPU_WINDOW,

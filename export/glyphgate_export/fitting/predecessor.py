@@ -12,7 +12,7 @@ from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import Row
 from glyphgate.gate.parameters import CLOSED
 from glyphgate_export.calibration.promise import DEFAULT_TOP_K, Targets
-from glyphgate_export.training.corpus import Corpus, listed
+from glyphgate_export.training.data.corpus import Corpus, listed
 from glyphgate_export.training.progress import Display
 
 

@@ -21,7 +21,7 @@ from glyphgate_export.fitting.plan import CHECKED_TOKENS, WINDOW, Plan, Planner,
 from glyphgate_export.fitting.predecessor import Predecessor, work_folder
 from glyphgate_export.fitting.speed import Speed
 from glyphgate_export.pretrained.loading import read_config
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.evaluation import lexicon_accuracy
 from glyphgate_export.training.folder import RunFolder
 from glyphgate_export.training.options import DEFAULT_START, TrainingOptions

@@ -19,8 +19,8 @@ from glyphgate_export.model.encoder import EncoderOutput
 from glyphgate_export.pretrained.head import Head
 from glyphgate_export.pretrained.loading import Pretrained, load_encoder, read_config
 from glyphgate_export.pretrained.pooling import add_pooling_layer, can_pool, pooled
-from glyphgate_export.training.corpus import Corpus
-from glyphgate_export.training.dataset import Batch, Dataset
+from glyphgate_export.training.data.corpus import Corpus
+from glyphgate_export.training.data.dataset import Batch, Dataset
 from glyphgate_export.training.hardware import pick_device
 from glyphgate_export.training.kept import Vectors, compute_once
 from glyphgate_export.training.objective import label_weights, start_at_base_rates

@@ -10,9 +10,9 @@ from glyphgate.errors import TrainingError
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.model.encoder import EncoderOutput
-from glyphgate_export.training.augment import HomophoneAugmenter
-from glyphgate_export.training.corpus import Corpus
-from glyphgate_export.training.dataset import Batch, Dataset
+from glyphgate_export.training.data.augment import HomophoneAugmenter
+from glyphgate_export.training.data.corpus import Corpus
+from glyphgate_export.training.data.dataset import Batch, Dataset
 from glyphgate_export.training.guidance import Guidance, guidance_weight
 from glyphgate_export.training.optimizer import Schedule
 from glyphgate_export.training.options import FEWEST_STEPS, PEAK_RATES, TrainingOptions

@@ -11,8 +11,8 @@ from torch import Tensor
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate_export.model.encoder import head_entropy
-from glyphgate_export.training.corpus import Corpus
-from glyphgate_export.training.dataset import Batch, Dataset
+from glyphgate_export.training.data.corpus import Corpus
+from glyphgate_export.training.data.dataset import Batch, Dataset
 from glyphgate_export.training.trainee import Read
 
 

@@ -12,7 +12,7 @@ from glyphgate.errors import TrainingError
 from glyphgate.settings import Settings
 from glyphgate_export.model.encoder import EncoderOutput
 from glyphgate_export.training import hardware
-from glyphgate_export.training.dataset import Batch
+from glyphgate_export.training.data.dataset import Batch
 from glyphgate_export.training.objective import Objective
 from glyphgate_export.training.optimizer import make_optimizer
 from glyphgate_export.training.options import TrainingOptions

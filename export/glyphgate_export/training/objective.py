@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from glyphgate.errors import TrainingError
 from glyphgate_export.model.encoder import EncoderOutput
-from glyphgate_export.training.corpus import Corpus, listed
-from glyphgate_export.training.dataset import Batch
+from glyphgate_export.training.data.corpus import Corpus, listed
+from glyphgate_export.training.data.dataset import Batch
 from glyphgate_export.training.options import TrainingOptions
 
 EARLY_EXIT_WEIGHT = 0.5

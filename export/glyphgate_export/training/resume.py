@@ -9,7 +9,7 @@ import torch
 
 from glyphgate.errors import BundleError, TrainingError
 from glyphgate_export.checkpoint import read_tensors, write_tensors
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.options import MACHINE_OPTIONS, TrainingOptions
 
 

@@ -10,7 +10,7 @@ from glyphgate.text.vocabulary import Vocabulary
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.model.config import PRESETS, EncoderConfig
 from glyphgate_export.model.encoder import Encoder, Exit
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.objective import start_at_base_rates
 from glyphgate_export.training.options import DEFAULT_PRESET, Preset, TrainingOptions
 

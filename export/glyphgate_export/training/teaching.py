@@ -18,7 +18,7 @@ from glyphgate.files import Example
 from glyphgate.settings import Settings
 from glyphgate_export.exporting.helpers import as_bundle, label_order
 from glyphgate_export.exporting.label_checks import check_better_than_chance, check_order
-from glyphgate_export.training.corpus import Corpus
+from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.kept import Vectors, compute_once
 from glyphgate_export.training.progress import Display
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from glyphgate.text.normalize import Normalization
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.model.encoder import EncoderOutput
-from glyphgate_export.training.dataset import Batch, Dataset
+from glyphgate_export.training.data.dataset import Batch, Dataset
 from glyphgate_export.training.optimizer import Schedule
 from glyphgate_export.training.options import TrainingOptions
 from glyphgate_export.training.progress import Display

@@ -15,7 +15,7 @@ from glyphgate.errors import TrainingError
 from glyphgate_export.calibration.lexicon import write_lexicon
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.pretrained.trainee import PretrainedTrainee
-from glyphgate_export.training.corpus import Corpus, write_examples
+from glyphgate_export.training.data.corpus import Corpus, write_examples
 from glyphgate_export.training.encoder_trainee import EncoderTrainee
 from glyphgate_export.training.evaluation import lexicon_accuracy, mean_entropies, score_dev
 from glyphgate_export.training.folder import HELD_OUT_FILE, RunFolder

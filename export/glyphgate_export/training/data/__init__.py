@@ -1,0 +1,1 @@
+"""The rows of a run: checking, encoding, batching and augmenting them."""
