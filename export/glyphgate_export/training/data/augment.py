@@ -4,7 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from glyphgate.text.pinyin import readings
+from glyphgate.gate.rules.sounds import by_sound
+from glyphgate.text.normalize import code_points
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate.text.vocabulary import FIRST_CHARACTER, Vocabulary
 
@@ -14,13 +15,14 @@ CHARACTER_SHARE = 0.2
 class HomophoneAugmenter:
     def __init__(self, vocabulary: Vocabulary, sample_share: float) -> None:
         self._sample_share = sample_share
-        by_sound = defaultdict(list)
-        for token, character in enumerate(vocabulary.characters, start=FIRST_CHARACTER):
-            if sample_share and readings(character):
-                by_sound[readings(character)[0]].append(token)
+        groups = defaultdict(list)
+        if sample_share:
+            sounds = by_sound(code_points(vocabulary.characters)).tolist()
+            for token, sound in enumerate(sounds, start=FIRST_CHARACTER):
+                groups[sound].append(token)
         self._homophones = {
             token: [other for other in group if other != token]
-            for group in by_sound.values()
+            for group in groups.values()
             for token in group
         }
 
