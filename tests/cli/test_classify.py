@@ -13,6 +13,7 @@ import trustme
 from glyphgate.files import FileOptions, open_table, read_texts
 from glyphgate.files.output import replacing
 from glyphgate_client.v1 import classifier_pb2 as pb
+from tests.support.commands import invoke
 
 GOOD, BAD = "房间很干净，服务很好，非常满意", "质量太差了，非常失望"
 
@@ -235,6 +236,11 @@ def test_options_that_cannot_work_are_refused(run, flags, message):
     result = run("classify", GOOD, *flags)
     assert (result.code, result.out) == (1, "")
     assert message in result.err
+
+
+@pytest.mark.parametrize("flag", ["--gate", "--device", "--threads", "--attention-threshold"])
+def test_a_value_of_the_wrong_kind_is_a_usage_error(flag):
+    assert f"Invalid value for {flag}" in invoke("classify", GOOD, flag, "gpu", code=2)
 
 
 def test_a_server_that_is_down_is_named(run):

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from pydantic import ValidationError
 
-from glyphgate.cli.flags import Function, only_given, setting_flag, takes
+from glyphgate.cli.flags import Function, only_given, setting_flag, spelt, takes
 from glyphgate.settings import Settings
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -22,9 +23,20 @@ Aggregation = Annotated[
     ),
 ]
 USUAL_SETTINGS = "rules", "attention_threshold", "device", "threads", "early_exit", "expert"
+_UNPARSED = "literal_error", "int_parsing", "float_parsing"
 
 
 def runs_model(*names: str) -> Callable[[Function], Function]:
     """Shows a command's parameter `settings: Settings` as a flag for each of these fields."""
     flags = [setting_flag(name, Settings.model_fields[name], "Model") for name in names]
-    return takes("settings", lambda **values: Settings(**only_given(**values)), flags)
+    return takes("settings", _settings, flags)
+
+
+def _settings(**values: object) -> Settings:
+    """A value of the wrong kind is a usage error, as it is for the flags that Typer parses."""
+    try:
+        return Settings(**only_given(**values))
+    except ValidationError as error:
+        if (found := error.errors()[0])["type"] not in _UNPARSED:
+            raise
+        raise typer.BadParameter(found["msg"], param_hint=spelt(str(found["loc"][0]))) from error
