@@ -53,6 +53,22 @@ def test_a_row_that_cannot_be_followed_is_named(learnt_bundle, tmp_path, rows, c
         corrected(learnt_bundle, tmp_path / "a.csv", f"text,label\n{rows}\n")
 
 
+@pytest.mark.parametrize(
+    "content", ["text,label\n饺子,food\n".encode("gb18030"), "句子,答案\n饺子,food\n".encode()]
+)
+def test_a_file_that_would_need_a_flag_gets_advice_that_works(learnt_bundle, tmp_path, content):
+    (path := tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(DataError, match=r"No flag applies .* save it as UTF-8"):
+        Classifier.open(learnt_bundle, Settings(device="cpu", corrections=path))
+
+
+def test_answers_never_replace_the_corrections(tmp_path):
+    (path := tmp_path / "a.csv").write_text(content := "text,label\nhello,negative\n")
+    with pytest.raises(DataError, match="is also the input"):
+        invoke("classify", "hello", "--corrections", path, "--out", path)
+    assert path.read_text() == content
+
+
 @pytest.mark.long
 def test_a_server_follows_a_queue_as_it_is_filled_in(serve, pair_bundle, learnt_bundle, tmp_path):
     def save(label):

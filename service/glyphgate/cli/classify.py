@@ -14,6 +14,7 @@ from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, Model, runs
 from glyphgate.cli.server_options import Access, calls_server, server_option
 from glyphgate.errors import SettingsError
 from glyphgate.files import FileOptions
+from glyphgate.files.output import check_target
 from glyphgate.files.parquet import is_parquet, require_pyarrow
 from glyphgate.pipeline.columns import COLUMNS, USUAL_COLUMNS, checked_columns
 from glyphgate.settings import Settings
@@ -83,6 +84,8 @@ def classify(
     place, files = out.partition("?")[0] if "://" in out else out, file or []
     ending = Path(place).suffix.lower()
     is_folder = bool(out) and (not ending or place.endswith(("/", os.sep)) or Path(place).is_dir())
+    if out and settings.corrections and not is_folder and "://" not in out:
+        check_target(Path(out), [settings.corrections])
     if (is_folder or ending == ".parquet") and files and all(map(is_parquet, files)):
         given = {"server": server, "json": as_json, "skip_bad_rows": reading.skip_bad_rows}
         if name := next(filter(given.get, given), ""):

@@ -16,6 +16,11 @@ from glyphgate.gate.gate import CORRECTION, NO_REVIEW, Decisions
 from glyphgate.gate.reading import Readings
 from glyphgate.text.normalize import Normalization, text_of
 
+_NO_FLAGS = (
+    "No flag applies to a file of corrections, so save it as UTF-8 or .xlsx, with the columns text "
+    "and label"
+)
+
 
 class Corrections:
     def __init__(
@@ -35,7 +40,7 @@ class Corrections:
                 if first.labels != row.labels:
                     faults.add(row, f"{first.place} gives the same text another label; delete one")
         if faults.total:
-            raise DataError(f"{path}: {faults.refusal()}")
+            raise _refusal(f"{path}: {faults.refusal()}")
 
     @property
     def version(self) -> str:
@@ -66,8 +71,11 @@ class Corrections:
 
 def _labelled_rows(path: Path, known: Sequence[str]) -> list[Row]:
     """A file may have none, so that the last correction can be taken back."""
-    with open_table(path, FileOptions(), labelled=True) as table:
-        rows = list(table.rows)
+    try:
+        with open_table(path, FileOptions(), labelled=True) as table:
+            rows = list(table.rows)
+    except DataError as error:
+        raise _refusal(str(error)) from error
     if table.partly_labelled:
         rows = [row for row in rows if row.labels is not None or row.problem]
     spelt = respellings(Counter(label for row in rows for label in row.labels or ()), known)
@@ -75,3 +83,8 @@ def _labelled_rows(path: Path, known: Sequence[str]) -> list[Row]:
         row.cells = []
         row.labels = row.labels and tuple(sorted({spelt.get(one, one) for one in row.labels}))
     return rows
+
+
+def _refusal(message: str) -> DataError:
+    """A reader's advice to give a flag would not help here."""
+    return DataError(f"{message}. {_NO_FLAGS}" if " --" in message else message)
