@@ -217,6 +217,24 @@ def test_one_file_gets_the_partitions_and_every_parts_columns(backfill, classify
         assert [row["id"] for row in csv.DictReader(stream)] == ["1", "2", "3", "", "4"]
 
 
+def test_a_partition_keeps_its_leading_zeros(classify):
+    for code in "000001", "1":
+        save(f"in/stock={code}/a.parquet", {"text": ["足球"]})
+    for ending in "parquet", "jsonl":
+        classify("--file", "in", "--out", f"a.{ending}")
+    lines = map(json.loads, Path("a.jsonl").read_bytes().splitlines())
+    assert load("a.parquet")["stock"].to_pylist() == ["000001", "1"]
+    assert [line["stock"] for line in lines] == ["000001", "1"]
+
+
+def test_a_text_that_is_not_utf8_fails_alone_whatever_is_written(classify):
+    texts = pa.array([b"\xff" + "足球".encode(), "足球".encode()]).view(pa.string())
+    save("in/a.parquet", {"text": texts})
+    for out in "out/", "a.jsonl":
+        result = classify("--file", "in", "--out", out)
+        assert result.code == 3 and "1 answered" in result.err and "1 failed" in result.err
+
+
 def test_a_log_gets_the_time_left(backfill, monkeypatch):
     monkeypatch.setattr(terminal, "LOG_SECONDS", 0)
     assert "Classifying: 4 of 4; 0:00:00 left\n" in backfill().err

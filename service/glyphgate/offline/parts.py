@@ -16,6 +16,7 @@ from pyarrow import fs
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
+from glyphgate.files.encoding import fail_bad_bytes
 from glyphgate.files.objects import read_objects
 from glyphgate.files.parquet import MAGIC, parquet_items
 from glyphgate.files.table import FileOptions, Table, listed, warn
@@ -177,11 +178,11 @@ def find_parts(source: Location, options: FileOptions, prefix: str = "") -> list
 
 
 def partition_fields(parts: Sequence[Part]) -> list[pa.Field]:
-    """A key whose values are all small whole numbers is a number, as it is to Spark and pyarrow."""
+    """A key whose values are all small whole numbers is a number. A code such as 007 stays text."""
     is_number: dict[str, bool] = {}
     for part in parts:
         for key, value in part.partition.items():
-            fits = value is None or bool(re.fullmatch(r"-?[0-9]{1,9}", value))
+            fits = value is None or bool(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", value))
             is_number[key] = is_number.get(key, True) and fits
     return [pa.field(key, pa.int32() if own else pa.string()) for key, own in is_number.items()]
 
@@ -199,7 +200,9 @@ class Dataset:
     def table(self) -> Table:
         finder = ColumnFinder(self._options, labelled=False)
         finder.forget_numbers()
-        return read_objects(self._items(), finder)
+        table = read_objects(self._items(), finder)
+        table.rows = fail_bad_bytes(table.rows, "utf-8")
+        return table
 
     def _items(self) -> Iterator[tuple[str, object]]:
         types = {own.name: own.type for own in partition_fields(self._parts)}
