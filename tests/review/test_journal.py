@@ -8,6 +8,7 @@ import pytest
 
 from glyphgate.errors import DataError
 from glyphgate.files import read_examples
+from glyphgate.review.ledger import Ledger
 from glyphgate.review.segments import Segments
 from glyphgate_client import Client
 from tests.support.commands import invoke
@@ -40,6 +41,15 @@ def test_it_is_private_and_holds_no_accepted_answer_that_is_not_audited(journal)
     assert {record["format_version"] for record in records} == {2}
     assert [record["kind"] for record in records] == ["model", *["answer"] * 8, "feedback"]
     assert SURE not in file.read_text(encoding="utf-8")
+
+
+def test_a_ledger_among_the_files_is_passed_over(journal, tmp_path):
+    ledger = Ledger(tmp_path / "ledger.sqlite")
+    ledger.tightenings()
+    ledger.close()
+    files = tmp_path / "ledger.sqlite", *journal.iterdir()
+    said = invoke("review", *files, "--out", tmp_path / "queue.csv")
+    assert f"{len(AWKWARD) + 1} texts to label" in said and "warning" not in said
 
 
 def test_a_workbook_has_each_text_once_as_text_with_a_list_to_pick_from(journal, tmp_path):

@@ -16,7 +16,7 @@ from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationErr
 from glyphgate.errors import DataError
 from glyphgate.files.table import listed, warn
 from glyphgate.review.receipt import SERIAL_LENGTH, Draw, lot_of
-from glyphgate.review.records import FILES, FORMAT_VERSION
+from glyphgate.review.records import FILES, FORMAT_VERSION, LEDGER_FILE
 from glyphgate.text.normalize import LATEST
 
 _TIME = attrgetter("time")
@@ -187,9 +187,10 @@ def _chosen(model: str | None, names: list[str]) -> str:
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
-        yield from (
-            sorted([*path.rglob(FILES), *path.rglob(f"{FILES}.gz")]) if path.is_dir() else [path]
-        )
+        if path.is_dir():
+            yield from sorted([*path.rglob(FILES), *path.rglob(f"{FILES}.gz")])
+        elif not path.name.startswith(LEDGER_FILE):  # which a shell's `journal/*` also names
+            yield path
 
 
 def _records(path: Path) -> Iterator[_Record]:

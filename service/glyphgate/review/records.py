@@ -10,6 +10,8 @@ from glyphgate.pipeline.answers import Answers, ModelIdentity
 
 FORMAT_VERSION = 2
 FILES = "journal-*.jsonl"
+LEDGER_FILE = "ledger.sqlite"
+"""By default it lies beside them."""
 _BEST = 3
 
 Record = dict[str, Any]

@@ -18,6 +18,7 @@ from platformdirs import user_state_path
 
 from glyphgate.errors import GlyphgateError, SettingsError, Unavailable
 from glyphgate.review.receipt import Audit
+from glyphgate.review.records import LEDGER_FILE
 from glyphgate.review.standing import Promises, Standings, Version, live_error, tighten
 from glyphgate.server.feedback import Feedback, FeedbackResult
 from glyphgate.server.models.registry import ModelUpdate
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-LEDGER_FILE = "ledger.sqlite"
 MOST_WAITING_AUDITS = 100_000
 REMEMBERED_RECEIPTS = 100_000
 WRITE_SECONDS, RETRY_SECONDS, TIMEOUT_SECONDS, EXPIRY_SECONDS = 0.2, 1.0, 5.0, 600.0
