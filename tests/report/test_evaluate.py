@@ -75,6 +75,11 @@ def test_a_broken_promise_is_said_in_the_terminal_and_on_a_page_that_fetches_not
     assert not re.search(r"<script|<link|src=|href=|url\(|https?:", page)
 
 
+def test_repeated_rows_all_count_and_are_pointed_out(run):
+    result = run("evaluate", save(ROWS * 3), "--json")
+    assert json.loads(result.out)["rows"] == 21 and "21 rows hold 7 different texts" in result.err
+
+
 def test_one_row_that_no_gate_accepts_is_still_a_report(run):
     result = run("evaluate", save(ROWS[-1:]), "--html", "a.html")
     assert result.code == 0

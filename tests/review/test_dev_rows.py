@@ -71,6 +71,14 @@ def test_compare_fails_a_gate_that_accepts_far_fewer(learnt_bundle, tmp_path):
     rows = save_rows(tmp_path / "rows.jsonl", ROWS)
     assert "far fewer answers, 0.0% against" in compared(rows, learnt_bundle, closed, 4)
     compared(rows, learnt_bundle, closed, 0, "--min-accepted", 0)
+    said = compared(save_queue(tmp_path / "queue.csv", [], ROWS), learnt_bundle, closed, 4)
+    assert "far fewer answers, 0.0% against" in said and "no labelled dev rows" in said
+
+
+def test_evaluate_says_that_most_of_a_queue_is_no_fair_sample(learnt_bundle, tmp_path):
+    queue = save_queue(tmp_path / "queue.csv", ROWS[:20], ROWS[20:30])
+    said = invoke("evaluate", queue, "--model", learnt_bundle)
+    assert "10 of its 30 rows are not dev rows" in " ".join(said.split())
 
 
 @pytest.mark.parametrize(

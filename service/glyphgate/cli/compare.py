@@ -11,7 +11,7 @@ from glyphgate.cli.file_options import Map, reads_files
 from glyphgate.cli.model_options import Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import FileOptions, read_any, read_rows
-from glyphgate.files.examples import has_label_column
+from glyphgate.files.examples import has_label_column, warn_of_repeats
 from glyphgate.settings import Settings
 
 NEW_IS_WORSE = 4
@@ -65,6 +65,7 @@ def compare(
         raise DataError(
             f"{data}: neither model has any of its labels; check --label-column and --label-names"
         )
+    warn_of_repeats(rows, str(data))
     report = compare_bundles(data.name, rows, model, settings, aggregation, min_accepted, label_map)
     if html:  # first, since a reader such as `head` may cut the printing short
         write_comparison(report, html)

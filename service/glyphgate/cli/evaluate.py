@@ -10,6 +10,8 @@ from glyphgate.cli.file_options import Map, reads_files
 from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import FileOptions, read_rows
+from glyphgate.files.examples import warn_of_repeats
+from glyphgate.files.table import warn
 from glyphgate.settings import Settings
 
 
@@ -51,6 +53,12 @@ def evaluate(
     rows = read_rows([data], reading, True, label_map.known(task.labels), task.multi_label)
     label_map.rename(rows, task.labels)
     warn_of_seen(model, [row.text for row in rows])
+    warn_of_repeats(rows, str(data))
+    if chosen := sum(row.split == "train" for row in rows):
+        warn(
+            f"{data}: {chosen:,} of its {len(rows):,} rows are not dev rows, and so no uniform "
+            "sample of the traffic. To judge the promise, keep only the rows with dev under split"
+        )
     rules = label_map.rules(settings.rules, task.labels) if settings.rules else None
     classifier = Classifier.open(model, settings, rules)
     with classifier, progress_bar("Evaluating", len(rows)) as advance:

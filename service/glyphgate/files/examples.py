@@ -25,6 +25,7 @@ _SEVERAL = (
     "for each row"
 )
 _MOST_SHOWN = 10
+_MOST_REPEATS = 0.1
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,17 @@ def each_text_once(dev: Sequence[Example], report: Callable[[str], None]) -> lis
             f"commonest label, or in a tie its first; check {shown}"
         )
     return kept
+
+
+def warn_of_repeats(rows: Sequence[Row], name: str) -> None:
+    """A report counts every row, since a text weighs as much as it does in the traffic."""
+    texts = len({LATEST.apply(row.text) for row in rows})
+    if len(rows) - texts > _MOST_REPEATS * len(rows):
+        warn(
+            f"{name}: its {len(rows):,} rows hold {texts:,} different texts, and every row counts. "
+            "If the repeats are copies, such as one for each annotator, the intervals are too "
+            "narrow; keep one row for each text"
+        )
 
 
 def read_any(

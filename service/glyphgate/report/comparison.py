@@ -15,7 +15,7 @@ from glyphgate.bundle.loading import read_manifest
 from glyphgate.bundle.task import MultiLabelTask
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError, GlyphgateError
-from glyphgate.files.table import Row, chunks
+from glyphgate.files.table import Row, chunks, warn
 from glyphgate.prediction import Prediction, Source
 from glyphgate.report import statistics
 from glyphgate.report.evaluation import quote, verdict
@@ -153,7 +153,11 @@ def _compare_runs(
     """`min_accepted` is a share of what the old gate accepts."""
     # A gate is judged on a uniform sample, which in a review queue is the dev rows.
     fair = np.array([row.split != "train" for row in rows])
-    was_accepted, is_accepted = old.accepted[fair], new.accepted[fair]
+    if not fair.any():
+        warn(f"{data}: the queue has no labelled dev rows, so neither gate's promise is checked")
+    # Both gates see the same rows, so any rows can show that one of them accepts far fewer.
+    counted = fair if fair.any() else ~fair
+    was_accepted, is_accepted = old.accepted[counted], new.accepted[counted]
     before, after = old.labels, new.labels
     names = list(
         dict.fromkeys([*before, *after, *(label for row in rows for label in row.labels or ())])
@@ -169,8 +173,8 @@ def _compare_runs(
     return Comparison(
         data=data,
         rows=len(rows),
-        old=_side(old, fair, was_right if is_labelled else None),
-        new=_side(new, fair, is_right if is_labelled else None),
+        old=_side(old, counted, fair, was_right if is_labelled else None),
+        new=_side(new, counted, fair, is_right if is_labelled else None),
         difference=saved and Estimate(*(value / len(rows) for value in vars(saved).values())),
         verdict=_verdict(saved),
         accepts_far_fewer=bool(is_accepted.sum() < min_accepted * was_accepted.sum())
@@ -203,13 +207,13 @@ def _verdict(saved: Estimate | None) -> Verdict:
     return "worse" if saved.high < 0 else "better" if saved.low > 0 else "same"
 
 
-def _side(run: Run, fair: Flags, right: Flags | None) -> Side:
+def _side(run: Run, counted: Flags, fair: Flags, right: Flags | None) -> Side:
     accepted = run.accepted & fair
     return Side(
         folder=str(run.classifier.bundle.folder),
         version=run.classifier.bundle.version,
         accuracy=None if right is None else share(right),
-        accepted=share(accepted[fair]),
+        accepted=share(run.accepted[counted]),
         accepted_error=None if right is None else share(~right[accepted]),
         texts_per_second=len(accepted) / run.seconds,
         broken_promises=[] if right is None else list(_broken_promises(run, accepted, right)),
