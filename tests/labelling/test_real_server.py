@@ -19,6 +19,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def url(tmp_path):
     program = Path(sys.executable).with_name("transformers")
     command = program, "serve", MODEL, "--host", "127.0.0.1", "--port", "0", "--device", "cpu"
+    command += "--dtype", "float32"
     environment = os.environ | {"HF_HUB_DISABLE_UPDATE_CHECK": "1"}
     with (log := tmp_path / "server.log").open("w") as stream:
         server = psutil.Popen(command, stdout=stream, stderr=subprocess.STDOUT, env=environment)
@@ -32,7 +33,8 @@ def url(tmp_path):
             time.sleep(0.5)
         pytest.fail(log.read_text())
     finally:
-        server.kill()
+        for process in *server.children(recursive=True), server:  # the model has its own
+            process.kill()
         server.wait()
 
 
@@ -41,6 +43,7 @@ def test_a_real_server_answers_every_text_and_is_asked_only_once(url, tmp_path, 
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
     texts = "Rice and noodles for dinner", "Our team won the football match", "明天有大雨"
     flags = "--llm", url, "--llm-model", MODEL, "--llm-concurrency", 1, "--llm-timeout", 600
+    flags += "--llm-max-tokens", 24
     rows, said = label(tmp_path, texts, *flags)
     print(said, rows)
     assert "no reply" not in said

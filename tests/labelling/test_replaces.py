@@ -13,12 +13,15 @@ from glyphgate.bundle.loading import Bundle, read_manifest
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import Example
+from glyphgate.text.normalize import LATEST
+from glyphgate_export.calibration.lexicon import write_lexicon
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.exporting.sources import load_source
 from glyphgate_export.fitting import plan
-from glyphgate_export.fitting.inheriting import inherited_encoder
+from glyphgate_export.fitting.inheriting import inherited_encoder, inherited_lexicon
 from glyphgate_export.fitting.predecessor import Predecessor
 from glyphgate_export.training.data.corpus import Corpus
+from glyphgate_export.training.evaluation import lexicon_accuracy
 from tests.labelling.queues import save_queue
 from tests.support.commands import invoke
 from tests.support.models import WORDS, save_rows, topic_rows
@@ -145,6 +148,17 @@ def test_a_merged_label_starts_between_its_parts_and_takes_the_stricter_target(p
     targets = Predecessor(bundle, MERGE).targets(new.labels)
     assert targets == Targets(0.02, {"outdoors": 0.02})
     assert targets.overridden(["food=0.01"]) == Targets(0.02, {"outdoors": 0.02, "food": 0.01})
+
+
+def test_the_old_lexicon_keeps_what_the_new_rows_lack(learnt_bundle, tmp_path):
+    """The new rows have no weather, so only the old lexicon knows that half of outdoors."""
+    dev = [Example(row.text, MERGE(row.label)) for row in topic_rows(90, 1) + music_rows(30, 2)]
+    rows = [row for row in topic_rows(90) if row.label != "weather"] + music_rows(30, 3)
+    corpus = Corpus([Example(row.text, MERGE(row.label)) for row in rows], dev)
+    old = Predecessor(Bundle.open(learnt_bundle), MERGE)
+    write_lexicon(corpus.train, corpus.task, fresh := tmp_path / "fresh.tsv", LATEST)
+    kept = inherited_lexicon(old, fresh, corpus.task, LATEST, tmp_path / "kept.tsv")
+    assert lexicon_accuracy(kept, corpus, LATEST) == 1 > lexicon_accuracy(fresh, corpus, LATEST)
 
 
 def test_a_grown_file_keeps_its_dev_rows_and_a_new_label_gets_only_its_share():

@@ -157,6 +157,12 @@ def test_an_empty_reply_in_json_mode_is_asked_for_again_without_it(tmp_path):
     assert len(server.requests) == 1 + 2 * len(TRUTH)
 
 
+def test_replies_that_were_cut_short_are_asked_for_again_with_more_room(tmp_path):
+    with chat_server(lambda text, request: right(text)[: request.get("max_tokens")]) as server:
+        assert set(taught(tmp_path, server, "--llm-max-tokens", 5)[0].values()) == {""}
+        assert taught(tmp_path, server)[0] == TRUTH
+
+
 def test_several_labels_reach_the_queue(tmp_path):
     with chat_server(lambda *_: '{"labels": ["sport", "food"]}') as server:
         assert set(taught(tmp_path, server, "--multi-label")[0].values()) == {"sport,food"}

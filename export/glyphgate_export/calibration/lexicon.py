@@ -21,7 +21,7 @@ from glyphgate_export.calibration.phrases import Floats, PhraseCounts
 
 # Each label has so many weights, within these limits for all of them together.
 WEIGHTS_PER_LABEL, FEWEST_WEIGHTS, MOST_WEIGHTS = 6_000, 70_000, 400_000
-_LOG_ODDS = 4.0
+LOG_ODDS = 4.0
 """About what an SVM's margin of one is worth."""
 _TELLING_CHARACTER = 0.9
 """A character is evidence on its own if it outweighs this share of the words."""
@@ -59,11 +59,11 @@ def learn_entries(
     biases, cells = [], []
     for label, (holds, own) in enumerate(zip(sides, chosen, strict=True), int(is_pair)):
         margins, bias = _svm(features[:, columns.searchsorted(own)], holds)
-        weights, labels = np.rint(margins * saliences[own] * _LOG_ODDS), np.full(len(own), label)
+        weights, labels = np.rint(margins * saliences[own] * LOG_ODDS), np.full(len(own), label)
         if is_pair:  # only the difference counts, so a phrase speaks for one label
             weights, labels = np.abs(weights), (weights > 0).astype(int)
         cells.append(np.stack([own, labels, weights]).astype(int))
-        biases.append(Entry("", label, round((bias * _LOG_ODDS - prior_log_odds(task)) * POINTS)))
+        biases.append(Entry("", label, round((bias * LOG_ODDS - prior_log_odds(task)) * POINTS)))
     topics = np.zeros(len(saliences))
     topics[columns] = phrases.topics(members)[columns]
     # The training rows have a familiarity of about 1.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glyphgate.bundle.fingerprints import fingerprint
 from glyphgate.bundle.label_map import LabelMap
-from glyphgate.bundle.loading import LEXICON_FILE, Bundle
+from glyphgate.bundle.loading import Bundle
 from glyphgate.bundle.task import Task
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import Row
@@ -79,10 +79,6 @@ class Predecessor:
         old = self.bundle.manifest
         names = sorted(map(self.label_map, old.labels))
         return names == sorted(task.labels) and old.multi_label == task.multi_label
-
-    def lexicon(self, task: Task) -> Path | None:
-        is_usable = self.knows(task) and sorted(self.bundle.manifest.labels) == sorted(task.labels)
-        return self.bundle.folder / LEXICON_FILE if is_usable else None
 
 
 def work_folder(out: Path) -> Path:

@@ -16,7 +16,11 @@ from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
 from glyphgate_export.exporting.folder import check_replaceable, replacing
 from glyphgate_export.exporting.model_files import write_manifest, write_model
 from glyphgate_export.exporting.sources import open_source
-from glyphgate_export.fitting.inheriting import inherited_encoder, inherited_teacher
+from glyphgate_export.fitting.inheriting import (
+    inherited_encoder,
+    inherited_lexicon,
+    inherited_teacher,
+)
 from glyphgate_export.fitting.plan import CHECKED_TOKENS, WINDOW, Plan, Planner, Shape, Teacher
 from glyphgate_export.fitting.predecessor import Predecessor, work_folder
 from glyphgate_export.fitting.speed import Speed
@@ -93,8 +97,9 @@ class Fit:
         folder = RunFolder(self.work / "encoder")
         self._finish(trainer_for(corpus, folder, plan.encoder, self.display, start))
         lexicons = [folder.path / LEXICON_FILE] * bool(corpus.taught) + [self.baseline]
-        if old and start and (earlier := old.lexicon(corpus.task)):
-            lexicons.append(earlier)
+        if old and start:
+            path = self.work / "inherited.tsv"
+            lexicons.append(inherited_lexicon(old, self.baseline, corpus.task, normalization, path))
         lexicon = max(lexicons, key=lambda path: lexicon_accuracy(path, corpus, normalization))
         options = replace(
             self.options,

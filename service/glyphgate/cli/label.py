@@ -62,6 +62,10 @@ def label(
     llm_model: Annotated[str | None, _teacher_option("The model's name there.")] = None,
     llm_concurrency: Annotated[int, _teacher_option("Calls at a time.", min=1, max=256)] = 8,
     llm_timeout: Annotated[float, _teacher_option("Seconds to wait for a reply.", min=0.1)] = 120,
+    llm_max_tokens: Annotated[
+        int | None,
+        _teacher_option("The longest reply, with any reasoning.", min=1, show_default="the API's"),
+    ] = None,
     *,
     settings: Settings,
     reading: FileOptions,
@@ -82,7 +86,7 @@ def label(
     if llm and llm_model:
         from glyphgate.labelling.teacher import ChatApi, Teacher
 
-        api = ChatApi(llm, llm_model, llm_concurrency, llm_timeout)
+        api = ChatApi(llm, llm_model, llm_concurrency, llm_timeout, llm_max_tokens)
     task = read_manifest(model).task if model else None
     if labels:
         categories = read_categories(labels, reading.encoding)

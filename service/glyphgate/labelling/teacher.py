@@ -37,6 +37,7 @@ class ChatApi:
     model: str
     concurrency: int
     timeout: float
+    max_tokens: int | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -66,14 +67,16 @@ class _Failed(Exception):
 class Teacher:
     def __init__(self, api: ChatApi, prompt: Prompt, kept: Path) -> None:
         self._api, self._prompt, self._screen = api, prompt, console(stderr=True)
-        self._replies = Replies(kept, api.model, prompt.instructions)
+        # A reply that was cut short says nothing about one with more room.
+        limit = {"max_tokens": api.max_tokens} if api.max_tokens else {}
+        self._replies = Replies(kept, f"{api.model}{limit or ''}", prompt.instructions)
         schema = {"name": "label", "strict": True, "schema": prompt.schema}
         self._formats: list[dict[str, Any]] = [
             {"response_format": {"type": "json_schema", "json_schema": schema}},
             _JSON_MODE,
             {},
         ]
-        self._options: dict[str, Any] = {"temperature": 0}
+        self._options: dict[str, Any] = {"temperature": 0, **limit}
         self._sent = self._received = self._failures_in_a_row = 0
         self._last_failure, self._tokens_shown = "", time.monotonic()
         self._failed_before: set[str] = set()
