@@ -12,7 +12,7 @@ from ahocorasick_rs import AhoCorasick
 from glyphgate.gate.rules.cloaks import Uncloaked
 from glyphgate.gate.rules.folding import FoldedTexts, fold
 from glyphgate.gate.rules.gaps import Gaps, without_fillers
-from glyphgate.gate.rules.sounds import ambiguous_pinyin, has_sound, phrase_sounds
+from glyphgate.gate.rules.sounds import ambiguous_pinyin, has_latin_vowel, has_sound, phrase_sounds
 from glyphgate.gate.rules.spelling import Hit, Spelling, Style
 from glyphgate.text.windows import Span
 
@@ -47,6 +47,14 @@ class Term:
                 cloaked += [(phrase, spelt) for spelt in sounds]
                 if style.pinyin:
                     cloaked += [(phrase, one) for own in sounds for one in ambiguous_pinyin(own)]
+        self._put_cloaked(cloaked, style)
+        if style.repeats and style.pinyin:
+            # Read as pinyin, spaaam has other syllables than spam, so it is also sought by letter.
+            latin = dict.fromkeys(phrase for phrase, _ in cloaked if has_latin_vowel(phrase))
+            self._put_cloaked([(one, one) for one in latin], Style(gaps=style.gaps, repeats=True))
+
+    def _put_cloaked(self, cloaked: list[tuple[str, str]], style: Style) -> None:
+        """Takes phrases, each with one spelling of it."""
         if cloaked:
             texts = FoldedTexts([spelt for _, spelt in cloaked], simplified=False)
             keys = Uncloaked(texts, Gaps(texts), style).keys()

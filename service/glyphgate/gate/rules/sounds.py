@@ -46,6 +46,11 @@ def has_sound(phrase: str) -> bool:
     return not _readings().keys().isdisjoint(map(ord, phrase))
 
 
+def has_latin_vowel(phrase: str) -> bool:
+    """Without one, none of its letters can be read as pinyin."""
+    return bool(_VOWEL.search(phrase))
+
+
 def phrase_sounds(phrase: str) -> list[str]:
     """`by_sound`, and also the phrase as it is read whole: 银行 is yin hang, not yin xing."""
     from pypinyin import lazy_pinyin
