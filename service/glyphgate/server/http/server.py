@@ -78,10 +78,8 @@ class HttpServer:
             except GlyphgateError as error:
                 code, response = error.status, _refusal(route, error)
             except Exception:
-                code, response = (
-                    GlyphgateError.status,
-                    _refusal(route, internal_error(route.method)),
-                )
+                fault = internal_error(route.method)
+                code, response = fault.status, _refusal(route, fault)
             finally:
                 connection.is_busy = False
                 self._calls.counts.call_ended(route.method, code, time.perf_counter() - began)
