@@ -26,7 +26,7 @@ class Verdicts:
     confidence: NDArray[np.float64]
     wrong: NDArray[np.bool_]
     top: Indexes
-    """The answer's surest label."""
+    """The answer's most probable label."""
 
     def among(self, labels: list[int]) -> Judged:
         rows = np.isin(self.top, labels) & (self.confidence > NEVER)

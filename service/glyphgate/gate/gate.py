@@ -62,7 +62,7 @@ class Decisions:
 
     @property
     def order(self) -> Scores:
-        """What sorts a text's labels, so that its surest is the first."""
+        """What sorts a text's labels, so that its most probable is the first."""
         return self.probabilities + self.labels if self.sorts_by_model else self.final
 
     def ranking(self, most: int = 0) -> tuple[Indexes, Scores]:
@@ -128,10 +128,10 @@ class Gate:
             if bare:
                 final[unmarked.rows] = (final[unmarked.rows] + bare.final) / 2
         labels = task.choose(final)
-        trust = confidence(task, blend, final, labels) * readable
+        confidences = confidence(task, blend, final, labels) * readable
         reliability = self._reliability(readings, found, final) * readable
         score, judged, order = (
-            (trust.copy(), labels, final)
+            (confidences.copy(), labels, final)
             if self.judges_final
             else (reliability.copy(), readings.labels, readings.probabilities)
         )
@@ -146,7 +146,7 @@ class Gate:
         doubtful = reasons != NO_REVIEW
         decisions = Decisions(
             labels=labels,
-            confidence=trust,
+            confidence=confidences,
             final=final,
             probabilities=readings.probabilities,
             model_labels=readings.labels,
@@ -166,14 +166,14 @@ class Gate:
             by_lexicon |= ~task.right(labels, readings.labels)
         else:
             own = ~by_lexicon
-            labels[own], trust[own] = readings.labels[own], reliability[own]
+            labels[own], confidences[own] = readings.labels[own], reliability[own]
             decisions.final = np.where(own[:, None], readings.probabilities, final)
         if ruled:
             for row, matches in ruled.items():
                 self._follow(decisions, row, readings.texts.originals[row], matches)
             rows = list(ruled)
             by_lexicon[rows] = False
-            trust[rows] = confidence(task, blend, final[rows], labels[rows]) * readable[rows]
+            confidences[rows] = confidence(task, blend, final[rows], labels[rows]) * readable[rows]
         if unmarked and ruled:  # a fallback rule may have matched inside a mark
             swayed = self._unconfirmed(unmarked, bare, labels, by_rule=True)
             is_settled = (decisions.steps == RULE) & (reasons == NO_REVIEW)
@@ -202,10 +202,10 @@ class Gate:
             task, blend, readings.probabilities[rows], decisions.lexicon_scores[rows], expert
         )
         chosen = task.choose(pair)
-        trust = confidence(task, blend, pair, chosen)
+        confidences = confidence(task, blend, pair, chosen)
         thresholds = self._expert_thresholds.take(task.top(chosen, pair))
         self._ask_passages(readings, rows, chosen, thresholds)
-        reasons = self._doubts(trust, thresholds) if self.mode == "calibrated" else DOUBTFUL
+        reasons = self._doubts(confidences, thresholds) if self.mode == "calibrated" else DOUBTFUL
         for row in rows.tolist():
             decisions.phrases.rows.pop(row, None)
         if decisions.probabilities is readings.probabilities:
@@ -213,8 +213,8 @@ class Gate:
             decisions.model_labels = readings.labels.copy()
         decisions.final[rows] = decisions.probabilities[rows] = pair
         decisions.labels[rows] = decisions.model_labels[rows] = chosen
-        decisions.confidence[rows] = decisions.reliability[rows] = trust
-        decisions.gate_score[rows], decisions.thresholds[rows] = trust, thresholds
+        decisions.confidence[rows] = decisions.reliability[rows] = confidences
+        decisions.gate_score[rows], decisions.thresholds[rows] = confidences, thresholds
         decisions.steps[rows], decisions.reasons[rows] = EXPERT, reasons
         decisions.doubtful[rows] = reasons != NO_REVIEW
 

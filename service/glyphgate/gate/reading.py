@@ -32,7 +32,7 @@ class Readings:
     unknown: NDArray[np.bool_]
     """For each of `texts.points.values`, whether the model has no token for it."""
     probabilities: Scores
-    """After the windows merge."""
+    """Aggregated over the windows."""
     labels: Choices
     attention: NDArray[np.float64]
     disagreement: NDArray[np.float64]

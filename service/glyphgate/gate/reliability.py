@@ -27,7 +27,7 @@ def confidence(
     """The probability that these answers are right, given what `blended` gave."""
     own = task.probability_of(probabilities, chosen)
     if blend.slope == 1 and not blend.shift:
-        return own
+        return np.asarray(own, np.float64)
     return logistic(blend.slope * log_odds(own) + blend.shift)
 
 
