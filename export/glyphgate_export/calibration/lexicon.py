@@ -64,11 +64,7 @@ def learn_entries(
             weights, labels = np.abs(weights), (weights > 0).astype(int)
         cells.append(np.stack([own, labels, weights]).astype(int))
         biases.append(Entry("", label, round((bias * LOG_ODDS - prior_log_odds(task)) * POINTS)))
-    topics = np.zeros(len(saliences))
-    topics[columns] = phrases.topics(members)[columns]
-    # The training rows have a familiarity of about 1.
-    mean = max((phrases.counts @ topics).sum() / sum(map(len, rows)), 1e-9)
-    topics = np.ceil(topics / mean * POINTS).clip(max=999_999)
+    topics = np.rint(phrases.topics(members, columns) * POINTS).clip(-999_999, 999_999)
     return biases + _entries(phrases, np.concatenate(cells, axis=1), saliences, topics)
 
 

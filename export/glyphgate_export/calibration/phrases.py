@@ -16,7 +16,8 @@ _POINT_BITS = 21
 _FEWEST_TEXTS = 2
 """What only one text says stays out of the lexicon: it may be private, and is seldom said again."""
 _PRIOR_ROWS, _LEAST_INFORMATION = 2, 0.05
-_CLUSTERINGS, _CLUSTER_ROWS, _CLUSTER_ROUNDS = (6, 8, 12), 40_000, 8
+_CLUSTERINGS, _CLUSTER_ROWS, _CLUSTER_ROUNDS = (8, 12, 32), 40_000, 8
+_STRAY_SHARE, _STRAY_WEIGHT, _SHORT_SHARE = 0.01, 0.3, 0.2
 _LEAST_COHESION, _WORD_SHARE = np.log(3), 0.4
 
 Floats = NDArray[np.float64]
@@ -46,6 +47,7 @@ class PhraseCounts:
         self.counts = sparse.hstack(blocks, "csr")
         """A row for each text, and a column for each phrase."""
         self.lengths = np.arange(1, LONGEST_PHRASE + 1).repeat(list(map(len, keys)))
+        self._characters = np.array(list(map(len, texts)))
         self.texts = self.counts.getnnz(axis=0)
         """How many texts hold each phrase."""
         self.is_word = np.concatenate(whole)
@@ -70,8 +72,32 @@ class PhraseCounts:
         information = self._information(members, sizes) / entropy
         return np.asarray(np.sqrt((information + _LEAST_INFORMATION) * self._idf))
 
-    def topics(self, members: NDArray[np.bool_]) -> Floats:
-        """How much each phrase shows that a text is about what these texts are about.
+    def topics(self, members: NDArray[np.bool_], kept: Indexes) -> Floats:
+        """How much each kept phrase shows that a text is about what these texts are about.
+
+        They average about 1 for each character of these texts. The few that stray furthest from
+        the subject stand in for off-topic text, so a phrase that they favour counts against a text.
+        """
+        is_kept = np.isin(np.arange(len(self.texts)), kept)
+        gathering = self._gathering(members)
+        # A short text may lack the subject's phrases by chance.
+        rows = np.flatnonzero(self._characters >= np.quantile(self._characters, _SHORT_SHARE))
+        density = (self.counts @ gathering)[rows] / np.maximum(self._characters[rows] - 1, 1)
+        strays = rows[
+            np.argsort(density, kind="stable")[: int(_STRAY_SHARE * len(self._characters))]
+        ]
+        seen = self.counts[strays].getnnz(axis=0)
+        expected = self.texts * (seen.sum() / self.texts.sum())
+        avoided = np.log((expected + 1) / (seen + 1))
+        return self._unit((self._unit(gathering * is_kept) + _STRAY_WEIGHT * avoided) * is_kept)
+
+    def _unit(self, weights: Floats) -> Floats:
+        return np.asarray(
+            weights / max((self.counts @ weights).sum() / self._characters.sum(), 1e-9)
+        )
+
+    def _gathering(self, members: NDArray[np.bool_]) -> Floats:
+        """How much each phrase keeps to some of the texts.
 
         Everyday phrases are spread evenly over the texts, and would be as common in any others.
         A phrase of the subject gathers in some kinds of text, or under some labels. The kinds are

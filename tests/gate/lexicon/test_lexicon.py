@@ -171,8 +171,25 @@ def test_a_learnt_lexicon_finds_the_words_that_mark_each_label(path, label_count
         found = scores(lexicon, f"我们的{word}消息")
         assert found.index(max(found)) == index
         assert shown(lexicon, f"我们的{word}消息")[0] == word
-    on_topic, everyday = find(lexicon, "我们的足球消息", "我们的今天消息").familiarity
-    assert on_topic > 1.5 * everyday
+
+
+def test_the_subject_makes_a_text_familiar_and_the_phrases_of_stray_rows_count_against_it(path):
+    rng = random.Random(0)
+    subjects = [["房间", "前台", "早餐", "大床"], ["外卖", "米饭", "味道", "分量"]]
+    everyday = ["我们", "今天", "觉得", "一个", "可是", "然后"]
+
+    def text(words):
+        return "".join(rng.choices(words, k=4) + rng.choices(everyday, k=4))
+
+    texts = [text(subjects[row % 2]) for row in range(1000)]
+    texts += [f"{text(everyday)}老师" for _ in range(10)]
+    rows = [Example(text, rng.choice(LABELS)) for text in texts]
+    write_lexicon(rows, TASK, path, Normalization.KEEP_FORMS)
+    lexicon = Lexicon.load(path, TASK, Normalization.KEEP_FORMS)
+    on_topic, chat = find(lexicon, "我们觉得房间早餐", "我们觉得今天然后").familiarity
+    assert on_topic > 3 * chat
+    stray, unknown, alone = find(lexicon, "房间早餐老师", "房间早餐风筝", "老师").familiarity
+    assert stray < unknown and alone == 0
 
 
 @pytest.mark.parametrize("multi_label", [False, True])

@@ -45,7 +45,7 @@ class Phrases:
     scores: NDArray[np.float64]
     """For each text and label, a logit."""
     familiarity: NDArray[np.float64]
-    """The sum of the phrases' `topic`, for each pair of neighbouring characters."""
+    """The sum of the phrases' `topic`, for each pair of neighbouring characters; at least 0."""
 
 
 class Lexicon:
@@ -111,16 +111,16 @@ class Lexicon:
         keys.sort()
         pairs, is_first = keys >> _OFFSET_BITS, np.ones(len(keys) + 1, np.bool_)
         np.not_equal(pairs[1:], pairs[:-1], out=is_first[1:-1])
-        firsts = is_first.nonzero()[0]
-        keys = keys.take(firsts[:-1])
-        frequencies = self._frequency.take(firsts[1:] - firsts[:-1], mode="clip")
+        offsets = is_first.nonzero()[0]
+        keys = keys.take(offsets[:-1])
+        frequencies = self._frequency.take(offsets[1:] - offsets[:-1], mode="clip")
         rows, phrases = keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK
         squares = np.bincount(rows, np.square(self._saliences.take(phrases) * frequencies), size)
         norms = np.sqrt(np.maximum(squares, 1))
         scores = self._totals(rows, phrases, frequencies, size) / norms[:, None] + self._priors
         matches, familiarity = (
             Ragged(keys, keys.searchsorted(row_keys)),
-            topics / np.maximum(lengths - 1, 1),
+            np.maximum(topics, 0) / np.maximum(lengths - 1, 1),
         )
         return Phrases(matches, matches.lengths, lengths, norms, scores, familiarity)
 

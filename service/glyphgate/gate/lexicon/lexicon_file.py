@@ -44,7 +44,8 @@ class Entry(NamedTuple):
     """What the phrase adds to a text's norm, as IDF does. 0 leaves it and the next two to
     another row of the phrase."""
     topic: int = 0
-    """How much it shows that a text is about what the training rows were about."""
+    """How much it shows that a text is about what the training rows were about, or
+    if negative, that it is not."""
     fragment: bool = False
     """It is no whole word, so it makes poor evidence."""
 
@@ -126,7 +127,7 @@ class _RowParser:
         self._label = cache(partial(_label, labels))
         self._weight = cache(partial(_number, "weight", None, None))
         self._salience = cache(partial(_number, "salience", POINTS, 1))
-        self._topic = cache(partial(_number, "topic", 0, 0))
+        self._topic = cache(partial(_number, "topic", 0, None))
         self._fragment = cache(partial(_number, "fragment", 0, 0))
 
     def entry(
