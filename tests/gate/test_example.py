@@ -9,7 +9,7 @@ import pytest
 
 from glyphgate.classifier import Classifier
 from glyphgate.gate.lexicon.lexicon import Lexicon
-from glyphgate.prediction import Source
+from glyphgate.prediction import ReviewReason, Source
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import LATEST
 from tests.gate.readings import FOREIGN, TASK, scores
@@ -45,6 +45,16 @@ def test_plain_praise_and_complaint_are_accepted(classifier):
 
 def test_other_languages_and_emoji_need_review(classifier):
     assert [one.needs_review for one in classifier.classify_many(FOREIGN)] == [True] * len(FOREIGN)
+
+
+def test_everyday_talk_that_is_no_review_is_unfamiliar(classifier):
+    talk = [
+        "我弟弟今年考上了大学，我们全家人都为他高兴。",
+        "他小时候住在乡下，每天跟着爷爷去放牛，日子过得很快乐。",
+        "昨晚的比赛踢得真差，教练应该下课。",
+    ]
+    reasons = [one.review_reason for one in classifier.classify_many(talk)]
+    assert reasons == [ReviewReason.UNFAMILIAR] * len(talk)
 
 
 def test_any_negative_finds_a_complaint_at_the_end_of_a_long_friendly_text(classifier):
