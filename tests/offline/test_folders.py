@@ -171,7 +171,8 @@ def test_a_stored_folder_of_answers_is_resumed(classify):
         (["--out", "out.parquet", "--skip-bad-rows"], "--skip-bad-rows cannot go with"),
         (["--out", "out/", "--file", "in"], "would both be written as"),
         (["--out", "out/", "--file", "gone.parquet"], "gone.parquet: No such file"),
-        (["--out", "out/", "--file", "a.csv"], "only Parquet"),
+        (["--out", "out/", "--file", "gone"], "gone: No such file"),
+        (["--out", "out/", "--file", __file__], "only Parquet"),
         (["--out", "nowhere://user:secret@x/"], "the nowhere:// address cannot be opened"),
     ],
 )
@@ -180,6 +181,14 @@ def test_what_cannot_work_is_refused_before_anything_is_written(classify, flags,
     result = classify("--file", "in", *flags)
     assert result.code == 1 and message in result.err and "secret" not in result.err
     assert list(contents(".")) == ["in/a.parquet"]
+
+
+def test_no_part_is_written_where_readers_would_pass_over_it(classify):
+    save("_raw/a.parquet", {"text": ["足球"]})
+    save("b.parquet", {"text": ["米饭"]})
+    result = classify("--file", "_raw", "--file", "b.parquet", "--out", "out/")
+    assert result.code == 1 and '"_raw/a.parquet", which readers pass over' in result.err
+    assert not Path("out").exists()
 
 
 def test_a_damaged_part_is_named_and_none_is_written_for_it(backfill):

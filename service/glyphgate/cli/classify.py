@@ -97,6 +97,9 @@ def classify(
         tally = backfill.run(model, settings, aggregation)
         tally.report(backfill.out.shown)
     elif is_folder or "://" in out:
+        for one in files:
+            if one != "-" and "://" not in one:
+                Path(one).stat()  # a mistyped name is the likelier fault
         raise SettingsError(
             "--out is a folder or a URL, which takes only Parquet, from a Parquet --file; name a "
             "local file, such as answers.csv"

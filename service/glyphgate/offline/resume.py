@@ -53,6 +53,11 @@ class Folder:
         if len(self._parts) < len(parts):
             [(name, _)] = Counter(part.name for part in parts).most_common(1)
             raise DataError(f'two of the inputs would both be written as "{excerpt(name, 80)}"')
+        if hidden := next((name for name in self._parts if not is_data(name)), ""):
+            raise DataError(
+                f'an input would be written as "{excerpt(hidden, 80)}", which readers pass over; '
+                "rename it so that it starts with no dot or underscore"
+            )
 
     def resume(self, made_with: dict[str, str]) -> dict[str, Tally]:
         """The parts that are done, by name. One whose source has changed since is not."""
