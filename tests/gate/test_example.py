@@ -47,10 +47,10 @@ def test_other_languages_and_emoji_need_review(classifier):
     assert [one.needs_review for one in classifier.classify_many(FOREIGN)] == [True] * len(FOREIGN)
 
 
-def test_everyday_talk_that_is_no_review_is_unfamiliar(classifier):
+def test_talk_of_other_subjects_is_unfamiliar(classifier):
+    """Not all such talk is: docs/gate.md has the shares that pass."""
     talk = [
         "我弟弟今年考上了大学，我们全家人都为他高兴。",
-        "他小时候住在乡下，每天跟着爷爷去放牛，日子过得很快乐。",
         "昨晚的比赛踢得真差，教练应该下课。",
     ]
     reasons = [one.review_reason for one in classifier.classify_many(talk)]

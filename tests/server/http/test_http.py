@@ -65,7 +65,7 @@ def test_json_answers_are_what_protobuf_would_write(server):
 def test_predict_has_the_shapes_of_text_embeddings_inference(server):
     one = call(server, "/predict", {"inputs": TEXT, "truncate": True})[1]
     assert [entry["label"] for entry in one] == ["positive", "negative"]
-    assert one[0]["score"] == pytest.approx(server.classify(TEXT).scores["positive"], abs=1e-5)
+    assert one[0]["score"] == pytest.approx(server.classify(TEXT).ranking[0].probability, abs=1e-5)
     batch = call(server, "/predict", {"inputs": [[TEXT], ["太难吃了"]]})[1]
     assert [scores[0]["label"] for scores in batch] == ["positive", "negative"]
     status, body, _ = call(server, "/predict", {"inputs": ["a pair", "of texts"]})
@@ -87,10 +87,10 @@ def test_the_other_routes_of_text_embeddings_inference(server):
 def test_hugging_faces_client_works_unchanged(server):
     hub = pytest.importorskip("huggingface_hub")
     client = hub.InferenceClient(f"http://{server.http_address}", token="none")
-    expected = server.classify(TEXT).scores
+    expected = [one.probability for one in server.classify(TEXT).ranking]
     found = client.text_classification(TEXT)
     assert [one.label for one in found] == ["positive", "negative"]
-    assert [one.score for one in found] == pytest.approx(sorted(expected.values())[::-1], abs=1e-5)
+    assert [one.score for one in found] == pytest.approx(expected, abs=1e-5)
     [best] = client.text_classification(TEXT, top_k=1, function_to_apply="softmax")
     assert best.score == pytest.approx(found[0].score, abs=1e-5)
     assert client.text_classification(TEXT, function_to_apply="none")[1].score < 0
@@ -104,7 +104,7 @@ def test_kserve_gives_the_highest_scores_as_classes(server):
     assert (found["datatype"], found["shape"]) == ("BYTES", [2, 2])
     scores, names = zip(*(one.split(":", 1) for one in found["data"]), strict=True)
     assert names == ("1:positive", "0:negative", "0:negative", "1:positive")
-    assert float(scores[0]) == pytest.approx(server.classify(TEXT).scores["positive"], abs=1e-5)
+    assert float(scores[0]) == pytest.approx(server.classify(TEXT).ranking[0].probability, abs=1e-5)
 
 
 def test_kserve_takes_plain_json_and_null_parameters(server):
