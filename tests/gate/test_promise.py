@@ -161,10 +161,10 @@ def test_the_final_answer_is_never_right_less_often_than_the_lexicon():
     assert (Gate(TASK, parameters, lexicon, RuleSet()).decide(dev).labels == truth).mean() >= 0.8
 
 
-def with_expert(rng, rows):
+def with_expert(rng, rows, gaps=(1.0, 1.5)):
     """Two independent opinions, the expert's the sharper, and the true chance of label 1."""
     truth = rng.integers(2, size=rows)
-    model, expert = (2 * gap * rng.normal((2 * truth - 1) * gap) for gap in (1.0, 1.5))
+    model, expert = (2 * gap * rng.normal((2 * truth - 1) * gap) for gap in gaps)
     both = [np.column_stack([expit(-odds), expit(odds)]) for odds in (model, expert)]
     return readings(["好"] * rows, both[0]), both[1], truth
 
@@ -194,6 +194,14 @@ def test_neither_threshold_pays_for_the_other():
     assert pair.threshold == fit(dev, truth, 0.05).threshold
     (alone, error_alone), (together, error) = serve_pair(pair, *with_expert(rng, 20_000))
     assert together > alone + 0.15 and max(error_alone, error) < pair.promised_error == 0.05
+
+
+def test_in_a_hard_task_the_expert_reads_the_texts_just_under_the_threshold_too():
+    rng, gaps = np.random.default_rng(8), (0.5, 1.0)
+    pair = fit_pair(*with_expert(rng, 3000, gaps))
+    assert pair.escalation.below >= min(pair.threshold, 1)
+    (alone, _), (together, error) = serve_pair(pair, *with_expert(rng, 20_000, gaps))
+    assert together > alone + 0.3 and error < pair.promised_error
 
 
 @pytest.mark.long

@@ -18,6 +18,10 @@ SHARES = (0.1, 0.22, 0.35, 0.5, 0.75, 1.0)
 _LEAST_YIELD, _LEAST_YIELD_OF_EASY = 0.017, 0.11
 _FEW, _MOST_EASY, _HARD_UNDER = 0.22, 0.5, 0.7
 LEAST_GAIN = 0.003
+# Where so many texts are hard, few of those can become sure enough to accept, but the ones between
+# them and the threshold can. The expert reads these too, if this share of them would.
+_MANY_HARD, _LEAST_SETTLED = 1 / 3, 0.1
+_EVERY_DOUBTFUL = 1.0
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,15 @@ class _Trial(NamedTuple):
     expected: float
     counted: float
     """Two estimates of the gain in accuracy."""
+    settled: float
+    """The share of all texts that the expert makes as sure as the target asks."""
 
 
 def rows_to_consult(fit: GateFit) -> Indexes:
     """All that any share on offer would send, in any way of serving."""
     lowest = np.min([first.confidence for first in fit.without_expert], axis=0)
-    return np.flatnonzero(fit.eligible & (lowest < _offers(fit)[-1]))
+    below = _EVERY_DOUBTFUL if _is_hard(fit) else _offers(fit)[-1]
+    return np.flatnonzero(fit.eligible & (lowest < below))
 
 
 def weigh_expert(
@@ -58,12 +65,13 @@ def weigh_expert(
         second.final, task.choose(first.final)
     )
     counted = first.wrong.astype(float) - second.wrong
+    is_sure = second.confidence >= 1 - targets.overall
 
     def adopt(below: float) -> _Trial:
         fit.escalation = Escalation(below=below, blend=blend) if below else None
         way = fit.ways(fit.pledges(targets))[0]
         shares = way.escalated.mean(), 1 - way.verdicts.wrong.mean(), 1 - way.accepted.mean()
-        gains = (float((gain * way.escalated).mean()) for gain in (expected, counted))
+        gains = (float((gain * way.escalated).mean()) for gain in (expected, counted, is_sure))
         return _Trial(below, Choice(*map(float, shares)), *gains)
 
     trials = list(map(adopt, [0.0, *_offers(fit)]))
@@ -76,7 +84,17 @@ def weigh_expert(
         taken = trial
     if (taken.expected + taken.counted) / 2 < LEAST_GAIN:
         taken = trials[0]
+    elif _is_hard(fit):
+        trials.append(every := adopt(_EVERY_DOUBTFUL))
+        added = every.choice.share - taken.choice.share
+        if every.settled - taken.settled > _LEAST_SETTLED * added:
+            taken = every
     return list(dict.fromkeys(trial.choice for trial in trials)), adopt(taken.below).choice
+
+
+def _is_hard(fit: GateFit) -> bool:
+    is_unsure = fit.without_expert[0].confidence < _HARD_UNDER
+    return bool((fit.eligible & is_unsure).mean() > _MANY_HARD)
 
 
 def _offers(fit: GateFit) -> list[float]:

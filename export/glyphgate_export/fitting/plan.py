@@ -176,7 +176,7 @@ class Planner:
 
     def _frozen(self, start: str, shape: Shape, **encoder: int) -> Teacher:
         options = TrainingOptions(tune_blocks=0, encoder=encoder)
-        return self._costed(start, options, shape, _READING * _tokens(self._train), consulted=0.8)
+        return self._costed(start, options, shape, _READING * _tokens(self._train), consulted=1.0)
 
     def _costed(
         self, start: str, options: TrainingOptions, shape: Shape, work: float, consulted: float
