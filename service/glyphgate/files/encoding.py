@@ -42,8 +42,8 @@ def decode(stream: IO[bytes], encoding: str, errors: str = "strict") -> Iterator
 
 def not_text(what: str, encoding: str) -> str:
     return (
-        f"{what} is not {encoding} text; name the file's encoding with --encoding (Excel on "
-        "Chinese Windows writes gb18030, or utf-16 as Unicode Text)"
+        f"{what} is not {encoding} text; for a text file, name its encoding with --encoding (Excel "
+        "on Chinese Windows writes gb18030, or utf-16 as Unicode Text)"
     )
 
 
