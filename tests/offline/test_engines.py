@@ -39,12 +39,19 @@ classify(ray.data.read_parquet("logs"), "评论", **options).write_parquet("answ
 """,
 }
 # Python runs this in every process, so the test learns which of them load a model.
+# With the file `doomed`, the first of those is killed as it begins its third batch.
 NOTE_LOADS = """
 import os, sys
+def doom(parcel):
+    label, batches = parcel.label, iter(range(1, 4))
+    parcel.label = lambda *given: label(*given) if next(batches) < 3 else os.kill(os.getpid(), 9)
 def note(event, arguments):
     if event == "open" and "bundle/manifest.json" in str(arguments[0]) and arguments[1] == "w":
         with open(os.environ["LOADS"], "a") as file:
             print(os.getpid(), file=file)
+        if os.path.exists(doomed := os.environ["LOADS"].removesuffix("loads") + "doomed"):
+            os.remove(doomed)
+            doom(sys.modules["glyphgate.offline.parcel"].Parcel)
 sys.addaudithook(note)
 """
 
@@ -61,7 +68,7 @@ def require(engine):
         pytest.skip(f"needs the extra {engine}")
 
 
-def run_job(code, meanwhile=lambda job: None):
+def run_job(code):
     Path("sitecustomize.py").write_text(NOTE_LOADS)
     Path("job.py").write_text(code, encoding="utf-8")
     addresses, give_up = set(), time.monotonic() + 600
@@ -70,7 +77,6 @@ def run_job(code, meanwhile=lambda job: None):
         with start([sys.executable, "job.py"], variables | {"LOADS": f"{Path.cwd()}/loads"}) as job:
             while job.popen.poll() is None and time.monotonic() < give_up:
                 with suppress(psutil.Error):
-                    meanwhile(job)
                     own = {process.pid for process in job.tree()}
                     sockets = (one for one in psutil.net_connections("tcp") if one.pid in own)
                     addresses |= {one.laddr.ip for one in sockets}
@@ -110,16 +116,10 @@ def test_a_killed_worker_loses_and_repeats_no_row(engine):
     Path("c.csv").write_text(f"text,label\n{texts[0]},weather", "utf-8")
     files = {"rules": "r.yaml", "corrections": "c.csv"}
     given = f"model={str(SMALL)!r}, settings=Settings(**{files}), columns={COLUMNS}"
-    killed = []
-
-    def kill_once(job):
-        if not killed and any(Path("answers").rglob("*.parquet")):
-            killed.extend(process for process in job.tree() if process.pid == loads()[0])
-            killed[0].kill()
-
+    Path("doomed").touch()
     prelude = f"from glyphgate.settings import Settings\noptions = dict({given})"
-    run_job(START[engine] + prelude + JOBS[engine], kill_once)
-    assert killed and len(loads()) == len(set(loads())) > 1
+    run_job(START[engine] + prelude + JOBS[engine])
+    assert not Path("doomed").exists() and len(loads()) == len(set(loads())) > 1
     with Classifier.open(SMALL, Settings(device="cpu", **files)) as classifier:
         expected = classifier.classify_arrow(pa.array(texts), COLUMNS)
     found = answers()
