@@ -74,16 +74,20 @@ def test_only_the_public_modules_lie_loose():
     assert loose == {"py.typed", *(f"{name}.py" for name in modules)}
 
 
+def folders_with(pattern, top):
+    """CI installs other people's clients inside `tests/`."""
+    found = {path.parent.relative_to(top) for path in top.rglob(pattern)}
+    return {one for one in found if not {".venv", "node_modules"} & set(one.parts)}
+
+
 @pytest.mark.parametrize("top", ["service", "client", "export", "loadtest", "examples", "tests"])
 def test_no_folder_of_code_has_over_20_files(top):
-    for folder in {path.parent for path in (REPOSITORY / top).rglob("*.py")}:
-        if "node_modules" not in folder.parts:
-            assert sum(path.is_file() for path in folder.iterdir()) <= 20, folder
+    for folder in folders_with("*.py", REPOSITORY / top):
+        assert sum(path.is_file() for path in (REPOSITORY / top / folder).iterdir()) <= 20, folder
 
 
 def test_the_tests_mirror_the_layout():
-    tests = REPOSITORY / "tests"
-    folders = {path.parent.relative_to(tests) for path in tests.rglob("test_*.py")}
+    folders = folders_with("test_*.py", REPOSITORY / "tests")
     homes = ROOT, REPOSITORY / "export/glyphgate_export", REPOSITORY
     others = {str(one) for one in folders if not any((home / one).is_dir() for home in homes)}
     assert others == {"cuda", "formats", "interop"}  # each cuts across the parts

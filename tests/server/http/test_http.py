@@ -104,7 +104,7 @@ def test_kserve_gives_the_highest_scores_as_classes(server):
     assert (found["datatype"], found["shape"]) == ("BYTES", [2, 2])
     scores, names = zip(*(one.split(":", 1) for one in found["data"]), strict=True)
     assert names == ("1:positive", "0:negative", "0:negative", "1:positive")
-    assert float(scores[0]) == pytest.approx(server.classify(TEXT).ranking[0].probability, abs=1e-5)
+    assert float(scores[0]) == pytest.approx(server.classify(TEXT).scores["positive"], abs=1e-5)
 
 
 def test_kserve_takes_plain_json_and_null_parameters(server):
