@@ -6,6 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 
+import pytest
+
 from glyphgate_client import Client
 from loadtest.processes import HOST
 from tests.client.name_server import EAGER, name_server
@@ -37,6 +39,7 @@ def served(replica):
     return replica.metric("requests_total", method="Classify", code="OK")
 
 
+@pytest.mark.long
 def test_replicas_share_the_load_and_losing_any_but_the_last_fails_no_call(serve):
     replicas = stopped, killed, _ = [serve(*REPLICA) for _ in range(3)]
     with Client("ipv4:" + ",".join(replica.address for replica in replicas)) as client:
@@ -78,6 +81,7 @@ async def connection_balancer(replicas):
         yield f"{HOST}:{balancer.sockets[0].getsockname()[1]}"
 
 
+@pytest.mark.long
 async def test_replica_added_under_a_live_channel_gets_traffic(serve):
     first, added = (serve(*REPLICA, "--max-connection-age", 0.5) for _ in range(2))
     replicas = [first]

@@ -26,6 +26,7 @@ def contents(folder, names=None):
     return {p.name: p.read_bytes() for p in folder.iterdir() if names is None or p.name in names}
 
 
+@pytest.mark.long
 def test_every_kind_of_source_gives_the_same_weight_files(small_bundle, dev, tmp_path):
     checkpoint = untrained_checkpoint()
     checkpoint.save(tmp_path)

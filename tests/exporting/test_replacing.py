@@ -103,6 +103,7 @@ def test_a_kill_or_a_full_disk_at_any_step_leaves_the_old_folder_or_the_new(
 
 
 @pytest.mark.parametrize(("case", "cwd"), [(export_case, ".."), (train_case, ".")])
+@pytest.mark.long
 def test_sigterm_at_any_step_leaves_a_whole_folder_and_no_draft(small_bundle, tmp_path, case, cwd):
     old, new, work = case(small_bundle)
     for step in itertools.count():
@@ -174,6 +175,7 @@ def test_an_export_without_room_blames_its_own_folder(small_bundle, tmp_path):
     assert files_of(out) == files_of(small_bundle) and not list(tmp_path.glob(".*"))
 
 
+@pytest.mark.long
 def test_training_that_had_no_room_to_end_is_finished_by_the_same_command(tmp_path, monkeypatch):
     out, other = tmp_path / "run", Corpus(TOPICS.train[8:], TOPICS.dev[:9])
     make_trainer(out).run()

@@ -72,7 +72,8 @@ def test_unchanged_tritonclient_gets_the_same_answer(server, expected, protocol)
     outputs = seen["outputs"]
     labels = outputs.pop("score_labels")
     outputs["scores"] = [dict(zip(labels, row, strict=True)) for row in outputs["scores"]]
-    outputs["labels"] = list(map(json.loads, outputs["labels"]))
+    for name in "labels", "ranking":
+        outputs[name] = list(map(json.loads, outputs[name]))
     assert len(set(outputs.pop("receipt"))) == len(TEXTS)
     for name, column in outputs.items():
         assert_same(column, [prediction[name] for prediction in expected])

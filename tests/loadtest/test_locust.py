@@ -39,6 +39,7 @@ def finish(process, calls):
     return process.stop(timeout=60), process.log()
 
 
+@pytest.mark.long
 def test_every_user_gets_right_answers_over_mutual_tls_with_a_key(serve):
     authority = trustme.CA()
     authority.cert_pem.write_to_path("ca.pem")

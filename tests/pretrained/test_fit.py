@@ -16,6 +16,7 @@ def short_schedule(monkeypatch):
     monkeypatch.setattr(plan, "_MOST_EPOCHS", 4)
 
 
+@pytest.mark.long
 def test_fit_teaches_the_encoder_ends_with_its_table_and_resumes(tmp_path, dev):
     start = save_tiny_model(tmp_path / "start", labels=())
     rows, out = save_rows(tmp_path / "rows.jsonl", topic_rows(150, seed=1)), tmp_path / "topics"

@@ -25,6 +25,7 @@ def refusal(*flags):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.long
 def test_sigterm_turns_unready_keeps_answering_finishes_its_calls_and_exits_0(faulty, workers):
     server, set_fault = faulty("--drain-delay", 600, "--threads", 1, "--workers", workers)
     with steady_load(lambda: server.classify("足球")) as answers:

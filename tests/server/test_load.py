@@ -54,6 +54,7 @@ def test_a_full_queue_refuses_documents_with_a_hint_and_still_takes_short_calls(
     assert {call.code() for call in held} == {StatusCode.OK}
 
 
+@pytest.mark.long
 def test_a_stream_that_is_not_read_stops_being_served_and_may_be_cancelled(serve, small_bundle):
     server, total = serve("--model", small_bundle), 1500
 

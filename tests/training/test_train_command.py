@@ -27,6 +27,7 @@ def rows(tmp_path, monkeypatch):
     write_examples(tmp_path / "rows.jsonl", topic_rows(50))
 
 
+@pytest.mark.long
 def test_fifty_rows_train_and_export_by_the_printed_command_which_says_that_they_are_too_few(
     tmp_path,
 ):

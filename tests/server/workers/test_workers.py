@@ -80,6 +80,7 @@ def test_a_taken_port_is_refused_with_workers_too(pair):
 
 
 @pytest.mark.parametrize(("blow", "label"), [(signal.SIGKILL, "food"), (signal.SIGSTOP, "sport")])
+@pytest.mark.long
 def test_all_take_a_reload_and_so_does_the_replacement_of_a_lost_one(pair, to_each, blow, label):
     server, model = pair
     (lost, _), (_, kept) = workers = to_each(server).items()
@@ -135,6 +136,7 @@ def test_a_stopped_worker_delays_no_revocation_and_is_replaced_despite_bad_files
         assert call(server, "/v1/models", headers=headers, tls=tls)[0] == status
 
 
+@pytest.mark.long
 def test_the_queue_limit_is_shared_and_a_dead_workers_calls_leave_the_queue(faulty, to_each):
     server, set_fault = faulty("--workers", 2, "--threads", 1, "--queue-tokens", 5000)
     (lost, first), (other, second) = to_each(server).items()
