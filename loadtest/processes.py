@@ -69,9 +69,8 @@ class Process:
     def peak_megabytes(self) -> float:
         """Each process's own peak, added up."""
         statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self.tree())
-        return (
-            sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
-        )
+        peaks = (status.partition("VmHWM:")[2].split() for status in statuses)
+        return sum(int(peak[0]) for peak in peaks if peak) * 1024 / 1e6  # a zombie has none
 
     def stop(self, timeout: float = 15) -> int:
         """The leader may wind its children down. Whatever is left of the group is then killed."""
