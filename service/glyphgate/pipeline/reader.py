@@ -159,7 +159,8 @@ class Reader:
         if marked := passages.marked:
             as_sent, unmarked = marked.interleaving.split(outcome)
             readings = self.postprocess(marked.as_sent, as_sent)
-            second = self.postprocess(marked.unmarked, unmarked) if len(marked.rows) else None
+            has_run = len(marked.rows) and outcome.output  # or else each text has its error
+            second = self.postprocess(marked.unmarked, unmarked) if has_run else None
             readings.unmarked = Unmarked(marked.rows, second, marked.wordless)
             return readings
         errors, starts = dict(passages.errors), passages.texts.points.starts
