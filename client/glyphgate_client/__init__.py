@@ -28,7 +28,7 @@ from glyphgate_client.results import (
     Window,
 )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AsyncClient",
     "Client",

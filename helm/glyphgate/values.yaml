@@ -1,7 +1,7 @@
 image:
   # Where you pushed the image that you built from the Dockerfile.
   repository: glyphgate
-  # By default the chart's appVersion with -cpu or -gpu, such as 0.3.0-cpu.
+  # By default the chart's appVersion with -cpu or -gpu, such as 0.4.0-cpu.
   tag: ""
   pullPolicy: IfNotPresent
   # Names of Secrets.

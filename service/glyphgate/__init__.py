@@ -7,4 +7,4 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # gRPC writes a line of its own, which is no JSON, for each failed TLS handshake.
 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
