@@ -12,6 +12,7 @@ from glyphgate_client.errors import (
     UnknownModel,
 )
 from glyphgate_client.results import (
+    Activity,
     Evidence,
     Explanation,
     FeedbackResult,
@@ -23,6 +24,7 @@ from glyphgate_client.results import (
     Model,
     Prediction,
     ReviewReason,
+    RuleAudits,
     Source,
     Standing,
     Window,
@@ -30,6 +32,7 @@ from glyphgate_client.results import (
 
 __version__ = "0.4.0"
 __all__ = [
+    "Activity",
     "AsyncClient",
     "Client",
     "ClientError",
@@ -47,6 +50,7 @@ __all__ = [
     "Overloaded",
     "Prediction",
     "ReviewReason",
+    "RuleAudits",
     "Source",
     "Standing",
     "Tls",

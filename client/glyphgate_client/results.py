@@ -3,7 +3,7 @@
 Offsets count code points of the text as sent, so `text[start:end]` is the span.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -121,6 +121,23 @@ class LabelPromise:
 
 
 @dataclass(slots=True)
+class Activity:
+    seconds: float
+    texts: int
+    accepted: Mapping[str, int]
+    review: Mapping[str, int]
+    rules: Mapping[str, int]
+
+
+@dataclass(slots=True)
+class RuleAudits:
+    rule_id: str
+    audits: int
+    checked: int
+    wrong: int
+
+
+@dataclass(slots=True)
 class Standing:
     ledger: str
     audits: int
@@ -131,6 +148,11 @@ class Standing:
     error_high: float
     breach: str
     raised_threshold: float
+    wrong_texts: int = 0
+    too_few_checked: bool = False
+    unread: bool = False
+    reopened_at: float = 0.0
+    rules: Sequence[RuleAudits] = ()
 
 
 @dataclass(slots=True)
@@ -154,6 +176,8 @@ class Model:
     shadow_version: str = ""
     standing: Standing | None = None
     canary_standing: Standing | None = None
+    activity: Activity | None = None
+    new_labels: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

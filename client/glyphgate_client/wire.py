@@ -1,13 +1,14 @@
 """Between the protocol's messages and the client's own types."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 import grpc
 
 from glyphgate_client.errors import ClientError, error_for
 from glyphgate_client.results import (
+    Activity,
     Evidence,
     Explanation,
     GateStep,
@@ -18,6 +19,7 @@ from glyphgate_client.results import (
     Model,
     Prediction,
     ReviewReason,
+    RuleAudits,
     Source,
     Standing,
     Window,
@@ -132,6 +134,8 @@ def models(response: pb.ListModelsResponse) -> list[Model]:
             shadow_version=found.shadow_version,
             standing=_standing(found.standing),
             canary_standing=_standing(found.canary_standing),
+            activity=_activity(found.activity) if found.HasField("activity") else None,
+            new_labels=_largest_first(found.new_labels),
         )
         for found in response.models
     ]
@@ -148,8 +152,18 @@ def feedback_request(
 
 
 def _standing(found: pb.Standing) -> Standing | None:
-    values = (getattr(found, field.name) for field in found.DESCRIPTOR.fields)
-    return Standing(*values) if found.ledger else None
+    values = {field.name: getattr(found, field.name) for field in found.DESCRIPTOR.fields}
+    values["rules"] = [RuleAudits(r.rule_id, r.audits, r.checked, r.wrong) for r in found.rules]
+    return Standing(**values) if found.ledger else None
+
+
+def _activity(found: pb.Activity) -> Activity:
+    counts = map(_largest_first, (found.accepted, found.review, found.rules))
+    return Activity(found.seconds, found.texts, *counts)
+
+
+def _largest_first(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
 def _promised_error(found: pb.Model | pb.LabelPromise) -> float | None:

@@ -54,18 +54,20 @@ GATE_STEP_EXPERT: GateStep
 GATE_STEP_CORRECTION: GateStep
 
 class ClassifyRequest(_message.Message):
-    __slots__ = ("text", "model", "aggregation", "skip_expert", "top_scores")
+    __slots__ = ("text", "model", "aggregation", "skip_expert", "top_scores", "id")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     SKIP_EXPERT_FIELD_NUMBER: _ClassVar[int]
     TOP_SCORES_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
     text: str
     model: str
     aggregation: str
     skip_expert: bool
     top_scores: int
-    def __init__(self, text: _Optional[str] = ..., model: _Optional[str] = ..., aggregation: _Optional[str] = ..., skip_expert: bool = ..., top_scores: _Optional[int] = ...) -> None: ...
+    id: str
+    def __init__(self, text: _Optional[str] = ..., model: _Optional[str] = ..., aggregation: _Optional[str] = ..., skip_expert: bool = ..., top_scores: _Optional[int] = ..., id: _Optional[str] = ...) -> None: ...
 
 class ClassifyResponse(_message.Message):
     __slots__ = ("prediction",)
@@ -74,18 +76,20 @@ class ClassifyResponse(_message.Message):
     def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ...) -> None: ...
 
 class BatchClassifyRequest(_message.Message):
-    __slots__ = ("texts", "model", "aggregation", "skip_expert", "top_scores")
+    __slots__ = ("texts", "model", "aggregation", "skip_expert", "top_scores", "ids")
     TEXTS_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     SKIP_EXPERT_FIELD_NUMBER: _ClassVar[int]
     TOP_SCORES_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
     texts: _containers.RepeatedScalarFieldContainer[str]
     model: str
     aggregation: str
     skip_expert: bool
     top_scores: int
-    def __init__(self, texts: _Optional[_Iterable[str]] = ..., model: _Optional[str] = ..., aggregation: _Optional[str] = ..., skip_expert: bool = ..., top_scores: _Optional[int] = ...) -> None: ...
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, texts: _Optional[_Iterable[str]] = ..., model: _Optional[str] = ..., aggregation: _Optional[str] = ..., skip_expert: bool = ..., top_scores: _Optional[int] = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BatchClassifyResponse(_message.Message):
     __slots__ = ("results",)
@@ -291,7 +295,14 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version", "standing", "canary_standing")
+    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version", "standing", "canary_standing", "activity", "new_labels")
+    class NewLabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
@@ -311,6 +322,8 @@ class Model(_message.Message):
     SHADOW_VERSION_FIELD_NUMBER: _ClassVar[int]
     STANDING_FIELD_NUMBER: _ClassVar[int]
     CANARY_STANDING_FIELD_NUMBER: _ClassVar[int]
+    ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+    NEW_LABELS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     labels: _containers.RepeatedScalarFieldContainer[str]
@@ -330,10 +343,59 @@ class Model(_message.Message):
     shadow_version: str
     standing: Standing
     canary_standing: Standing
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ..., canary_standing: _Optional[_Union[Standing, _Mapping]] = ...) -> None: ...
+    activity: Activity
+    new_labels: _containers.ScalarMap[str, int]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ..., canary_standing: _Optional[_Union[Standing, _Mapping]] = ..., activity: _Optional[_Union[Activity, _Mapping]] = ..., new_labels: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class Activity(_message.Message):
+    __slots__ = ("seconds", "texts", "accepted", "review", "rules")
+    class AcceptedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class ReviewEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class RulesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
+    ACCEPTED_FIELD_NUMBER: _ClassVar[int]
+    REVIEW_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    seconds: float
+    texts: int
+    accepted: _containers.ScalarMap[str, int]
+    review: _containers.ScalarMap[str, int]
+    rules: _containers.ScalarMap[str, int]
+    def __init__(self, seconds: _Optional[float] = ..., texts: _Optional[int] = ..., accepted: _Optional[_Mapping[str, int]] = ..., review: _Optional[_Mapping[str, int]] = ..., rules: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class RuleAudits(_message.Message):
+    __slots__ = ("rule_id", "audits", "checked", "wrong")
+    RULE_ID_FIELD_NUMBER: _ClassVar[int]
+    AUDITS_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_FIELD_NUMBER: _ClassVar[int]
+    WRONG_FIELD_NUMBER: _ClassVar[int]
+    rule_id: str
+    audits: int
+    checked: int
+    wrong: int
+    def __init__(self, rule_id: _Optional[str] = ..., audits: _Optional[int] = ..., checked: _Optional[int] = ..., wrong: _Optional[int] = ...) -> None: ...
 
 class Standing(_message.Message):
-    __slots__ = ("ledger", "audits", "checked", "wrong", "error", "error_low", "error_high", "breach", "raised_threshold")
+    __slots__ = ("ledger", "audits", "checked", "wrong", "error", "error_low", "error_high", "breach", "raised_threshold", "wrong_texts", "too_few_checked", "unread", "reopened_at", "rules")
     LEDGER_FIELD_NUMBER: _ClassVar[int]
     AUDITS_FIELD_NUMBER: _ClassVar[int]
     CHECKED_FIELD_NUMBER: _ClassVar[int]
@@ -343,6 +405,11 @@ class Standing(_message.Message):
     ERROR_HIGH_FIELD_NUMBER: _ClassVar[int]
     BREACH_FIELD_NUMBER: _ClassVar[int]
     RAISED_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    WRONG_TEXTS_FIELD_NUMBER: _ClassVar[int]
+    TOO_FEW_CHECKED_FIELD_NUMBER: _ClassVar[int]
+    UNREAD_FIELD_NUMBER: _ClassVar[int]
+    REOPENED_AT_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
     ledger: str
     audits: int
     checked: int
@@ -352,7 +419,12 @@ class Standing(_message.Message):
     error_high: float
     breach: str
     raised_threshold: float
-    def __init__(self, ledger: _Optional[str] = ..., audits: _Optional[int] = ..., checked: _Optional[int] = ..., wrong: _Optional[int] = ..., error: _Optional[float] = ..., error_low: _Optional[float] = ..., error_high: _Optional[float] = ..., breach: _Optional[str] = ..., raised_threshold: _Optional[float] = ...) -> None: ...
+    wrong_texts: int
+    too_few_checked: bool
+    unread: bool
+    reopened_at: float
+    rules: _containers.RepeatedCompositeFieldContainer[RuleAudits]
+    def __init__(self, ledger: _Optional[str] = ..., audits: _Optional[int] = ..., checked: _Optional[int] = ..., wrong: _Optional[int] = ..., error: _Optional[float] = ..., error_low: _Optional[float] = ..., error_high: _Optional[float] = ..., breach: _Optional[str] = ..., raised_threshold: _Optional[float] = ..., wrong_texts: _Optional[int] = ..., too_few_checked: bool = ..., unread: bool = ..., reopened_at: _Optional[float] = ..., rules: _Optional[_Iterable[_Union[RuleAudits, _Mapping]]] = ...) -> None: ...
 
 class LabelPromise(_message.Message):
     __slots__ = ("label", "threshold", "promised_error")
@@ -383,3 +455,15 @@ class FeedbackResponse(_message.Message):
     counted: bool
     unknown_audit: bool
     def __init__(self, right: bool = ..., counted: bool = ..., unknown_audit: bool = ...) -> None: ...
+
+class ReopenRequest(_message.Message):
+    __slots__ = ("model",)
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    def __init__(self, model: _Optional[str] = ...) -> None: ...
+
+class ReopenResponse(_message.Message):
+    __slots__ = ("versions",)
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    versions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, versions: _Optional[_Iterable[str]] = ...) -> None: ...
