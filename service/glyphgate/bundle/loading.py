@@ -32,6 +32,8 @@ class Bundle:
     """Changes with the weights, the graphs, the gate and the lexicon."""
     fitted_with: LexiconDigest
     """The lexicon that the gate was fitted with. For format 1, the one that was first loaded."""
+    fit_id: str = ""
+    """Changes only with the weights and the fitted gate. Audits are kept under it."""
 
     @classmethod
     def open(cls, folder: Path | str = EXAMPLE_BUNDLE) -> "Bundle":
@@ -45,7 +47,8 @@ class Bundle:
         digest = hashlib.sha256(stored + _read(folder / LEXICON_FILE))
         lexicon = Lexicon.load(folder / LEXICON_FILE, manifest.task, tokenizer.normalization)
         fitted_with = manifest.gate.lexicon or lexicon.digest
-        return cls(folder, manifest, tokenizer, lexicon, digest.hexdigest()[:12], fitted_with)
+        version = digest.hexdigest()[:12]
+        return cls(folder, manifest, tokenizer, lexicon, version, fitted_with, _fit_id(stored))
 
     def open_expert(self) -> "Bundle | None":
         if not self.manifest.expert:
@@ -94,6 +97,15 @@ def read_manifest(folder: Path) -> Manifest:
     if manifest.normalization > LATEST:
         raise BundleError(f"{path}: its normalization is from a later release; upgrade glyphgate")
     return manifest
+
+
+def _fit_id(stored: bytes) -> str:
+    """From the file's own fields, so that neither its layout nor a later release changes it."""
+    fields = json.loads(stored or "{}")
+    fitted = json.dumps(
+        [fields.get(key) for key in ("checksums", "gate", "expert")], sort_keys=True
+    )
+    return hashlib.sha256(fitted.encode()).hexdigest()[:16]
 
 
 def _tokenizer(folder: Path, manifest: Manifest) -> Tokenizer:
