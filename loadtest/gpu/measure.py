@@ -8,7 +8,8 @@ from pathlib import Path
 import torch
 
 from glyphgate.bundle.loading import Bundle
-from glyphgate.engine.engine import CUDA_THREADS, Device, Engine
+from glyphgate.engine.engine import Device, Engine
+from glyphgate.engine.runner import CUDA_THREADS
 from glyphgate.files import Example
 from glyphgate.server.workers.count import gpu_workers
 from glyphgate.settings import Settings

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import math
 import random
 import threading
 import time
@@ -11,7 +10,6 @@ import weakref
 import numpy as np
 import pytest
 
-from glyphgate.batching import crowd, joiner
 from glyphgate.batching.group import PART_SIZE, Options
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.errors import Expired, InvalidInput
@@ -83,48 +81,6 @@ async def test_calls_of_a_few_dozen_texts_share_a_group_but_not_with_short_calls
     rig, medium = start(0), ["很好" * 20] * 30
     await asyncio.gather(rig.ask(*medium), rig.ask("差"), rig.ask(*medium))
     assert sorted(map(len, rig.seen)) == [1, 60]
-
-
-async def test_after_a_crowd_calls_that_come_one_by_one_share_a_batch(start, monkeypatch):
-    monkeypatch.setattr(joiner, "MOST_TICKS", 10**9)
-    monkeypatch.setattr(joiner, "BUSY_SHARE", -1)  # a loop that is never idle
-    rig, calls = start(0), []
-    await asyncio.gather(*(rig.ask("很好") for _ in range(crowd.CROWD)))
-    for _ in range(5):
-        calls.append(rig.ask("很差"))
-        await asyncio.sleep(0.005)
-    monkeypatch.setattr(joiner, "BUSY_SHARE", math.inf)  # and now it is
-    await asyncio.gather(*calls)
-    assert rig.seen[1:] == [[0, 1, 2, 3, 4]]
-
-
-async def test_once_the_crowd_has_gone_a_call_waits_for_no_company(start, monkeypatch):
-    rig = start(0)
-    await asyncio.gather(*(rig.ask("很好") for _ in range(crowd.CROWD)))
-    for _ in range(crowd.MEMORY):
-        await rig.ask("很好")
-    monkeypatch.setattr(joiner, "TICK_SECONDS", 3600)
-    [answer] = await asyncio.wait_for(rig.ask("太差"), 30)
-    assert answer.label == "negative"
-
-
-async def test_under_overload_short_calls_wait_for_company_unless_one_is_in_a_hurry(
-    start, monkeypatch
-):
-    monkeypatch.setattr(crowd, "OVERLOAD_SECONDS", 3600)
-    monkeypatch.setattr(crowd, "LONG_WAIT", 0)
-    monkeypatch.setattr(joiner, "HOLD_SECONDS", 3600)
-    monkeypatch.setattr(joiner, "LEAST_TIME_TO_HOLD", 1000)
-    rig = start(0)
-    late = [rig.ask("很好", by=time.monotonic() - 1) for _ in range(2)]
-    assert set(map(type, await asyncio.gather(*late, return_exceptions=True))) == {Expired}
-    calls = []
-    for by in (None, time.monotonic() + 2000, None, time.monotonic() + 60):
-        assert not rig.seen
-        calls.append(rig.ask("很差", by=by))
-        await asyncio.sleep(0.02)
-    await asyncio.wait_for(asyncio.gather(*calls), 30)
-    assert rig.seen == [[0, 1, 2, 3]]
 
 
 @pytest.mark.parametrize("cache_size", [0, 5, 1000])

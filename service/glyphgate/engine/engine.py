@@ -13,17 +13,15 @@ from glyphgate.backends.onnx_backend import OnnxBackend
 from glyphgate.backends.opening import open_backend
 from glyphgate.backends.selftest import self_test
 from glyphgate.bundle.loading import Bundle
-from glyphgate.engine import cgroup
 from glyphgate.engine.governor import Governor
 from glyphgate.engine.memory import MemoryGauge
 from glyphgate.engine.model_runner import ModelRunner, Observer
-from glyphgate.engine.runner import Drop, Outcome, Request
+from glyphgate.engine.runner import Drop, Outcome, Request, batches_at_once
 from glyphgate.errors import DeviceError, OutOfMemory
 from glyphgate.settings import Settings
 from glyphgate.text.ragged import Ragged
 
 MAX_BATCH_SIZE = {"cpu": 48, "cuda": 512}
-CUDA_THREADS = 2  # one lays out a batch and hands out answers while the other's batch runs
 
 
 @dataclass(frozen=True)
@@ -71,15 +69,14 @@ class Engine:
         settings = settings.on(device.kind)
         self.device, self._settings, high = device, settings, settings.memory_high
         if device.kind == "cuda":
-            self.memory, threads = MemoryGauge.of_gpu(settings.device_id, high), CUDA_THREADS
+            self.memory = MemoryGauge.of_gpu(settings.device_id, high)
         else:
             self.memory = MemoryGauge.of_process(settings.memory_limit, high)
-            threads = max(1, (settings.threads or cgroup.cpu_count()) // settings.threads_per_batch)
         self.model_runner = ModelRunner(
             settings.queue_tokens,
             Governor(settings, settings.max_batch_size or MAX_BATCH_SIZE[device.kind]),
             self.memory,
-            threads,
+            batches_at_once(device.kind, settings),
             observer or Observer(),
         )
 

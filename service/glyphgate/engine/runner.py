@@ -9,16 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.backends.backend import Output
+from glyphgate.engine import cgroup
 from glyphgate.errors import GlyphgateError
+from glyphgate.settings import Settings
 from glyphgate.text.ragged import Indexes, Ragged
 
 # A call of up to this size is short, then medium; the rest are long.
 SIZE_CLASSES = (512, 8192)
 SHORT, LONG = 0, len(SIZE_CLASSES)
+CUDA_THREADS = 2  # one lays out a batch and hands out answers while the other's batch runs
 
 
 def size_class(size: int) -> int:
     return bisect_left(SIZE_CLASSES, size)
+
+
+def batches_at_once(device: str, settings: Settings) -> int:
+    if device == "cuda":
+        return CUDA_THREADS
+    return max(1, (settings.threads or cgroup.cpu_count()) // settings.threads_per_batch)
 
 
 @dataclass(slots=True)

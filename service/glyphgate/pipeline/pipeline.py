@@ -6,16 +6,18 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from glyphgate.batching.cache import WindowCache
-from glyphgate.batching.group import Group, Options, parts_of, size_of
+from glyphgate.batching.group import Group, Options, refusal_among, size_of
 from glyphgate.batching.joiner import Joiner
 from glyphgate.batching.offload import compute, executor_for
-from glyphgate.engine.runner import LONG, Outcome, size_class
-from glyphgate.errors import Expired, GlyphgateError, InvalidInput, Overloaded, Unavailable
+from glyphgate.batching.replies import Cancel, Reply, replied
+from glyphgate.engine.runner import Outcome, batches_at_once, size_class
+from glyphgate.errors import GlyphgateError, InvalidInput
 from glyphgate.gate.reading import Readings
 from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.expert import SKIPS, hardest_parts, time_for_expert
@@ -25,11 +27,7 @@ from glyphgate.pipeline.reader import Passages
 from glyphgate.prediction import Explanation
 from glyphgate.text.ragged import Indexes, span_sums
 
-_REFUSALS = Overloaded, Expired, Unavailable
-"""What the queue says of one text in these ways, it says of the whole call."""
 _Key = tuple[int | None, Render[Any]]
-_Judged = tuple[Answers, list[Any], dict[int, Indexes]]
-"""A group's answers; each text's result; and by call, the rows that should go to the expert."""
 
 
 class Observer:
@@ -50,27 +48,22 @@ class Pipeline:
         self.model, self._observers, self._offload = model, observers, offload
         self._cache = WindowCache(model.runner, model.settings.cache_size, len(model.labels))
         self._expert = Pipeline(model.expert, (), offload) if model.expert else None
-        self._joiner = Joiner[_Key](model.settings.queue_tokens)
+        batches = batches_at_once(model.runner.device, model.settings)
+        self._joiner = Joiner[_Key](model.settings.queue_tokens, batches)
+
+    def submit(
+        self, texts: Sequence[str], render: Render[T], options: Options, reply: Reply
+    ) -> Cancel:
+        """`reply` gets each text's answer or its own error, or else what fails the whole call."""
+        key = self.model.reader.any_label(options.aggregation), render
+        return self._joiner.submit(self._serve, key, texts, options, reply)
 
     async def classify(
         self, texts: Sequence[str], render: Render[T], options: Options
     ) -> list[T | GlyphgateError]:
-        """For each text its answer or its own error. Raises what fails the whole call."""
-        key, size = (self.model.reader.any_label(options.aggregation), render), size_of(texts)
-        if texts and size_class(size) != LONG and options.max_wait is None:
-            group = self._joiner.group_for(key, size, options.deadline, self._start)
-            call = len(group.add(texts, size, options).waiters)
-            group.waiters.append(waiter := asyncio.get_running_loop().create_future())
-            try:
-                judged = await waiter
-            except asyncio.CancelledError:
-                group.leave(call)
-                raise
-            return await self._results(group, call, judged, render)
-        results: list[T | GlyphgateError] = []
-        for part in parts_of(texts):
-            group = Group(size_class(size), bool(results)).add(part, size_of(part), options)
-            results += await self._results(group, 0, await self._judge(group, *key), render)
+        """`submit` as a coroutine."""
+        results: list[T | GlyphgateError]
+        results = await replied(partial(self.submit, texts, render, options))
         return results
 
     async def read(self, texts: Sequence[str], options: Options) -> Readings:
@@ -112,21 +105,6 @@ class Pipeline:
     def _executor(self, group: Group) -> Executor | None:
         return executor_for(group.texts, group.size) if self._offload else None
 
-    def _start(self, group: Group, key: _Key) -> "asyncio.Task[None]":
-        async def serve() -> None:
-            try:
-                judged = await self._judge(group, *key)
-            except Exception as error:  # a fault of ours; its callers must not wait for ever
-                for waiter in group.waiters:
-                    if not waiter.done():
-                        waiter.set_exception(error)
-            else:
-                for waiter in group.waiters:
-                    if not waiter.done():
-                        waiter.set_result(judged)
-
-        return asyncio.create_task(serve())
-
     async def _run(self, group: Group, any_label: int | None) -> tuple[Passages, Outcome]:
         preprocess = self.model.reader.preprocess
         passages = await compute(self._executor(group), preprocess, group.texts, any_label)
@@ -136,11 +114,11 @@ class Pipeline:
         for call in group.gone:  # its rows hold filler, which must not be counted
             rows = range(*group.offsets[call : call + 2])
             passages.errors |= dict.fromkeys(rows, GlyphgateError("the caller has left"))
-        if outcome.errors:
-            self._joiner.crowd.note(outcome, time.monotonic())
         return passages, outcome
 
-    async def _judge(self, group: Group, any_label: int | None, render: Render[Any]) -> _Judged:
+    async def _serve(self, group: Group, key: _Key) -> None:
+        """Answers each call of a group as soon as all of its own texts are settled."""
+        any_label, render = key
         passages, outcome = await self._run(group, any_label)
         if len(outcome.errors) == len(passages.windows) and not passages.errors:
             _raise_refusal(list(outcome.errors.values()))  # under overload, a refusal is cheap
@@ -164,25 +142,29 @@ class Pipeline:
         final = answers.rows(without=[row for own in escalating.values() for row in own])
         for observer in self._observers:
             observer.answered(answers, final)
-        return answers, results, escalating
+        settled = (call for call in range(len(group.options)) if call not in escalating)
+        group.deliver(results, settled, has_errors=bool(answers.readings.errors))
+        group.release()
+        waits = []
+        for call, rows in escalating.items():
+            if group.replies[call]:
+                waits.append(
+                    asyncio.create_task(self._escalate(group, call, answers, rows, render))
+                )
+                group.on_leave[call] = waits[-1].cancel
+        for fault in await asyncio.gather(*waits, return_exceptions=True) if waits else ():
+            if isinstance(fault, Exception):
+                raise fault
 
-    async def _results(
-        self, group: Group, call: int, judged: _Judged, render: Render[Any]
-    ) -> list[Any]:
-        """Each call waits for the expert in its own task, so its neighbours do not."""
-        answers, results, escalating = judged
-        own = slice(group.offsets[call], group.offsets[call + 1])
-        if answers.readings.errors:
-            _raise_refusal(results[own])
-        if call in escalating:
-            began = time.monotonic()
-            counts = await self._consult(answers, escalating[call], group.options[call])
-            for observer in self._observers:
-                observer.escalated(self.model.name, counts, time.monotonic() - began)
-                observer.answered(answers, escalating[call])
-            if counts["answered"]:
-                results = await compute(self._executor(group), _rendered, answers, render)
-        return results[own]
+    async def _escalate(
+        self, group: Group, call: int, answers: Answers, rows: Indexes, render: Render[Any]
+    ) -> None:
+        began = time.monotonic()
+        counts = await self._consult(answers, rows, group.options[call])
+        for observer in self._observers:
+            observer.escalated(self.model.name, counts, time.monotonic() - began)
+            observer.answered(answers, rows)
+        group.deliver(await compute(self._executor(group), _rendered, answers, render), [call])
 
     async def _consult(self, answers: Answers, rows: Indexes, options: Options) -> Counter[str]:
         """Counts the rows by result. Whatever goes wrong, the first answer stands."""
@@ -213,6 +195,5 @@ def _rendered(answers: Answers, render: Render[T]) -> list[T | GlyphgateError]:
 
 
 def _raise_refusal(results: list[Any]) -> None:
-    for found in results:
-        if isinstance(found, _REFUSALS):
-            answered(found)
+    if refusal := refusal_among(results):
+        answered(refusal)

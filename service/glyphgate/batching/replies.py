@@ -1,0 +1,52 @@
+"""A call's results come through a callback, since a task for each short call would add much to its
+cost. These two functions lead from callbacks to coroutines and back."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from glyphgate.errors import GlyphgateError
+
+Reply = Callable[[Any], object]
+"""Gets a call's result, or the exception that fails it: once, and never before `submit` returns."""
+Cancel = Callable[[], object]
+"""Says that the caller has left. The work stops where it can, and no reply comes."""
+
+_tasks: set[asyncio.Task[Any]] = set()
+
+
+async def replied(submit: Callable[[Reply], Cancel]) -> Any:
+    """Submits a call, and gives its result or raises its error."""
+    future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+    cancel = submit(lambda result: future.done() or future.set_result(result))
+    try:
+        result = await future
+    except asyncio.CancelledError:
+        cancel()
+        raise
+    if isinstance(result, Exception):
+        # Many calls may share one error, whose traceback would grow with each.
+        raise result.with_traceback(None) if isinstance(result, GlyphgateError) else result
+    return result
+
+
+def reply_with(coroutine: Coroutine[Any, Any, Any], reply: Reply) -> Cancel:
+    """Runs a coroutine as a call."""
+
+    is_wanted = True
+
+    def done(task: asyncio.Task[Any]) -> None:
+        _tasks.discard(task)
+        if not task.cancelled():
+            result = task.exception() or task.result()
+            if is_wanted:
+                reply(result)
+
+    def cancel() -> None:
+        nonlocal is_wanted
+        is_wanted = False
+        task.cancel()
+
+    _tasks.add(task := asyncio.create_task(coroutine))
+    task.add_done_callback(done)
+    return cancel
