@@ -1,5 +1,6 @@
 import multiprocessing
 import random
+import time
 import weakref
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import pytest
 from glyphgate.backends.onnx_backend import OnnxBackend
 from glyphgate.classifier import Classifier
 from glyphgate.engine.engine import Device, Engine
-from glyphgate.errors import InvalidInput, Unavailable
+from glyphgate.errors import Expired, InvalidInput, Unavailable
 from glyphgate.settings import Settings
 from tests.support.backends import Watched
 from tests.support.serving import eventually
@@ -86,6 +87,14 @@ async def test_the_cache_works_in_process_for_both_kinds_of_call(classifier, cac
     assert len(backend.batches) == runs
     with pytest.raises(Unavailable, match="closed"):
         model.classify(COMPLAINT)
+
+
+async def test_explain_async_gives_what_explain_does_and_keeps_its_deadline(classifier):
+    found = await classifier.explain_async(COMPLAINT)
+    assert found == classifier.explain(COMPLAINT)
+    assert found.prediction.label == "negative" and found.influences
+    with pytest.raises(Expired):
+        await classifier.explain_async(PRAISE, deadline=time.monotonic() - 1)
 
 
 def test_a_classifier_that_is_let_go_is_freed_at_once(small_bundle):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -62,6 +63,17 @@ def test_a_file_that_would_need_a_flag_gets_advice_that_works(learnt_bundle, tmp
         Classifier.open(learnt_bundle, Settings(device="cpu", corrections=path))
 
 
+@pytest.mark.parametrize(("name", "none"), [("a.csv", "text,label\n"), ("a.jsonl", "[]\n")])
+def test_an_empty_file_is_refused_and_one_that_says_none_is_not(
+    learnt_bundle, tmp_path, name, none
+):
+    for content in "", "\ufeff \r\n":
+        with pytest.raises(DataError, match="is empty"):
+            corrected(learnt_bundle, tmp_path / name, content)
+    with corrected(learnt_bundle, tmp_path / name, none) as model:
+        assert model.classify("米饭汤菜").source is not Source.CORRECTION
+
+
 def test_answers_never_replace_the_corrections(tmp_path):
     (path := tmp_path / "a.csv").write_text(content := "text,label\nhello,negative\n")
     with pytest.raises(DataError, match="is also the input"):
@@ -86,3 +98,20 @@ def test_a_server_follows_a_queue_as_it_is_filled_in(serve, pair_bundle, learnt_
     eventually(lambda: server.metric("reload_failing", kind="corrections"))
     answer = server.classify("足球游泳")
     assert (answer.label, answer.escalated) == ("food", False)
+
+
+@pytest.mark.long
+def test_a_shadow_with_other_labels_starts_and_an_emptied_file_drops_nothing(
+    serve, learnt_bundle, tmp_path
+):
+    manifest = shutil.copytree(learnt_bundle, tmp_path / "renamed") / "manifest.json"
+    manifest.write_text(manifest.read_text("utf-8").replace('"sport"', '"games"'), "utf-8")
+    (lexicon := manifest.with_name("lexicon.tsv")).write_bytes(
+        lexicon.read_bytes().replace(b"sport", b"games")
+    )
+    (path := tmp_path / "a.csv").write_text("text,label\n米饭,sport\n", "utf-8")
+    trials = "--shadow", f"topics={manifest.parent}", "--canary", f"topics={manifest.parent}:0"
+    server = serve("--model", learnt_bundle, "--corrections", path, *trials)
+    path.write_text("")
+    eventually(lambda: server.metric("reload_failing", kind="corrections"))
+    assert server.classify("米饭").source == pb.SOURCE_CORRECTION

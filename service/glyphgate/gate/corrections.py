@@ -26,12 +26,13 @@ class Corrections:
     def __init__(
         self, path: Path, task: Task, normalization: Normalization, is_shared: bool = False
     ) -> None:
-        """Where several models share the file, each leaves out rows with a label that it lacks."""
+        """Where several models share the file, each leaves out the rows that it cannot give."""
         self._task, self._rows, faults = task, dict[str, Row](), Faults()
         self.left_out = 0
         for row in _labelled_rows(path, task.labels):
             unknown = [label for label in row.labels or () if label not in task.labels]
-            if unknown and is_shared:
+            fits_task = row.labels is None or len(row.labels) == 1 or task.multi_label
+            if is_shared and (unknown or not fits_task):
                 self.left_out += 1
             elif problem := text_problem(row) or self._label_problem(row, unknown):
                 faults.add(row, problem)
@@ -70,12 +71,17 @@ class Corrections:
 
 
 def _labelled_rows(path: Path, known: Sequence[str]) -> list[Row]:
-    """A file may have none, so that the last correction can be taken back."""
+    """A header alone takes the last correction back. A file without even that was cut short."""
     try:
         with open_table(path, FileOptions(), labelled=True) as table:
             rows = list(table.rows)
     except DataError as error:
         raise _refusal(str(error)) from error
+    if not (rows or table.columns or path.read_bytes().strip() == b"[]"):
+        raise DataError(
+            f"{path}: is empty, as if cut short; for no corrections, keep the header row, or "
+            "write [] in JSON"
+        )
     if table.partly_labelled:
         rows = [row for row in rows if row.labels is not None or row.problem]
     spelt = respellings(Counter(label for row in rows for label in row.labels or ()), known)

@@ -93,7 +93,8 @@ class ModelLoader:
         name, rules = self._name(place, bundle), load_rules(bundle, self._settings)
         if old:
             rules.check_replaces(old.rules)
-        corrections = load_corrections(bundle, self._settings, len(self._settings.model) > 1)
+        is_shared = len(self._settings.model) > 1 or place.role != "live"
+        corrections = load_corrections(bundle, self._settings, is_shared)
         if corrections and corrections.left_out:
             fields = {"model": name, "rows": corrections.left_out}
             log.warning("corrections with a label that the model lacks are left out", extra=fields)
