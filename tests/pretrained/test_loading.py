@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from glyphgate.errors import BundleError, SettingsError
+from glyphgate_export.exporting.sources import open_source
 from glyphgate_export.pretrained.loading import load_classifier, load_encoder
 from tests.support.pretrained import save_tiny_model
 
@@ -79,3 +80,35 @@ def test_without_transformers_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(SettingsError, match=r"\.\[pretrained\]"):
         load_classifier("any")
+
+
+def test_an_adapter_is_refused_with_the_step_that_merges_it(tmp_path):
+    pytest.importorskip("transformers")
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    for load in load_encoder, lambda folder, _: open_source(folder):
+        with pytest.raises(BundleError, match=r"LoRA.*merge_and_unload"):
+            load(tmp_path, ["no", "yes"])
+
+
+def test_a_folders_own_tokenizer_is_used_and_saved_whatever_its_class_says(folder, tmp_path):
+    expected = load_classifier(folder).tokenizer("米饭 hello").input_ids
+    config = json.loads((folder / "tokenizer_config.json").read_text())
+    config["tokenizer_class"] = "RobertaTokenizer"
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    load_encoder(folder, ["no", "yes"]).tokenizer.save_pretrained(folder)
+    assert load_classifier(folder).tokenizer("米饭 hello").input_ids == expected
+
+
+def test_a_vocabulary_without_capitals_reads_them_in_lower_case_when_it_is_trained(folder):
+    definition = json.loads((folder / "tokenizer.json").read_text("utf-8"))
+    definition["normalizer"]["lowercase"] = False
+    (folder / "tokenizer.json").write_text(json.dumps(definition), "utf-8")
+    as_trained = load_classifier(folder).tokenizer
+    assert as_trained.unk_token_id in as_trained("米饭QQ").input_ids
+    load_encoder(folder, ["no", "yes"]).tokenizer.save_pretrained(folder)
+    assert load_classifier(folder).tokenizer("米饭QQ").input_ids == as_trained("米饭qq").input_ids
+
+
+def test_a_sigmoid_model_without_a_problem_type_can_be_declared_one(saved):
+    assert not open_source(saved).task.multi_label
+    assert open_source(saved, multi_label=True).task.multi_label

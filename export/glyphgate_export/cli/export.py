@@ -71,6 +71,13 @@ def export(
     labels: Annotated[
         str | None, typer.Option(help="The labels in order, with commas, where SOURCE names none.")
     ] = None,
+    multi_label: Annotated[
+        bool,
+        typer.Option(
+            "--multi-label",
+            help="SOURCE was trained with a sigmoid, and its config has no problem_type.",
+        ),
+    ] = False,
     encoder: Annotated[
         str, typer.Option(help='Its options, such as {"positions": "rope"}.', rich_help_panel=_BARE)
     ] = "{}",
@@ -102,7 +109,10 @@ def export(
             names,
             max_length,
             lambda: {label for row in read_examples([dev], reading) for label in row.labels},
+            multi_label,
         )
+    if multi_label and not model.task.multi_label:
+        raise SettingsError(f"--multi-label: {source} says that it gives each text one label")
     if normalization:
         model.tokenizer.normalization = Normalization(normalization)
     if model.task.labels[0] == "LABEL_0":

@@ -21,7 +21,7 @@ from glyphgate_export.folders import recover
 from glyphgate_export.graphs.weights import FP16_FILE
 from glyphgate_export.model.config import EncoderConfig
 from glyphgate_export.model.encoder import Encoder
-from glyphgate_export.pretrained.loading import CONFIG_FILE, read_config
+from glyphgate_export.pretrained.loading import ADAPTER_FILE, CONFIG_FILE, read_config
 from glyphgate_export.training.record import read_record
 
 _SHORTEST_WINDOW = 8
@@ -32,6 +32,7 @@ def open_source(
     labels: list[str] | None = None,
     max_length: int | None = None,
     task_labels: Callable[[], Collection[str]] = tuple,
+    multi_label: bool = False,
 ) -> Source:
     """Whichever kind of model a folder holds, or the hub has under that name."""
     recover(path)
@@ -44,7 +45,7 @@ def open_source(
         read_config(path)  # without transformers, this says how to install it
         from glyphgate_export.pretrained.source import PretrainedSource
 
-        source = PretrainedSource(path, read_record(path), labels, task_labels)
+        source = PretrainedSource(path, read_record(path), labels, task_labels, multi_label)
     else:
         return encoder_source(load_source(path), max_length)
     if max_length and not _SHORTEST_WINDOW <= max_length <= source.max_length:
@@ -129,7 +130,7 @@ def with_longer_window(checkpoint: Checkpoint, max_length: int) -> Checkpoint:
 def _is_from_transformers(path: Path) -> bool:
     if path.exists():
         is_ours = (path / BEST_FILE).exists() or (path / MANIFEST_FILE).exists()
-        return (path / CONFIG_FILE).exists() and not is_ours
+        return any((path / name).exists() for name in (CONFIG_FILE, ADAPTER_FILE)) and not is_ours
     # A slip in `runs/topics` is not sent to the hub, as `runs` is here.
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", path.as_posix())) and not path.parent.exists()
 

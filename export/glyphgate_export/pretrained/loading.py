@@ -15,8 +15,9 @@ from glyphgate.errors import BundleError, SettingsError
 from glyphgate.text.display import excerpt
 from glyphgate.text.subwords import Subwords
 from glyphgate.text.tokenizer import SpecialTokens
+from glyphgate_export.pretrained.tokenizing import TOKENIZER_FILE, load_tokenizer, reading_capitals
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE, ADAPTER_FILE = "config.json", "adapter_config.json"
 # RoBERTa-wwm and MacBERT are of the type `bert`.
 ARCHITECTURES = ("albert", "bert", "distilbert", "electra", "ernie", "roberta", "xlm-roberta")
 MULTI_LABEL = "multi_label_classification"
@@ -66,7 +67,7 @@ class Pretrained:
 
     def subwords(self, normalization: int) -> Subwords:
         """The tokenizer as the server runs it."""
-        found = self.tokenizer("a", return_special_tokens_mask=True)
+        found = self.tokenizer("a 中 1", return_special_tokens_mask=True)
         ids, added = found["input_ids"], found["special_tokens_mask"]
         first, end = added.index(0), len(added) - added[::-1].index(0)
         specials = SpecialTokens(tuple(ids[:first]), tuple(ids[end:]), self.tokenizer.unk_token_id)
@@ -113,12 +114,19 @@ def load_encoder(
     )
     if lost := [name for name in untrained if "classifier" not in name and "pooler" not in name]:
         raise BundleError(f"{source}: its weights do not fit its {CONFIG_FILE}, from {lost[0]} on")
+    pretrained.tokenizer = reading_capitals(_transformers(source), pretrained.tokenizer)
     return pretrained
 
 
 def read_config(source: str | Path) -> Any:
     """Refuses an architecture that cannot be served, before any weights are fetched."""
     transformers = _transformers(source)
+    if file_of(source, ADAPTER_FILE):
+        raise BundleError(
+            f"{source}: it is a LoRA or other PEFT adapter, and no whole model; merge it into its "
+            "base model with peft's merge_and_unload(), call save_pretrained on the result and "
+            "its tokenizer, and give that folder"
+        )
     with _loading(source):
         config: dict[str, Any] = transformers.PretrainedConfig.get_config_dict(str(source))[0]
     if not config:
@@ -130,6 +138,16 @@ def read_config(source: str | Path) -> Any:
         )
     with _loading(source):
         return transformers.AutoConfig.for_model(**config)
+
+
+def file_of(source: str | Path, name: str) -> Path | None:
+    """A file of the model's folder or repository, if it has one of that name."""
+    transformers = _transformers(source)
+    try:
+        found = transformers.utils.cached_file(str(source), name)
+    except (OSError, ValueError):
+        return None
+    return Path(found) if found else None
 
 
 def _refuse_unused(source: str | Path, pretrained: Pretrained, unused: Sequence[str]) -> None:
@@ -152,10 +170,7 @@ def _load(source: str | Path, **changes: Any) -> tuple[Pretrained, list[str], li
     read_config(source)
     transformers = _transformers(source)
     with _loading(source):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        if len(tokenizer) <= len(tokenizer.all_special_ids):
-            # Chinese ALBERTs and RoBERTas come with BERT's vocab.txt in place of their own kind.
-            tokenizer = transformers.BertTokenizer.from_pretrained(source)
+        tokenizer = load_tokenizer(transformers, source, file_of(source, TOKENIZER_FILE))
         model, found = transformers.AutoModelForSequenceClassification.from_pretrained(
             source,
             weights_only=True,

@@ -21,9 +21,8 @@ from glyphgate_export.exporting.source import PRETRAINED_SAMPLE, Source, Written
 from glyphgate_export.pretrained.graphs import Inputs, write_graphs
 from glyphgate_export.pretrained.head import Head
 from glyphgate_export.pretrained.loading import MULTI_LABEL, load_classifier
+from glyphgate_export.pretrained.tokenizing import TOKENIZER_FILE
 from glyphgate_export.pretrained.tracing import PREFIX, shortened_block, trace
-
-TOKENIZER_FILE = "tokenizer.json"
 
 
 class PretrainedSource(Source):
@@ -35,12 +34,18 @@ class PretrainedSource(Source):
         training: dict[str, Any],
         labels: list[str] | None = None,
         task_labels: Callable[[], Collection[str]] = tuple,
+        multi_label: bool = False,
     ) -> None:
-        """`task_labels` is called only to name the two labels of a model with one logit."""
+        """`task_labels` is called only to name the two labels of a model with one logit.
+
+        `multi_label` says that the logits go through a sigmoid, where the config does not.
+        """
         loaded = load_classifier(source)
         self._model, self._blocks, config = loaded.model, loaded.blocks, loaded.model.config
         if config.problem_type == "regression":
             raise BundleError(f"{source}: its task is regression; glyphgate gives a text labels")
+        if multi_label and not config.problem_type:
+            config.problem_type = MULTI_LABEL
         if config.num_labels == 1:
             labels = _two_labels(source, loaded.labels[0], labels, task_labels)
             Head.of(self._model).add_zero_logit()

@@ -22,7 +22,8 @@ _BLANK_LIST = "the label is empty; write [] where no label holds, or delete the 
 _NO_LABEL = "the row has no label; label or delete it, or train with --multi-label"
 _SEVERAL = (
     "the row has several labels, {}, and this model gives each text exactly one; keep one label "
-    "for each row"
+    "for each row or, if it is a transformers model that was trained with a sigmoid, export it "
+    "with --multi-label"
 )
 _MOST_SHOWN = 10
 _MOST_REPEATS = 0.1
