@@ -111,7 +111,11 @@ def test_a_name_that_any_part_or_partition_has_is_avoided_in_all(classify):
     save("b/1.parquet", {"text": ["米饭"]})
     assert classify("--file", "a", "--file", "b", "--out", "out/").code == 0
     for name in "out/a/source=web/1.parquet", "out/b/1.parquet":
-        assert load(name).column_names[1:] == [f"{column}_2" for column in USUAL_COLUMNS]
+        assert load(name).column_names[1:] == [
+            column + "_2" * (column == "source") for column in USUAL_COLUMNS
+        ]
+    assert classify("--file", "out/b", "--out", "again/").code == 0
+    assert load("again/1.parquet").column_names[-1] == f"{USUAL_COLUMNS[-1]}_3"
 
 
 def test_a_second_run_does_only_what_is_missing_or_has_changed(backfill):

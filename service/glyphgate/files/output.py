@@ -12,6 +12,7 @@ from types import FrameType
 from typing import TextIO
 
 from glyphgate.errors import DataError
+from glyphgate.text.display import excerpt
 
 NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # Ctrl-C is not among them, as it raises an exception.
@@ -44,16 +45,35 @@ def replacing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """A file beside `path` that takes its place only if the block ends well."""
-    real = path.resolve()
+    """A file beside `path` that takes its place only if the block ends well.
+
+    Once it is finished it is never deleted, since it may have taken hours to make.
+    """
+    real, is_finished = path.resolve(), False
     draft = real.with_name(f".{real.name[:50]}.{os.getpid()}.part")
-    with blaming(path, draft), cleaning_up(lambda: draft.unlink(missing_ok=True)):
+    with (
+        blaming(path, draft),
+        cleaning_up(lambda: None if is_finished else draft.unlink(missing_ok=True)),
+    ):
         with draft.open("wb") as file:
             if real.exists():
                 shutil.copymode(real, draft)
             yield draft
             os.fsync(file.fileno())
-        draft.replace(real)
+        try:
+            draft.replace(real)
+        except OSError as error:
+            if is_finished := draft.exists():
+                raise not_moved(path, draft, error) from error
+            raise
+
+
+def not_moved(target: object, kept: object, error: Exception) -> DataError:
+    cause = getattr(error, "strerror", None) or excerpt(str(error), 300)
+    return DataError(
+        f"{target}: the finished output cannot be moved there ({cause}). It is kept as {kept}; "
+        "move it yourself"
+    )
 
 
 @contextmanager

@@ -11,10 +11,17 @@ from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.encoding import MARK_BAD_BYTES
 from glyphgate.files.objects import read_objects
-from glyphgate.files.table import Table
+from glyphgate.files.table import Table, distinct_names
 from glyphgate.text.display import excerpt
 
 MAGIC = b"PAR1"
+READING = {
+    # Without a buffer's size, each column of a row group is read into memory whole.
+    "buffer_size": 1 << 20,
+    "pre_buffer": False,
+    # Spark's INT96 times would overflow as nanoseconds, at such dates as 9999-12-31.
+    "coerce_int96_timestamp_unit": "us",
+}
 _UNLABELLED = -1  # what Hugging Face stores in a test split whose labels are secret
 
 
@@ -47,7 +54,7 @@ def read_parquet(stream: IO[bytes], finder: ColumnFinder) -> Table:
 
     finder.forget_numbers()
     with _parsing():
-        file = pyarrow.parquet.ParquetFile(stream)
+        file = pyarrow.parquet.ParquetFile(stream, **READING)
         schema = file.schema_arrow
     for column in finder.text, finder.label:  # a row as a dict would hide two of one name
         if column.candidates(schema.names) and (finder.labelled or column is finder.text):
@@ -85,11 +92,13 @@ def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[object]]:
 def parquet_items(
     file: Any, classes: dict[str, list[object]]
 ) -> Iterator[tuple[str, dict[str, object]]]:
-    number = 0
+    from glyphgate.files.parquet_batches import read_batches
+
+    number, names = 0, distinct_names(file.schema_arrow.names)
     with _parsing():
-        for batch in file.iter_batches(batch_size=1024, use_threads=False):
+        for batch in read_batches(file):
             for values in zip(*map(_values, batch.columns), strict=True):
-                number, item = number + 1, dict(zip(batch.schema.names, values, strict=True))
+                number, item = number + 1, dict(zip(names, values, strict=True))
                 for column in classes.keys() & item.keys():
                     item[column] = _named(item[column], classes[column])
                 yield f"row {number}", item

@@ -4,13 +4,16 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 
 from glyphgate.errors import SettingsError
 from glyphgate.text.display import excerpt, visible
+from glyphgate.text.normalize import normalize
 
 HEAD_ROWS = 50  # the rows from which a file's layout is detected
 MOST_ROWS, MOST_CHARACTERS = 256, 50_000  # in one chunk
+HELD_CHARACTERS = 2**22  # in all the cells of rows that are held together
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,14 @@ class Unreadable:
 def chunks(rows: Iterable[Row], most_rows: int = MOST_ROWS) -> Iterator[list[Row]]:
     """Cuts a stream of rows into calls that keep the model busy and memory flat."""
     chunk: list[Row] = []
-    characters = 0
+    characters = size = 0
     for row in rows:
         chunk.append(row)
         characters += len(row.text)
-        if len(chunk) >= most_rows or characters >= MOST_CHARACTERS:
+        size += sum(map(len, row.cells))
+        if len(chunk) >= most_rows or characters >= MOST_CHARACTERS or size >= HELD_CHARACTERS:
             yield chunk
-            chunk, characters = [], 0
+            chunk, characters, size = [], 0, 0
     if chunk:
         yield chunk
 
@@ -101,6 +105,21 @@ def cell_text(value: object) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
+
+
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """With a number if it is taken, as in `source_2`. Spark and SQL take no heed of case."""
+    folded = {normalize(one).strip() for one in taken}
+    names = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(one for one in names if normalize(one).strip() not in folded)
+
+
+def distinct_names(columns: Sequence[str]) -> list[str]:
+    """For formats that find a column by its name."""
+    names: list[str] = []
+    for name in columns:
+        names.append(free_name(name, [*columns, *names]) if name in names else name)
+    return names
 
 
 def listed(names: Sequence[str]) -> str:

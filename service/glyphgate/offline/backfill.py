@@ -23,7 +23,6 @@ from glyphgate.pipeline.columns import free_names
 from glyphgate.report.tally import Tally
 from glyphgate.report.terminal import console, progress_bar
 from glyphgate.settings import Settings
-from glyphgate.text.display import excerpt
 
 _COUNTED = "predicted_labels", "needs_review", "error"
 _BATCHES_AHEAD = 2  # so the model works while a batch is written and the next part is opened
@@ -42,7 +41,7 @@ class Backfill:
     ) -> None:
         """Refuses what cannot work, before a model is loaded."""
         self.out, self._columns, self._parts = Location.of(out), list(columns), list[Part]()
-        for source in map(Location.of, sources):
+        for source in (places := list(map(Location.of, sources))):
             if source.holds(self.out) or self.out.holds(source):
                 raise DataError(
                     f"{self.out.shown}: is also the input, or holds it, or lies in it; name "
@@ -51,13 +50,15 @@ class Backfill:
             prefix = f"{PurePosixPath(source.path).name}/" if len(sources) > 1 else ""
             self._parts += find_parts(source, options, prefix)
         taken = {name for part in self._parts for name in (*part.schema.names, *part.partition)}
-        self._added = [
-            own.with_name(name)
-            for own, name in zip(answer_schema(columns), free_names(columns, taken), strict=True)
-        ]
-        self._folder = Folder(self.out, self._parts) if is_folder else None
-        if not is_folder and self.out.is_local:
-            check_target(Path(self.out.path))
+        self._folder = Folder(self.out, places, self._parts) if is_folder else None
+        names = free_names(columns, taken)
+        if self._folder:
+            names = self._folder.column_names(columns, names)
+        else:
+            if self.out.is_local:
+                check_target(Path(self.out.path))
+            self._schema = with_partitions(self._parts)
+        self._added = list(map(pa.Field.with_name, answer_schema(columns), names))
 
     def run(self, model: Path | None, settings: Settings, aggregation: str) -> Tally:
         """The tally is of all the parts, also those of earlier runs."""
@@ -107,25 +108,25 @@ class Backfill:
         made_with: dict[str, str],
         advance: Callable[[int], None],
     ) -> Tally:
-        tally = Tally()
+        tally, digest = Tally(), part.digest()
         with open_parquet(folder.target(part), [*part.schema, *self._added], part) as writer:
             for (_, batch), answers in answered:
                 writer.write(batch.columns + answers.select(self._columns).columns)
                 tally += _tally(answers)
                 advance(len(batch))
-            record = Record(made_with=made_with, source=part.stamp, tally=tally)
+            folder.check_unclaimed(part)
+            record = Record(
+                made_with=made_with,
+                source=part.stamp,
+                address=part.location.address,
+                digest=digest,
+                tally=tally,
+            )
             writer.add_to_footer(FOOTER_KEY, record.model_dump_json())
         return tally
 
     def _write_file(self, answered: _Answered, advance: Callable[[int], None]) -> Tally:
-        tally, parts = Tally(), self._parts
-        try:
-            schema = with_partitions(parts)
-        except pa.ArrowException as error:
-            raise DataError(
-                f"the parts' columns do not fit in one file ({excerpt(str(error), 200)}); write "
-                "a folder instead"
-            ) from error
+        tally, parts, schema = Tally(), self._parts, self._schema
         like = parts[0] if all(part.schema == parts[0].schema for part in parts) else None
         with open_parquet(self.out, [*schema, *self._added], like) as writer:
             for (part, batch), answers in answered:

@@ -1,5 +1,6 @@
 """Finds and reads the Parquet parts of a table, on a disk or in an object store."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
@@ -18,12 +18,13 @@ from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.encoding import fail_bad_bytes
 from glyphgate.files.objects import read_objects
-from glyphgate.files.parquet import MAGIC, parquet_items
+from glyphgate.files.parquet import MAGIC, READING, parquet_items
+from glyphgate.files.parquet_batches import read_batches
 from glyphgate.files.table import FileOptions, Table, listed, warn
 from glyphgate.pipeline.arrow import holds_text
 from glyphgate.text.display import excerpt, visible
 
-MOST_ROWS, MOST_BYTES = 8192, 8 << 20  # in one batch
+_OBJECT_STORES = "s3", "gcs", "abfs"
 FOOTER_THREADS = 8  # an object store takes tens of milliseconds for each
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_LOGS = "_delta_log/", ".hoodie/", ".metadata.json"
@@ -51,9 +52,22 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         return Location(self.files, f"{self.path}/{name}", f"{self.shown}/{visible(name)}")
 
+    def beside(self, name: str) -> "Location":
+        path, shown = (whole.rpartition("/")[0] for whole in (self.path, self.shown))
+        return Location(self.files, path, shown) / name
+
+    @property
+    def address(self) -> str:
+        """The same from any working folder, and through any link."""
+        return visible(self.path) if self.is_local else self.shown
+
     @property
     def is_local(self) -> bool:
         return isinstance(self.files, fs.LocalFileSystem)
+
+    @property
+    def is_object(self) -> bool:
+        return self.files.type_name in _OBJECT_STORES
 
     def holds(self, other: "Location") -> bool:
         same_store = self.files.type_name == other.files.type_name
@@ -71,10 +85,9 @@ class Location:
         return {info.path[len(self.path) + 1 :]: info for info in found if info.is_file}
 
     @contextmanager
-    def parquet(self, **options: Any) -> Iterator[pq.ParquetFile]:
-        # Without a buffer's size, each column of a row group is read into memory whole.
+    def parquet(self) -> Iterator[pq.ParquetFile]:
         with self.blaming(), self.files.open_input_file(self.path) as stream:
-            yield pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, **options)
+            yield pq.ParquetFile(stream, **READING)
 
     @contextmanager
     def blaming(self) -> Iterator[None]:
@@ -95,7 +108,7 @@ class Part:
     name: str
     """Its path within the table."""
     stamp: str
-    """Changes when the file does."""
+    """Its size and time, which a copy may keep though its content differs."""
     rows: int
     schema: pa.Schema = field(repr=False)
     """Without the file's metadata."""
@@ -111,22 +124,19 @@ class Part:
             if equals and unquote(key) not in self.schema.names
         }
 
-    @contextmanager
-    def open(self) -> Iterator[pq.ParquetFile]:
-        # Spark's INT96 times would overflow as nanoseconds, at such dates as 9999-12-31.
-        with self.location.parquet(coerce_int96_timestamp_unit="us") as file:
-            yield file
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         """At least one, so that a part without rows is not lost."""
-        with self.open() as file:
+        with self.location.parquet() as file:
             if not self.rows:
                 yield pa.RecordBatch.from_pylist([], file.schema_arrow)
-            for number in range(file.num_row_groups):
-                group = file.metadata.row_group(number)
-                fitting = MOST_BYTES * group.num_rows // max(group.total_byte_size, 1)
-                size = max(min(fitting, MOST_ROWS), 1)
-                yield from file.iter_batches(size, [number], use_threads=False)
+            yield from read_batches(file, columns)
+
+    def digest(self) -> str:
+        content, location = hashlib.sha256(), self.location
+        with location.blaming(), location.files.open_input_stream(location.path, None) as stream:
+            while block := stream.read(4 << 20):
+                content.update(block)
+        return content.hexdigest()
 
 
 def is_data(name: str) -> bool:
@@ -153,7 +163,7 @@ def find_parts(source: Location, options: FileOptions, prefix: str = "") -> list
         location, own = (source, info) if info.is_file else (source / name, listing[name])
         if not (info.is_file or name.lower().endswith(".parquet") or _has_magic(location)):
             return None
-        with location.parquet(coerce_int96_timestamp_unit="us") as file:
+        with location.parquet() as file:
             rows, schema = file.metadata.num_rows, file.schema_arrow.remove_metadata()
         try:
             text = schema.field(finder.text.find(schema.names))
@@ -211,7 +221,7 @@ class Dataset:
                 key: pa.scalar(value).cast(types[key]).as_py()
                 for key, value in part.partition.items()
             }
-            with part.open() as file:
+            with part.location.parquet() as file:
                 try:
                     for place, item in parquet_items(file, {}):
                         yield f"{visible(part.name)}: {place}", item | shared

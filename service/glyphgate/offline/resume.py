@@ -1,15 +1,19 @@
 """A folder of answers. Each part's footer says what made it, so the folder needs no other state."""
 
+import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Literal
 
+import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from glyphgate.errors import DataError
+from glyphgate.files.table import listed, warn
 from glyphgate.offline.parts import FOOTER_THREADS, Location, Part, is_data
 from glyphgate.offline.writing import DRAFT
 from glyphgate.pipeline.model import Model
@@ -22,11 +26,14 @@ _WAY_OUT = "name another --out folder, or empty this one"
 
 
 class Record(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     made_with: dict[str, str]
     """All that decides the answers, such as the model's version."""
     source: str
     """The `stamp` of the part that was read."""
+    address: str = ""
+    """Where that part lay. Version 1 has neither this nor `digest`."""
+    digest: str = ""
     tally: Tally
 
 
@@ -46,7 +53,10 @@ def answer_settings(model: Model, aggregation: str) -> dict[str, str]:
 
 
 class Folder:
-    def __init__(self, location: Location, parts: Sequence[Part]) -> None:
+    def __init__(
+        self, location: Location, sources: Sequence[Location], parts: Sequence[Part]
+    ) -> None:
+        self._sources = tuple(f"{source.address}/" for source in sources)
         self._location, self._parts = location, {part.name: part for part in parts}
         if location.info().is_file:
             raise DataError(f"{location.shown}: is a file; name a folder to write")
@@ -58,13 +68,23 @@ class Folder:
                 f'an input would be written as "{excerpt(hidden, 80)}", which readers pass over; '
                 "rename it so that it starts with no dot or underscore"
             )
+        self._listing = location.listing()
+        names = list(filter(is_data, self._listing))
+        with ThreadPoolExecutor(FOOTER_THREADS) as pool:
+            self._records = dict(zip(names, pool.map(self._record, names), strict=True))
+
+    def column_names(self, columns: Sequence[str], free: list[str]) -> list[str]:
+        """Parts of version 1 may have a number on every name, and a folder needs one schema."""
+        for record in self._records.values():
+            names = record.made_with.get("columns", "").split(", ")
+            plain = [name.rstrip("0123456789").removesuffix("_") for name in names]
+            if record.format_version == 1 and plain == list(columns) != names:
+                return names
+        return free
 
     def resume(self, made_with: dict[str, str]) -> dict[str, Tally]:
         """The parts that are done, by name. One whose source has changed since is not."""
-        location, listing = self._location, self._location.listing()
-        names = list(filter(is_data, listing))
-        with ThreadPoolExecutor(FOOTER_THREADS) as pool:
-            records = dict(zip(names, pool.map(self._record, names), strict=True))
+        location, records = self._location, self._records
         for name, record in records.items():
             for key in made_with | record.made_with:
                 if (then := record.made_with.get(key, "")) != (now := made_with.get(key, "")):
@@ -72,21 +92,47 @@ class Folder:
                         f"{(location / name).shown}: was made with the {key} "
                         f'"{excerpt(then, 200)}", not "{excerpt(now, 200)}"; {_WAY_OUT}'
                     )
-            if name not in self._parts:  # after a compaction, its rows would be there twice
-                raise DataError(
-                    f"{(location / name).shown}: the input has no such part; delete it, or name "
-                    "another --out folder"
-                )
-        done = {
-            name: record.tally
-            for name, record in records.items()
-            if record.source == self._parts[name].stamp
-        }
+        with ThreadPoolExecutor(FOOTER_THREADS) as pool:
+            found = zip(records, pool.map(self._is_done, records, records.values()), strict=True)
+            done = {name: records[name].tally for name, is_done in found if is_done}
+        if changed := [name for name in records if name not in done]:
+            warn(f"{location.shown}: parts whose input has changed are redone: {listed(changed)}")
         with location.blaming():
-            for name in listing:
+            for name in self._listing:
                 if DRAFT.fullmatch(name) or (name == _SUCCESS and len(done) < len(self._parts)):
                     location.files.delete_file((location / name).path)
         return done
+
+    def _is_done(self, name: str, record: Record) -> bool:
+        """Refuses answers that are not for this input, since nothing else may hold them."""
+        answers = self._location / name
+        if part := self._parts.get(name):
+            is_same_place = record.address == part.location.address
+            if record.format_version == 1:
+                if _same_texts(part, answers):
+                    return record.source == part.stamp
+            # Only an object store's times are its own. A file keeps its time in a copy.
+            elif is_same_place and record.source == part.stamp and part.location.is_object:
+                return True
+            elif (is_done := record.digest == part.digest()) or is_same_place:
+                return is_done
+        elif not record.address or record.address.startswith(self._sources):
+            raise DataError(  # after a compaction, its rows would be there twice
+                f"{answers.shown}: the input has no such part; name another --out folder or, if "
+                "its rows are now in other parts, delete it"
+            )
+        raise DataError(
+            f"{answers.shown}: holds the answers for {record.address or 'other texts'}, which is "
+            "not this input; name another --out folder, outside this one"
+        )
+
+    def check_unclaimed(self, part: Part) -> None:
+        target = self._location / part.name
+        if part.name not in self._records and target.info().is_file:
+            raise DataError(
+                f"{target.shown}: another command has written it meanwhile; give each its own "
+                "--out folder"
+            )
 
     def target(self, part: Part) -> Location:
         target = self._location / part.name
@@ -106,3 +152,14 @@ class Folder:
             footer = file.metadata.metadata or {}
             return Record.model_validate_json(footer.get(FOOTER_KEY.encode(), b""))
         raise DataError(f"{location.shown}: is not a part that this command wrote; {_WAY_OUT}")
+
+
+def _same_texts(part: Part, answers: Location) -> bool:
+    def texts(one: Part) -> Iterator[bytes | None]:
+        for batch in one.batches([part.text_column]):
+            yield from batch[part.text_column].cast(pa.large_binary()).to_pylist()
+
+    with answers.parquet() as file:
+        if file.metadata.num_rows != part.rows:
+            return False
+    return all(map(operator.eq, texts(part), texts(replace(part, location=answers))))

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -10,12 +11,16 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import fs
 
-from glyphgate.files.output import drafting
+from glyphgate.errors import DataError
+from glyphgate.files.output import drafting, not_moved
 from glyphgate.offline.parts import Location, Part, partition_fields
+from glyphgate.text.display import excerpt
 
 GROUP_ROWS, GROUP_BYTES = 65_536, 32 << 20  # a row group is held in memory until it is written
 DRAFT = re.compile(r"(.*/)?\.[^/]*\.\d+\.part")
+_WAY_OUT = "write a folder instead, or a .csv or .jsonl file"
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _STALE = b"parquet.avro.schema", b"avro.schema", b"iceberg.schema", b"glyphgate"
 _SPARK_TYPES = {"string": "string", "float": "float", "bool": "boolean", "int32": "integer"}
@@ -23,26 +28,61 @@ _SPARK_TYPES = {"string": "string", "float": "float", "bool": "boolean", "int32"
 
 def with_partitions(parts: Sequence[Part]) -> pa.Schema:
     """One schema for the rows of all the parts, with the partitions as columns."""
-    schemas = list(dict.fromkeys(part.schema for part in parts))
-    fields = [
-        own.with_nullable(own.nullable or any(own.name not in one.names for one in schemas))
-        for own in pa.unify_schemas(schemas, promote_options="permissive")
-    ]
+    fields, *others = schemas = list(dict.fromkeys(part.schema for part in parts))
+    try:
+        if others:
+            fields = [
+                own.with_nullable(own.nullable or any(own.name not in one.names for one in schemas))
+                for own in pa.unify_schemas(schemas, promote_options="permissive")
+            ]
+    except pa.ArrowException as error:
+        raise DataError(
+            f"the parts' columns do not fit in one file ({excerpt(str(error), 200)}); {_WAY_OUT}"
+        ) from error
     names = {own.name for own in fields}
-    return pa.schema(fields + [own for own in partition_fields(parts) if own.name not in names])
+    schema = pa.schema(
+        [*fields, *(one for one in partition_fields(parts) if one.name not in names)]
+    )
+    for part in parts if others else ():
+        _check_casts(part, schema)
+    return schema
+
+
+def _check_casts(part: Part, schema: pa.Schema) -> None:
+    """The type that two parts have in common may not hold their values, as a double no long id."""
+    kinds = {own.name: schema.field(own.name).type for own in part.schema}
+    changed = [own.name for own in part.schema if own.type not in (kinds[own.name], pa.null())]
+    for batch in part.batches(changed) if changed else ():
+        for name in changed:
+            if not _survives(batch[name], kinds[name]):
+                raise DataError(
+                    f'{part.location.shown}: the column "{excerpt(name)}" holds '
+                    f"{batch[name].type}, and to fit in one file with the other parts it would "
+                    f"become {kinds[name]}, which changes its values; {_WAY_OUT}"
+                )
+
+
+def _survives(column: pa.Array, kind: pa.DataType) -> bool:
+    try:
+        cast = column.cast(kind)  # Arrow checks this for every type but a decimal
+        return not pa.types.is_decimal(column.type) or cast.cast(column.type).equals(column)
+    except pa.ArrowException:
+        return False
 
 
 def conformed(batch: pa.RecordBatch, part: Part, schema: pa.Schema) -> list[pa.Array]:
     """The batch's columns as `with_partitions` has them."""
-    if batch.schema.equals(schema):
-        return list(batch.columns)
     partition = part.partition
-    return [
-        batch[own.name].cast(own.type)
-        if own.name in batch.schema.names
-        else pa.repeat(pa.scalar(partition.get(own.name)).cast(own.type), len(batch))
-        for own in schema
-    ]
+
+    def column(own: pa.Field) -> pa.Array:
+        if own.name in batch.schema.names:
+            return batch[own.name].cast(own.type)
+        return pa.repeat(pa.scalar(partition.get(own.name)).cast(own.type), len(batch))
+
+    fields = list(schema)
+    is_start = fields[: batch.num_columns] == list(batch.schema)  # even where two share a name
+    kept = list(batch.columns) if is_start else []
+    return kept + list(map(column, fields[len(kept) :]))
 
 
 class Writer:
@@ -71,7 +111,7 @@ def open_parquet(
     """`like` is the source, whose metadata and way of storing times are kept."""
     schema, int96 = pa.schema(fields), False
     if like:
-        with like.open() as file:
+        with like.location.parquet() as file:
             schema = schema.with_metadata(_metadata(file.schema_arrow.metadata or {}, schema))
             times = [column for column in file.schema if column.logical_type.type == "TIMESTAMP"]
             # The option holds for every column of times, or for none.
@@ -92,16 +132,34 @@ def _drafting(target: Location) -> Iterator[str]:
             yield str(path)
         return
     # Closing a stream after a fault would publish half a file, so a store needs a draft too.
-    whole = PurePosixPath(target.path)
-    draft = str(whole.with_name(f".{whole.name}.{os.getpid()}.part"))
+    draft = target.beside(f".{PurePosixPath(target.path).name}.{os.getpid()}.part")
     try:
         with target.blaming():
-            yield draft
-            target.files.move(draft, target.path)
+            yield draft.path
     except BaseException:
         with suppress(OSError):
-            target.files.delete_file(draft)
+            draft.files.delete_file(draft.path)
         raise
+    try:
+        _move(draft, target)
+    except (pa.ArrowException, OSError) as error:
+        raise not_moved(target.shown, draft.shown, error) from error
+
+
+def _move(draft: Location, target: Location) -> None:
+    """S3 moves no file over 5 GiB, and Azure may move none. Both take an upload whole or not."""
+    try:
+        target.files.move(draft.path, target.path)
+    except (pa.ArrowException, OSError):
+        if not target.is_object:
+            raise
+        # Straight from the draft, a failed read would close the upload, and so publish half.
+        with tempfile.TemporaryDirectory() as folder:
+            copy = str(Path(folder, "output"))
+            fs.copy_files(draft.path, copy, source_filesystem=draft.files)
+            fs.copy_files(copy, target.path, destination_filesystem=target.files)
+        with suppress(OSError):
+            draft.files.delete_file(draft.path)
 
 
 def _metadata(source: dict[bytes, bytes], schema: pa.Schema) -> dict[bytes, bytes]:

@@ -1,9 +1,10 @@
 """The names of an answer's columns in a table, whatever its format."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 
 from glyphgate.errors import SettingsError
+from glyphgate.files.table import free_name
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
 
@@ -35,9 +36,14 @@ def checked_columns(columns: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(columns))
 
 
-def free_names(columns: Sequence[str], taken: Iterable[str]) -> list[str]:
-    """Where a table already has one of the names, they all get a number, as in `source_2`."""
+def free_names(columns: Sequence[str], taken: Collection[str]) -> list[str]:
+    """A name that the table has gets a number, as in `source_2`.
+
+    Beside earlier answers they all get the same one, so that the two sets cannot be confused.
+    """
     folded = {normalize(name).strip() for name in taken}
-    suffixes = (f"_{number}" if number > 1 else "" for number in count(1))
+    if "predicted_label" not in folded:
+        return [free_name(name, folded) for name in columns]
+    suffixes = (f"_{number}" for number in count(2))
     suffix = next(one for one in suffixes if folded.isdisjoint(name + one for name in columns))
     return [name + suffix for name in columns]

@@ -15,7 +15,7 @@ from glyphgate.files import Row
 from glyphgate.files.formulas import csv_writer
 from glyphgate.files.output import check_target, drafting, replacing
 from glyphgate.files.parquet import require_pyarrow
-from glyphgate.files.table import cell_text
+from glyphgate.files.table import cell_text, distinct_names
 from glyphgate.pipeline.columns import free_names
 from glyphgate.report.answers import Answer, answer_values
 from glyphgate.text.display import json_text
@@ -24,7 +24,7 @@ AddRow = Callable[[Sequence[str], Row, Answer], None]
 """Takes the columns of the row's own file, which may be other than the spreadsheet's."""
 _Write = Callable[[list[Any], list[Any], list[Any]], None]
 """Takes a row's own cells, its answer's, and any of its own that have no column."""
-_GROUP_ROWS = 16_384
+_GROUP_ROWS, _GROUP_BYTES = 16_384, 32 << 20
 
 
 def check_spreadsheet(path: Path, inputs: Sequence[Path], rows: int | None = None) -> None:
@@ -51,9 +51,9 @@ def open_spreadsheet(
     if ending == ".xlsx":
         opening = _workbook(path, names)
     elif ending == ".jsonl":
-        opening = _json_lines(path, _distinct(names))
+        opening = _json_lines(path, distinct_names(names))
     elif ending == ".parquet":
-        opening = _parquet(path, _distinct(names), added)
+        opening = _parquet(path, distinct_names(names), added)
     else:  # semicolons are kept, since the user's Excel expects them
         delimiter = "\t" if ending == ".tsv" else ";" if delimiter == ";" else ","
         opening = _delimited(path, names, delimiter)
@@ -88,14 +88,6 @@ def _numbered(columns: Sequence[str]) -> dict[tuple[str, int], int]:
         seen[name] += 1
         positions[name, seen[name]] = at
     return positions
-
-
-def _distinct(columns: Sequence[str]) -> list[str]:
-    """For formats that find a column by its name."""
-    names: list[str] = []
-    for name in columns:
-        names += free_names([name], [*columns, *names]) if name in names else [name]
-    return names
 
 
 def _typed(row: Row) -> list[Any]:
@@ -159,9 +151,13 @@ def _parquet(path: Path, names: list[str], added: Sequence[str]) -> Iterator[_Wr
         return None if value is None else cell_text(value).encode(errors="backslashreplace")
 
     def write(own: list[Any], answer: list[Any], surplus: list[Any]) -> None:
-        held.append([*map(encoded, _with_surplus(own, surplus)), *answer])
-        if len(held) >= _GROUP_ROWS:
+        nonlocal size
+        cells = list(map(encoded, _with_surplus(own, surplus)))
+        held.append([*cells, *answer])
+        size += sum(map(len, filter(None, cells)))
+        if len(held) >= _GROUP_ROWS or size >= _GROUP_BYTES:
             flush()
+            size = 0
 
     def flush() -> None:
         if held:
@@ -169,7 +165,8 @@ def _parquet(path: Path, names: list[str], added: Sequence[str]) -> Iterator[_Wr
         held.clear()
 
     types = [pa.string()] * (len(names) - len(added)) + answer_schema(added).types
-    schema, held = pa.schema(zip(map(encoded, names), types, strict=True)), list[list[Any]]()
+    schema = pa.schema(zip(map(encoded, names), types, strict=True))
+    held, size = list[list[Any]](), 0
     with drafting(path) as draft, pq.ParquetWriter(draft, schema) as writer:
         yield write
         flush()
