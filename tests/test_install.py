@@ -1,4 +1,7 @@
-"""The ways in which people get glyphgate, each from the last commit into an empty environment."""
+"""The ways in which people get glyphgate, each from the last commit into an empty environment.
+
+`.ci/run` also installs a wheel, with the newest of every dependency.
+"""
 
 import json
 import os
@@ -19,15 +22,6 @@ def run(*command, **options):
     return subprocess.check_output([str(part) for part in command], text=True, **options)
 
 
-def from_git(folder):
-    return f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}"
-
-
-def from_wheel(folder):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, from_git(folder))
-    return next(folder.glob("*.whl"))
-
-
 def assert_serves(server, environment):
     installed = run(environment / "bin/python", "-m", "pip", "list", "--format=json")
     assert not {"torch", "onnx"} & {package["name"] for package in json.loads(installed)}
@@ -41,11 +35,11 @@ def assert_serves(server, environment):
     )
 
 
-@pytest.mark.parametrize("source", [from_wheel, from_git])
-def test_an_install_outside_the_checkout_answers_grpcurl_and_locust(source, tmp_path, monkeypatch):
+def test_an_install_outside_the_checkout_answers_grpcurl_and_locust(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run(sys.executable, "-m", "venv", "env")
-    run("env/bin/pip", "install", "--quiet", "--no-compile", "-c", PINS, source(tmp_path))
+    source = f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}"
+    run("env/bin/pip", "install", "--quiet", "--no-compile", "-c", PINS, source)
     with running_server(command=("env/bin/glyphgate", "serve")) as server:
         assert_serves(server, tmp_path / "env")
         load = "--headless", "-H", server.address, "-u", 4, "-r", 4, "-t", "3s"

@@ -61,7 +61,8 @@ def test_curl_gets_the_same_answer(server, expected):
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
 def test_unchanged_tritonclient_gets_the_same_answer(server, expected, protocol):
     address = server.address if protocol == "grpc" else server.http_address
-    seen = printed(HERE / ".venv/bin/python", HERE / "triton_call.py", protocol, address, *TEXTS)
+    python = HERE / ".venv/bin/python", "-E"  # PYTHONPATH may hold another grpcio for the server
+    seen = printed(*python, HERE / "triton_call.py", protocol, address, *TEXTS)
     assert seen["health"] == [True, True, True]
     assert (seen["server"], seen["chosen"]) == ("glyphgate", ["label"])
     assert seen["version"] == expected[0]["model_version"]

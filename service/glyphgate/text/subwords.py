@@ -2,16 +2,51 @@
 
 import re
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
+from glyphgate.text.alignment import Aligner
 from glyphgate.text.normalize import LATEST, Normalization, TextBatch
 from glyphgate.text.ragged import Indexes, Ragged, starts_of
 from glyphgate.text.tokenizer import SpecialTokens, Tokens
 
 _HALF_PAIR = re.compile("[\ud800-\udfff]")  # it has no UTF-8, which the library needs
+
+
+class _Library:
+    """The tokenizers library, before version 1.0 or from it on, with no padding or truncation."""
+
+    def __init__(self, definition: bytes, unknown: int) -> None:
+        self.unknown = unknown
+        tokenizer: Any = tokenizers.Tokenizer.from_str(definition.decode())
+        self._prefix = getattr(tokenizer.model, "continuing_subword_prefix", None) or ""
+        self._suffix = getattr(tokenizer.model, "end_of_word_suffix", None) or ""
+        if hasattr(tokenizer, "compile"):
+            tokenizer.padding = tokenizer.truncation = None
+            tokenizer = tokenizer.compile()
+            added = tokenizer.added_tokens
+        else:
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+            added = tokenizer.get_added_tokens_decoder()
+        self._tokenizer = tokenizer
+        self.added = {token: entry.content for token, entry in added.items()}
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def encode_batch(self, texts: list[str]) -> list[list[int]]:
+        # Before 1.0, the plain method also works out offsets.
+        encode = getattr(self._tokenizer, "encode_batch_fast", self._tokenizer.encode_batch)
+        return [encoding.ids for encoding in encode(texts, add_special_tokens=False)]
+
+    def piece(self, token: int) -> str:
+        piece: str = self._tokenizer.id_to_token(token)
+        return piece.removeprefix(self._prefix).removesuffix(self._suffix)
 
 
 class Subwords:
@@ -20,22 +55,17 @@ class Subwords:
     ) -> None:
         """`definition` is the content of a `tokenizer.json`. `normalization` is the lexicon's."""
         self.specials, self.normalization = specials, Normalization(normalization)
-        self._tokenizer = tokenizers.Tokenizer.from_buffer(definition)
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
+        self._library = _Library(definition, specials.unknown)
+        self._aligner = Aligner(self._library)
 
     def tokenize(self, texts: TextBatch) -> Tokens:
         originals = [_HALF_PAIR.sub("\ufffd", text) for text in texts.originals]
-        found = self._tokenizer.encode_batch(originals, add_special_tokens=False)
+        rows = self._library.encode_batch(originals)
         ids = Ragged(
-            np.fromiter(chain.from_iterable(one.ids for one in found), np.int32),
-            starts_of([len(one) for one in found]),
+            np.fromiter(chain.from_iterable(rows), np.int32), starts_of([len(row) for row in rows])
         )
-        pairs = chain.from_iterable(one.offsets for one in found)
-        offsets = np.fromiter(chain.from_iterable(pairs), np.intp).reshape(-1, 2)
-        begins, ends = offsets.T + texts.sent_starts[:-1].repeat(ids.lengths)
+        begins, ends = self._aligner.spans(originals, rows)
         size, is_unknown = texts.sent_starts[-1], ids.values == self.specials.unknown
-        # SentencePiece's mark for a word's start also lies on its first character, known or not.
         unknown = _covered(begins[is_unknown], ends[is_unknown], size)
         unknown |= ~_covered(begins, ends, size)
         ends[:-1] = np.minimum(ends[:-1], begins[1:])  # a shared character goes to its last token
