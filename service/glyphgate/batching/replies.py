@@ -15,10 +15,10 @@ Cancel = Callable[[], object]
 _tasks: set[asyncio.Task[Any]] = set()
 
 
-async def replied(submit: Callable[[Reply], Cancel]) -> Any:
-    """Submits a call, and gives its result or raises its error."""
-    future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-    cancel = submit(lambda result: future.done() or future.set_result(result))
+async def replied(submit: Callable[[Reply], Cancel]) -> list[Any]:
+    """Submits a call, and gives its results or raises its error."""
+    future: asyncio.Future[list[Any] | Exception] = asyncio.get_running_loop().create_future()
+    cancel = submit(lambda result: None if future.done() else future.set_result(result))
     try:
         result = await future
     except asyncio.CancelledError:

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-import grpc
-
 from glyphgate.batching.group import Options
+from glyphgate.batching.replies import Cancel, Reply, reply_with
 from glyphgate.errors import GlyphgateError, InvalidInput
 from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import Render, T
@@ -26,7 +25,6 @@ from glyphgate.settings import MAX_TEXTS
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
-Context = grpc.aio.ServicerContext[Any, Any]
 Deadline = float | None
 """By `time.monotonic`."""
 Writer = Callable[[Answers, Any], list[T]]
@@ -53,8 +51,16 @@ class Calls:
     ) -> list[T | GlyphgateError]:
         """`classify`, with the model and the options that a request of our own API names."""
         model, render = self.models.find(request.model), renderer(write, request.top_scores)
-        options = Options(request.aggregation, deadline, None, request.skip_expert)
-        return await self.classify(texts, model, render, options)
+        return await self.classify(texts, model, render, _options(request, deadline))
+
+    def submit(self, request: Any, write: Writer[T], deadline: Deadline, reply: Reply) -> Cancel:
+        """`answer` for a request with one text. It needs no task, unless the call is traced."""
+        text = request.text
+        if tracing.is_on():
+            return reply_with(self.answer(request, [text], write, deadline), reply)
+        options, render = _options(request, deadline), renderer(write, request.top_scores)
+        pipeline = self.models.find(request.model).pipeline_for(text, options.aggregation)
+        return pipeline.submit([text], render, options, reply)
 
     async def classify(
         self,
@@ -76,13 +82,17 @@ class Calls:
             tracing.texts_ran(timing, model.model.name, len(texts))
 
 
+def _options(request: Any, deadline: Deadline) -> Options:
+    return Options(request.aggregation, deadline, None, request.skip_expert)
+
+
 @lru_cache(256)
 def renderer(write: Writer[T], option: object) -> Render[T]:
     """One object for each pair, so that calls which ask for the same output share a batch."""
     return lambda answers: write(answers, option)
 
 
-def internal_error(method: str) -> GlyphgateError:
-    """Logs the exception that is being handled, and gives what its caller may know."""
-    log.exception("a call failed", extra={"method": method})
+def internal_error(method: str, fault: Exception) -> GlyphgateError:
+    """Logs a fault of ours, and gives what the caller may know of it."""
+    log.error("a call failed", exc_info=fault, extra={"method": method})
     return GlyphgateError("the server failed; its log has the cause")

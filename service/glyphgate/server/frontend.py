@@ -43,7 +43,7 @@ class FrontEnd:
             self._calls.models.follow(update)
         elif isinstance(update, ApiKeys):
             self._calls.keys = update
-            self._grpc.key_check.end_revoked_streams()
+            self._grpc.methods.end_revoked_streams()
         else:
             async with self._changing_listeners:
                 await asyncio.gather(*(one.set_certificate(update) for one in self._servers))
@@ -62,7 +62,7 @@ class FrontEnd:
     async def set_health(self, ready: bool, live: bool) -> None:
         was_ready, self._calls.ready, self._calls.live = self._calls.ready, ready, live
         if ready != was_ready:
-            await self._grpc.publish_health()
+            self._grpc.methods.health.publish(ready)
 
     async def stop(self, grace: float) -> None:
         """Takes no more calls, and ends those that are still open after `grace` seconds."""

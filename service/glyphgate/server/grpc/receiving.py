@@ -5,10 +5,11 @@ a message is read, flow control keeps all but its start with the caller.
 """
 
 import asyncio
-from typing import Any
 
+from glyphgate.batching.replies import reply_with
 from glyphgate.server.admission import too_many_large_calls
-from glyphgate.server.calls import Context
+from glyphgate.server.grpc.rpc import Rpc
+from glyphgate.server.grpc.transport import Call
 
 SLOTS, SHORT_SLOTS = 16, 16
 SHORT_SECONDS = 0.25
@@ -21,15 +22,23 @@ class Receiver:
     def __init__(self) -> None:
         self._slots, self._short_slots = asyncio.Semaphore(SLOTS), asyncio.Semaphore(SHORT_SLOTS)
 
-    async def read(self, context: Context) -> Any:
-        reading: asyncio.Task[Any] | None = None
+    def begin(self, rpc: Rpc) -> None:
+        rpc.cancel = reply_with(self._read(rpc.call), rpc.answer)
+
+    async def _read(self, call: Call) -> bytes | None:
+        reading = None
         if self._slots.locked():
             async with self._short_slots:
-                reading = asyncio.create_task(context.read())
-                await asyncio.wait([reading], timeout=SHORT_SECONDS)
+                await asyncio.wait([reading := _next_message(call)], timeout=SHORT_SECONDS)
             if reading.done():
                 return reading.result()
             if self._slots.locked():
                 raise too_many_large_calls()
         async with self._slots:
-            return await (reading or context.read())
+            return await (reading or _next_message(call))
+
+
+def _next_message(call: Call) -> "asyncio.Future[bytes | None]":
+    message: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+    call.receive(message.set_result)
+    return message

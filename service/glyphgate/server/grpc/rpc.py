@@ -1,122 +1,168 @@
-"""Turns coroutines into gRPC methods. The one place where an error becomes a status."""
+"""A call of one of our methods, from its key to its status. The one place where an error becomes a
+status, and where a call is counted and traced."""
 
-import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextvars import Context, copy_context
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import grpc
-from google.protobuf import message_factory
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.rpc import error_details_pb2, status_pb2
 
+from glyphgate.batching.replies import Cancel, Reply
 from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
 from glyphgate.server.admission import SMALL_BYTES
-from glyphgate.server.calls import Calls, Context, Deadline, internal_error
-from glyphgate.server.grpc.receiving import Receiver
+from glyphgate.server.calls import Calls, Deadline, internal_error
+from glyphgate.server.grpc.transport import Call, Headers
 from glyphgate.server.telemetry import tracing
 
 M = TypeVar("M", bound=Message)
-_BATCH_METHODS = ("BatchClassify", "ModelInfer")
+Handler = Callable[[Any, Deadline, Reply], Cancel]
+"""Starts on a request. Its reply is the response, the response's bytes, or an exception."""
 
 
-def add_service(
-    server: grpc.aio.Server, service: ServiceDescriptor, servicer: object, calls: Calls
-) -> None:
-    """The servicer has a coroutine for each method, which takes the request and its deadline and
-    returns the response or its bytes. A stream's gets the context as its request."""
-    methods = {
-        one.name: _method(one, getattr(servicer, one.name), calls) for one in service.methods
-    }
-    handler = grpc.method_handlers_generic_handler(service.full_name, methods)
-    server.add_generic_rpc_handlers([handler])
+@dataclass(frozen=True, slots=True)
+class Method:
+    service: str
+    name: str
+    request_type: type[Message]
+    handler: Handler
+    begin: Callable[["Rpc"], object]
+    """Reads the request or the stream of them, and gives each to the handler."""
+    is_observed: bool = True
+    """Whether it has metrics and spans."""
+
+
+class Rpc:
+    __slots__ = (
+        "__weakref__",
+        "_calls",
+        "_context",
+        "_held",
+        "call",
+        "cancel",
+        "has_ended",
+        "method",
+    )
+
+    def __init__(self, call: Call, method: Method, calls: Calls) -> None:
+        self.call, self.method, self._calls = call, method, calls
+        self.cancel: Cancel | None = None
+        """Stops the work that is under way, when the call ends before it."""
+        self.has_ended, self._held = False, 0
+        self._context: Context | None = None
+        call.on_leave = self._left
+
+    def begin(self) -> None:
+        method = self.method
+        if tracing.is_on() and method.is_observed:
+            self._context = copy_context()
+            self._context.run(tracing.call_began, method.service, method.name, self.call.headers)
+        method.begin(self)
+
+    def key_refusal(self) -> GlyphgateError | None:
+        header = dict(self.call.headers).get("authorization", "")
+        return self._calls.keys.refusal(str(header), self.method.name)
+
+    def answer_one(self) -> None:
+        self.call.receive(self.answer)
+
+    def subscribe(self) -> None:
+        """For one request with a stream of replies, which goes on until the caller leaves."""
+        self.call.receive(partial(self.answer, reply=lambda one: self.call.send(serialize(one))))
+
+    def answer(self, raw: bytes | Exception | None, reply: Reply | None = None) -> None:
+        """Takes a call's one request, or the reason why it was not read."""
+        self.cancel = None
+        if raw is None:  # mostly the caller has left, or gRPC has refused the message for its size
+            self.call.finish(InvalidInput.status, None, "the call has no request")
+            self._left()
+        elif isinstance(raw, Exception):
+            self.end(raw)
+        else:
+            try:
+                if len(raw) > SMALL_BYTES:
+                    self._held = self._calls.admission.take(len(raw))
+                self.cancel = self.handle(raw, reply or self.end)
+            except Exception as error:
+                # Its traceback would keep the request for as long as anything keeps the error.
+                self.end(error.with_traceback(None) if isinstance(error, GlyphgateError) else error)
+
+    def handle(self, raw: bytes, reply: Reply) -> Cancel:
+        method = self.method
+        request = parse(method.request_type, raw)
+        if self._context is None:
+            return method.handler(request, self.call.deadline, reply)
+        return self._context.run(method.handler, request, self.call.deadline, reply)
+
+    def end(self, result: bytes | Message | Exception) -> None:
+        if self.has_ended:
+            return
+        if isinstance(result, Exception):
+            is_ours = isinstance(result, GlyphgateError)
+            error: Any = result if is_ours else internal_error(self.method.name, result)
+            self._ended(error.status)
+            self.call.finish(error.status, None, str(error), _trailers(error))
+        else:
+            self._ended("OK")
+            self.call.finish("OK", serialize(result))
+
+    def end_stream(self) -> None:
+        """A stream that its caller has left looks at first like one that was closed."""
+        self.has_ended = True
+        self.call.finish("OK", on_done=lambda sent: self._ended("OK") if sent else self._left())
+
+    def _left(self) -> None:
+        # The caller's own timer ends the call a moment before the deadline is reached here.
+        is_late = self.call.deadline is not None and self.call.deadline - time.monotonic() < 0.01
+        self._ended("DEADLINE_EXCEEDED" if is_late else "CANCELLED")
+
+    def _ended(self, code: str) -> None:
+        cancel, self.cancel, self.has_ended = self.cancel, None, True
+        call, method, now = self.call, self.method, time.monotonic()
+        if code != "OK":
+            if cancel:
+                cancel()
+        elif call.deadline is not None and call.deadline < now:  # too soon to have been watched
+            code = "DEADLINE_EXCEEDED"
+        if self._held:
+            self._calls.admission.release(self._held)
+        if method.is_observed or code == "UNAUTHENTICATED":
+            self._calls.counts.call_ended(method.name, code, now - call.began)
+        if self._context is not None:
+            self._context.run(tracing.call_ended, code)
 
 
 def parse(kind: type[M], raw: bytes) -> M:
-    """Left to gRPC, a request that does not parse would end as UNKNOWN."""
     try:
         return kind.FromString(raw)
     except DecodeError:
-        raise InvalidInput(
-            f"the request is not a valid {kind.DESCRIPTOR.name}; its texts must be UTF-8"
-        ) from None
+        pass
+    raise InvalidInput(
+        f"the request is not a valid {kind.DESCRIPTOR.name}; its texts must be UTF-8"
+    )
+
+
+def serialize(response: Message | bytes) -> bytes:
+    return response if isinstance(response, bytes) else response.SerializeToString()
 
 
 def retry_after_ms(error: GlyphgateError) -> int:
     return math.ceil(error.retry_after * 1000) if isinstance(error, Overloaded) else 0
 
 
-def _method(method: MethodDescriptor, handler: Callable[..., Awaitable[Any]], calls: Calls) -> Any:
-    service, name = method.containing_service.full_name, method.name
-    is_stream, receiver = method.client_streaming, Receiver() if name in _BATCH_METHODS else None
-    request_type = message_factory.GetMessageClass(method.input_type)
-    calls.counts.expect_method(name)
-
-    async def run(raw: Any, context: Context) -> Any:
-        began, code, held = time.perf_counter(), "OK", 0
-        tracing.call_began(service, name, context.invocation_metadata)
-        try:
-            if is_stream:
-                return await handler(context, _deadline(context))
-            if receiver and (raw := await receiver.read(context)) is grpc.aio.EOF:
-                raise asyncio.CancelledError  # the caller left, or gRPC has refused the message
-            if len(raw) > SMALL_BYTES:
-                held = calls.admission.take(len(raw))
-            return await handler(parse(request_type, raw), _deadline(context))
-        except asyncio.CancelledError:
-            code = _why_left(context)
-            raise
-        except GlyphgateError as error:
-            code, status = error.status, _status(error)
-        except Exception as error:
-            # A write to a stream that the caller left fails before the call counts as cancelled.
-            if isinstance(error, grpc.aio.InternalError) or context.cancelled() or context.done():
-                code = _why_left(context)
-                return None
-            code, status = GlyphgateError.status, _status(internal_error(name))
-        finally:
-            if held:
-                calls.admission.release(held)
-            calls.counts.call_ended(name, code, time.perf_counter() - began)
-            tracing.call_ended(code)
-        # What `abort` raises keeps this frame, and any error being handled, until a full garbage
-        # collection. Neither may hold the request, or a flood of refused calls would fill memory.
-        del raw
-        return await context.abort(*status)
-
-    if is_stream:
-        return grpc.stream_stream_rpc_method_handler(run, response_serializer=_serialize)
-    if receiver:  # as a stream of requests, it is called before gRPC reads the one message
-        return grpc.stream_unary_rpc_method_handler(run, response_serializer=_serialize)
-    return grpc.unary_unary_rpc_method_handler(run, response_serializer=_serialize)
-
-
-def _serialize(response: Message | bytes) -> bytes:
-    return response if isinstance(response, bytes) else response.SerializeToString()
-
-
-def _deadline(context: Context) -> Deadline:
-    remaining = context.time_remaining()
-    return None if remaining is None else time.monotonic() + remaining
-
-
-def _why_left(context: Context) -> str:
-    """The caller's own timer ends the call a moment before the deadline is reached here."""
-    remaining = context.time_remaining()
-    return "DEADLINE_EXCEEDED" if remaining is not None and remaining < 0.01 else "CANCELLED"
-
-
-def _status(error: GlyphgateError) -> tuple[grpc.StatusCode, str, Any]:
-    code, trailers = grpc.StatusCode[error.status], []
-    if wait := retry_after_ms(error):
-        hint = error_details_pb2.RetryInfo()
-        hint.retry_delay.FromMilliseconds(wait)
-        status = status_pb2.Status(code=code.value[0], message=str(error))
-        status.details.add().Pack(hint)
-        trailers = [
-            ("grpc-status-details-bin", status.SerializeToString()),
-            ("grpc-retry-pushback-ms", str(wait)),
-        ]
-    return code, str(error), tuple(trailers)
+def _trailers(error: GlyphgateError) -> Headers:
+    if not (wait := retry_after_ms(error)):
+        return ()
+    hint = error_details_pb2.RetryInfo()
+    hint.retry_delay.FromMilliseconds(wait)
+    status = status_pb2.Status(code=grpc.StatusCode[error.status].value[0], message=str(error))
+    status.details.add().Pack(hint)
+    return (
+        ("grpc-status-details-bin", status.SerializeToString()),
+        ("grpc-retry-pushback-ms", str(wait)),
+    )

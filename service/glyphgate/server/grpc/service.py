@@ -1,20 +1,20 @@
 """`glyphgate.v1.ClassifierService`"""
 
-from functools import lru_cache
+import asyncio
+from functools import lru_cache, partial
 
 from glyphgate.batching.group import Options
+from glyphgate.batching.replies import Cancel, Reply
 from glyphgate.errors import GlyphgateError
-from glyphgate.pipeline.model import answered
-from glyphgate.server.calls import Calls, Context, Deadline
+from glyphgate.server.calls import Calls, Deadline
 from glyphgate.server.feedback import read_feedback
 from glyphgate.server.grpc import messages, wire
-from glyphgate.server.grpc.rpc import parse
-from glyphgate.server.grpc.streaming import answer_stream
 from glyphgate_client.v1 import classifier_pb2 as pb
 
 DESCRIPTOR = pb.DESCRIPTOR.services_by_name["ClassifierService"]
 _UNARY_FIELD = pb.ClassifyResponse.PREDICTION_FIELD_NUMBER
 _STREAM_FIELD = pb.StreamClassifyResponse.PREDICTION_FIELD_NUMBER
+_ID_FIELD = pb.StreamClassifyResponse.ID_FIELD_NUMBER
 _RESULTS_FIELD = pb.BatchClassifyResponse.RESULTS_FIELD_NUMBER
 
 
@@ -22,9 +22,8 @@ class ClassifierService:
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
 
-    async def Classify(self, request: pb.ClassifyRequest, deadline: Deadline) -> bytes:
-        [answer] = await self._calls.answer(request, [request.text], wire.predictions, deadline)
-        return wire.field(_UNARY_FIELD, answered(answer))
+    def Classify(self, request: pb.ClassifyRequest, deadline: Deadline, reply: Reply) -> Cancel:
+        return self._calls.submit(request, wire.predictions, deadline, partial(_unary, reply))
 
     async def BatchClassify(self, request: pb.BatchClassifyRequest, deadline: Deadline) -> bytes:
         answers = await self._calls.answer(request, request.texts[:], wire.predictions, deadline)
@@ -34,19 +33,15 @@ class ClassifierService:
         ]
         return b"".join(results)
 
-    async def StreamClassify(self, context: Context, deadline: Deadline) -> None:
-        async def answer(raw: bytes) -> bytes:
-            response = pb.StreamClassifyResponse()
-            try:
-                request = parse(pb.StreamClassifyRequest, raw)
-                response.id, texts = request.id, [request.text]
-                [found] = await self._calls.answer(request, texts, wire.predictions, deadline)
-                return response.SerializeToString() + wire.field(_STREAM_FIELD, answered(found))
-            except GlyphgateError as error:
-                response.error.CopyFrom(messages.error_message(error))
-                return response.SerializeToString()
-
-        await answer_stream(context, answer)
+    def StreamClassify(
+        self, request: pb.StreamClassifyRequest, deadline: Deadline, reply: Reply
+    ) -> Cancel:
+        """For one message."""
+        own = partial(_streamed, reply, request.id)
+        try:
+            return self._calls.submit(request, wire.predictions, deadline, own)
+        except GlyphgateError as error:
+            return asyncio.get_running_loop().call_soon(own, error).cancel
 
     async def Explain(self, request: pb.ExplainRequest, deadline: Deadline) -> pb.ExplainResponse:
         model = self._calls.models.find(request.model)
@@ -69,6 +64,23 @@ class ClassifierService:
         if unknown:  # the field is optional, and absent otherwise
             response.unknown_audit = True
         return response
+
+
+def refused_message(error: GlyphgateError, id: str = "") -> pb.StreamClassifyResponse:
+    return pb.StreamClassifyResponse(id=id, error=messages.error_message(error))
+
+
+def _unary(reply: Reply, results: list[bytes | GlyphgateError] | Exception) -> None:
+    result = results[0] if isinstance(results, list) else results
+    reply(wire.field(_UNARY_FIELD, result) if isinstance(result, bytes) else result)
+
+
+def _streamed(reply: Reply, id: str, results: list[bytes | GlyphgateError] | Exception) -> None:
+    result = results[0] if isinstance(results, list) else results
+    if isinstance(result, bytes):
+        reply(wire.field(_ID_FIELD, id.encode()) + wire.field(_STREAM_FIELD, result))
+    else:
+        reply(refused_message(result, id) if isinstance(result, GlyphgateError) else result)
 
 
 @lru_cache(4096)

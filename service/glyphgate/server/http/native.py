@@ -27,8 +27,11 @@ _ROUTES = (
 )
 
 
-class _JsonService(service.ClassifierService):
+class _JsonService:
     """It writes predictions as JSON straight from their columns, with no message in between."""
+
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
 
     async def Classify(self, request: Any, deadline: Deadline) -> bytes:
         [result] = await self._calls.answer(request, [request.text], _predictions, deadline)
@@ -59,7 +62,8 @@ async def _answer(method: MethodDescriptor, calls: Calls, request: Request) -> w
     except (json_format.ParseError, UnicodeError, SystemError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InvalidInput(f"the body is not a {kind.name}: {cause}") from None
-    found = await getattr(_JsonService(calls), method.name)(message, None)
+    servicer = _JsonService if hasattr(_JsonService, method.name) else service.ClassifierService
+    found = await getattr(servicer(calls), method.name)(message, None)
     return reply(found if isinstance(found, bytes) else _fields(found))
 
 

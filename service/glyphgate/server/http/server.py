@@ -70,15 +70,15 @@ class HttpServer:
             connection.first_request_timer.cancel()
             try:
                 self._check_access(route, request, connection)
-                tracing.call_began(route.service, route.method, request.headers.items, "http")
+                tracing.call_began(route.service, route.method, request.headers.items(), "http")
                 response = await self._answer(route, request)
             except (asyncio.CancelledError, ConnectionError):
                 code = "CANCELLED"
                 raise
             except GlyphgateError as error:
                 code, response = error.status, _refusal(route, error)
-            except Exception:
-                fault = internal_error(route.method)
+            except Exception as error:
+                fault = internal_error(route.method, error)
                 code, response = fault.status, _refusal(route, fault)
             finally:
                 connection.is_busy = False

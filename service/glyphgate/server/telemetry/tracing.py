@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -57,10 +57,16 @@ def exporting() -> Iterator[None]:
         sending.join(LAST_SPANS_SECONDS)
 
 
-def call_began(service: str, method: str, headers: Callable[[], Any], system: str = "grpc") -> None:
-    """Each call has its own task, so the tasks that it starts find its trace and no other."""
+def is_on() -> bool:
+    return _tracer is not None
+
+
+def call_began(
+    service: str, method: str, headers: Iterable[tuple[str, Any]], system: str = "grpc"
+) -> None:
+    """Each call has its own context, so the tasks that it starts find its trace and no other."""
     if _tracer and method not in PROBES:
-        named = {name.lower(): value for name, value in headers() or ()}
+        named = {name.lower(): value for name, value in headers}
         _current.set(_Trace(_tracer, service, method, named, system))
 
 
