@@ -1,5 +1,5 @@
 """Runs a bundle's largest batch on CUDA, with the graph that a server would take, and prints where
-each node ran.
+each node ran. A second argument, `padded`, picks that graph.
 
 The arena takes just what is asked of it, so the card's peak is the weights and that batch's need.
 """
@@ -22,7 +22,7 @@ from glyphgate.text.ragged import Ragged
 LARGEST_BATCH_TOKENS = 65_536
 
 
-def placements(bundle, scratch):
+def placements(bundle, scratch, is_packed):
     sessions = []
 
     class Profiled(onnxruntime.InferenceSession):
@@ -33,9 +33,7 @@ def placements(bundle, scratch):
             sessions.append(self)
 
     onnxruntime.InferenceSession, arena._POWERS_OF_TWO = Profiled, arena._SAME_AS_REQUESTED
-    backend = (PackedBackend if bundle.manifest.packed else OnnxBackend.open)(
-        bundle, "cuda", Settings()
-    )
+    backend = (PackedBackend if is_packed else OnnxBackend.open)(bundle, "cuda", Settings())
     length = bundle.manifest.windows.length
     backend.run(Ragged.of([np.ones(length, np.int32)] * min(512, LARGEST_BATCH_TOKENS // length)))
     events = [
@@ -53,5 +51,7 @@ def placements(bundle, scratch):
 
 
 if __name__ == "__main__":
+    bundle = Bundle.open(sys.argv[1])
+    is_packed = bundle.manifest.packed and "padded" not in sys.argv[2:]
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(placements(Bundle.open(sys.argv[1]), scratch)))
+        print(json.dumps(placements(bundle, scratch, is_packed)))

@@ -30,7 +30,7 @@ KINDS = {
     "xlm-roberta": {},
     "electra": {"embedding_size": 16, "num_hidden_layers": 1},
     "distilbert": {},
-    "albert": {"embedding_size": 16, "num_hidden_layers": 3},
+    "albert": {"embedding_size": 16, "num_hidden_layers": 4, "num_hidden_groups": 2},
     "ernie": {"use_task_id": True, "hidden_act": "relu", "num_hidden_layers": 1},
 }
 
@@ -60,9 +60,7 @@ def test_each_architecture_gives_transformers_scores_alone_and_in_a_batch(kind, 
             assert answer.scores == pytest.approx(scores, abs=0.01)
             assert model.classify(text).scores == pytest.approx(answer.scores, abs=1e-6)
         bundle, tokenizer = model.bundle, model.bundle.tokenizer
-    assert bool(bundle.manifest.packed) == (kind not in ("distilbert", "albert"))
-    if bundle.manifest.packed:
-        assert_agrees(open_twin(bundle), bundle, random_windows(bundle, [1, 64, 9]))
+    assert_agrees(open_twin(bundle), bundle, random_windows(bundle, [1, 64, 9]))
     windows = tokenizer.specials.frame(tokenizer.tokenize(TextBatch(TEXTS, LATEST)).ids)
     ids, lengths = padded(windows)
     plain = onnxruntime.InferenceSession(out / "model.fp32.onnx", None, ["CPUExecutionProvider"])

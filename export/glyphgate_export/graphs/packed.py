@@ -1,5 +1,6 @@
 """The parts of a packed graph: fp16, on CUDA, over the tokens of all windows end to end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,10 +80,9 @@ class PackedBuilder(Builder):
         split = self.op("Reshape", weight, [heads.count, heads.size, -1])
         return self.op("Pad", split, [0, 0, 0, 0, heads.aligned_size - heads.size, 0])
 
-    def attend(self, rows: str, layer: str, output: str, first_only: bool) -> Branch:
-        """Attention with the `query`, `key` and `value` of `layer`, then the layer `output`."""
+    def attend(self, rows: str, parts: Sequence[str], output: str, first_only: bool) -> Branch:
+        """Attention with the layers `parts` for query, key and value, then the layer `output`."""
         op, heads = self.op, self.heads
-        parts = [f"{layer}.{part}" for part in ("query", "key", "value")]
         # The operator takes its input as [head, part, channel], and its bias as [part, head, …].
         matrix = op("Concat", *(self.aligned(self.weight(f"{p}.weight")) for p in parts), axis=1)
         query_bias, value_bias = (self.aligned(self.weight(f"{p}.bias")) for p in parts[::2])

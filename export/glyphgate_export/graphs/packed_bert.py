@@ -5,15 +5,57 @@ gain one without transformers.
 """
 
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 from onnx import ModelProto, helper, numpy_helper
 
+from glyphgate_export.graphs.builder import MICROSOFT
 from glyphgate_export.graphs.packed import Branch, Heads, NotPackable, PackedBuilder
 from glyphgate_export.graphs.weights import WeightFiles
 
-_ARCHITECTURES = ("bert", "electra", "ernie", "roberta", "xlm-roberta")
 _WORDS = ".embeddings.word_embeddings.weight"
+
+
+@dataclass(frozen=True)
+class _Family:
+    """What transformers calls the parts of an architecture. The defaults are BERT's."""
+
+    query_key_value: str = "attention.self.query attention.self.key attention.self.value"
+    attention_output: str = "attention.output.dense"
+    attention_norm: str = "attention.output.LayerNorm"
+    expand: str = "intermediate.dense"
+    contract: str = "output.dense"
+    last_norm: str = "output.LayerNorm"
+    widening: str = "embeddings_project"
+    """Stands between narrow embeddings and the first block, where a model has those."""
+    pooler: str = "{base}.pooler.dense"
+    pooler_activation: str = "Tanh"
+
+
+_FAMILIES = dict.fromkeys(("bert", "ernie", "roberta", "xlm-roberta"), _Family()) | {
+    "electra": _Family(pooler_activation="Erf"),
+    "albert": _Family(
+        query_key_value="attention.query attention.key attention.value",
+        attention_output="attention.dense",
+        attention_norm="attention.LayerNorm",
+        expand="ffn",
+        contract="ffn_output",
+        last_norm="full_layer_layer_norm",
+        widening="encoder.embedding_hidden_mapping_in",
+        pooler="{base}.pooler",
+    ),
+    "distilbert": _Family(
+        query_key_value="attention.q_lin attention.k_lin attention.v_lin",
+        attention_output="attention.out_lin",
+        attention_norm="sa_layer_norm",
+        expand="ffn.lin1",
+        contract="ffn.lin2",
+        last_norm="output_layer_norm",
+        pooler="model.pre_classifier",
+        pooler_activation="Relu",
+    ),
+}
 
 
 def build_packed_bert(
@@ -24,14 +66,13 @@ def build_packed_bert(
     for node in fp32.graph.node:  # the tracer stores weights of equal value under one name
         if node.op_type == "Identity" and node.input[0] in names:
             names[node.output[0]] = names[node.input[0]]
-    if architecture not in _ARCHITECTURES:
+    if not (family := _FAMILIES.get(architecture)):
         raise NotPackable(f"the architecture {architecture}")
-    kinds = Counter(node.op_type for node in fp32.graph.node)
-    if max(kinds["Erf"], kinds["Relu"]) < blocks:
-        raise NotPackable("an activation other than GELU and ReLU")
+    layers = _layers(fp32, family)
+    layer_activation = _layer_activation(fp32, family, blocks)
     base = next(name.removesuffix(_WORDS) for name in names if name.endswith(_WORDS))
     count = _attribute(fp32, "MultiHeadAttention", "num_heads")
-    size = names[f"{base}.encoder.layer.0.attention.self.query.bias"].dims[0] // count
+    size = names[f"{layers[0]}.{family.attention_output}.bias"].dims[0] // count
     epsilon = _attribute(fp32, "LayerNormalization", "epsilon")
     graph = PackedBuilder(weights, Heads(count, size, size**-0.5), epsilon)
 
@@ -41,27 +82,51 @@ def build_packed_bert(
             positions = op("Add", positions, op("Gather", graph.weight(name), 0))
     words = Branch(graph.by_id(graph.weight(base + _WORDS)), bias="")
     hidden = graph.add_and_norm(words, graph.by_position(positions), f"{base}.embeddings.LayerNorm")
-    if f"{base}.embeddings_project.weight" in names:
-        hidden = op("Add", *graph.linear(hidden, f"{base}.embeddings_project"))
+    if f"{base}.{family.widening}.weight" in names:
+        hidden = op("Add", *graph.linear(hidden, f"{base}.{family.widening}"))
 
-    for number in range(blocks):
-        layer, is_last = f"{base}.encoder.layer.{number}", number == blocks - 1
-        attention = f"{layer}.attention"
-        branch = graph.attend(hidden, f"{attention}.self", f"{attention}.output.dense", is_last)
+    for number, layer in enumerate(layers, 1):
+        is_last = number == len(layers)
+        projections = [f"{layer}.{name}" for name in family.query_key_value.split()]
+        branch = graph.attend(hidden, projections, f"{layer}.{family.attention_output}", is_last)
         hidden = graph.first_rows(hidden) if is_last else hidden
-        hidden = graph.add_and_norm(branch, hidden, f"{attention}.output.LayerNorm")
-        branch = graph.linear(hidden, f"{layer}.intermediate.dense")
-        expanded = op("Relu", op("Add", *branch)) if kinds["Relu"] else graph.gelu(branch)
-        branch = graph.linear(expanded, f"{layer}.output.dense")
-        hidden = graph.add_and_norm(branch, hidden, f"{layer}.output.LayerNorm")
+        hidden = graph.add_and_norm(branch, hidden, f"{layer}.{family.attention_norm}")
+        branch = graph.linear(hidden, f"{layer}.{family.expand}")
+        expanded = _activate(graph, branch, layer_activation)
+        branch = graph.linear(expanded, f"{layer}.{family.contract}")
+        hidden = graph.add_and_norm(branch, hidden, f"{layer}.{family.last_norm}")
 
-    square, output = f"{base}.pooler.dense", "model.classifier"
+    square, output = family.pooler.format(base=base), "model.classifier"
     if f"{square}.weight" not in names:
         square, output = f"{output}.dense", f"{output}.out_proj"
-    branch = graph.linear(hidden, square)
-    pooled = graph.gelu(branch) if architecture == "electra" else op("Tanh", op("Add", *branch))
+    pooled = _activate(graph, graph.linear(hidden, square), family.pooler_activation)
     graph.classify(pooled, output, activation)
     return graph.model("packed")
+
+
+def _layers(fp32: ModelProto, family: _Family) -> list[str]:
+    """In the order in which they run. ALBERT runs each of its own several times."""
+    norms = [node.input[1] for node in fp32.graph.node if node.op_type == "LayerNormalization"]
+    suffix = f".{family.attention_norm}.weight"
+    return [name.removesuffix(suffix) for name in norms if name.endswith(suffix)]
+
+
+def _layer_activation(fp32: ModelProto, family: _Family, blocks: int) -> str:
+    """The operator that gives it away: `Erf` for GELU, and `Pow` for GELU by tanh."""
+    kinds = Counter(node.op_type for node in fp32.graph.node)
+    kinds[family.pooler_activation] -= 1
+    kind = max(("Erf", "Pow", "Relu"), key=kinds.__getitem__)
+    if kinds[kind] < blocks:
+        raise NotPackable("an activation other than GELU and ReLU")
+    return kind
+
+
+def _activate(graph: PackedBuilder, branch: Branch, kind: str) -> str:
+    if kind == "Erf":
+        return graph.gelu(branch)
+    if kind == "Pow":
+        return graph.op("FastGelu", *branch, domain=MICROSOFT)
+    return graph.op(kind, graph.op("Add", *branch))
 
 
 def padding_id(fp32: ModelProto, architecture: str) -> int | None:

@@ -34,7 +34,8 @@ def build_packed_encoder(config: EncoderConfig, weights: WeightFiles) -> ModelPr
         block, is_last = f"blocks.{number}", number == config.blocks - 1
         normed = graph.add_and_norm(branch, hidden, f"{block}.attention_norm")
         hidden = graph.sum_before(normed)
-        branch = graph.attend(normed, block, f"{block}.output", first_only=is_last)
+        parts = [f"{block}.{part}" for part in ("query", "key", "value")]
+        branch = graph.attend(normed, parts, f"{block}.output", first_only=is_last)
         if is_last:
             hidden = graph.first_rows(hidden)
             lengths = graph.input("lengths", TensorProto.INT32, ["batch"])

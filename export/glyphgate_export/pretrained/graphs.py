@@ -11,6 +11,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
+from glyphgate_export.graphs.attention_mask import with_row_starts
 from glyphgate_export.graphs.builder import IR_VERSION, MICROSOFT
 from glyphgate_export.graphs.weights import INT8_FILE, INT8_LIMIT, WeightFiles
 from glyphgate_export.pretrained.tracing import INPUTS, LOGITS
@@ -86,7 +87,7 @@ def _round(layer: str, weights: Arrays, inputs: Inputs) -> Arrays:
 
 def _fp16(traced: ModelProto) -> ModelProto:
     """The weights are inputs, so each gets a Cast, which ONNX Runtime folds as it loads."""
-    model = OnnxModel(convert_float_to_float16(deepcopy(traced), keep_io_types=True))
+    model = OnnxModel(convert_float_to_float16(with_row_starts(traced), keep_io_types=True))
     model.topological_sort(is_deterministic=True)
     return model.model  # type: ignore[no-any-return]
 
