@@ -8,7 +8,6 @@ import pytest
 from glyphgate.bundle.task import Task, highest, ranks_of
 from glyphgate.errors import SettingsError
 from glyphgate.gate.lexicon.lexicon import Lexicon
-from glyphgate_export.calibration.advice import advise
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.calibration.ranking import promise_ranking
@@ -32,11 +31,11 @@ def fitted(rows, sharpness, seed=0):
 
 def test_the_target_that_export_names_is_the_lowest_that_accepts_half():
     fit = fitted(1000, 4)
-    advice = advise(fit, Targets())
+    advice = fit.advice(Targets())
     assert "More dev rows would not do that at 3%" in advice
     target = float(re.search(r"--target-error to (0\.\d+)", advice)[1])
     shares = [fit.accepted(fit.pledges(Targets(one))) for one in (target - 0.01, target)]
-    assert shares[0] < 0.5 <= shares[1] and not advise(fit, Targets(target))
+    assert shares[0] < 0.5 <= shares[1] and not fit.advice(Targets(target))
     assert re.search(r"\| 30% +\| \d+%", target_table(fit, Targets()))
 
 
@@ -49,7 +48,7 @@ def test_the_dev_rows_that_export_asks_for_accept_half():
 
     targets = Targets(0.05)
     fit = model(8)
-    more = int(re.search(r"add about (\d+) dev rows", advise(fit, targets))[1])
+    more = int(re.search(r"add about (\d+) dev rows", fit.advice(targets))[1])
     fit = model(8 + more)
     assert more < 150 and fit.pledges(targets)[""].keeps_target
 

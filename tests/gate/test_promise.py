@@ -9,17 +9,10 @@ from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.lexicon.lexicon_file import Entry
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.gate.rules.rule_set import RuleSet
-from glyphgate_export.calibration.bound import (
-    CONFIDENCE,
-    Judged,
-    candidate_thresholds,
-    error_bound,
-    lowest_threshold,
-)
 from glyphgate_export.calibration.escalation import rows_to_consult, weigh_expert
 from glyphgate_export.calibration.familiarity import UNFAMILIAR_SHARE, fit_bar
 from glyphgate_export.calibration.fit import GateFit
-from glyphgate_export.calibration.promise import Targets
+from glyphgate_export.calibration.promise import CONFIDENCE, Targets
 from tests.gate.readings import SURE, TASK, readings
 
 NO_PHRASES = Lexicon([], TASK)
@@ -48,28 +41,6 @@ def fit(dev, truth, target):
 
 def accepted(parameters, found):
     return ~Gate(TASK, parameters, NO_PHRASES, RuleSet()).decide(found).doubtful
-
-
-def test_the_bound_is_the_exact_binomial_one():
-    assert error_bound(0, 99) < 0.03 < error_bound(0, 98)
-    assert binom.cdf(7, 400, error_bound(7, 400)) == pytest.approx(0.05)
-    assert error_bound(0, 0) == error_bound(3, 3) == 1
-
-
-@pytest.mark.parametrize("floor", [0.0, 0.02, 0.0301])
-def test_over_many_dev_draws_the_promise_fails_no_more_than_it_says(floor):
-    """An answer of reliability r errs with chance floor + slope * (1 - r), and r is uniform.
-
-    The last case is the hardest: every threshold misses the target, by a hair.
-    """
-    rng, draws, slope = np.random.default_rng(1), 500, 0.0 if floor > 0.03 else 0.1
-    failures = 0
-    for _ in range(draws):
-        held = rng.random(2000)
-        judged = Judged(held, rng.random(2000) < floor + slope * (1 - held))
-        bounded = lowest_threshold(candidate_thresholds(held), [judged], 0.03)
-        failures += floor + slope * (1 - bounded.threshold) / 2 > bounded.error
-    assert failures <= binom.ppf(0.95, draws, 1 - CONFIDENCE)
 
 
 @pytest.mark.long

@@ -15,25 +15,21 @@ from glyphgate.gate.scripts import Readability, usual_scripts
 from glyphgate.text.marks import usual_marks
 from glyphgate.text.ragged import Indexes
 from glyphgate_export.calibration import familiarity
+from glyphgate_export.calibration.advice import advise
 from glyphgate_export.calibration.bound import (
     Judged,
-    candidate_thresholds,
     lowest_threshold,
     rows_needed,
 )
-from glyphgate_export.calibration.dev import NEVER, DevReading, Verdicts
+from glyphgate_export.calibration.dev import DevReading, Verdicts
 from glyphgate_export.calibration.folds import folds
 from glyphgate_export.calibration.promise import (
     CONFIDENCE,
     Pledge,
     Targets,
-    rounded_up,
     word_promise,
 )
 from glyphgate_export.calibration.regression import with_confidence
-
-# A weaker bound than this says nothing that a user could act on.
-_WEAKEST_PROMISE = 0.3
 
 
 @dataclass
@@ -106,7 +102,7 @@ class GateFit:
         for label, members in groups.items():
             target = targets.by_label.get(label, targets.overall)
             judged = [first.among(members) for first in self.without_expert]
-            threshold, promised = _bound(judged[0], judged, target, confidence)
+            threshold, promised = _bound(judged, target, confidence)
             others = " with any other label" * bool(targets.by_label)
             subject = f" as {quoted(label)}" if label else others
             needed = rows_needed(target, confidence)
@@ -146,6 +142,18 @@ class GateFit:
         """The share of the dev rows, as the bundle serves them by default."""
         return float(self.ways(pledges)[0].accepted.mean())
 
+    def share_at(self, target: float) -> float:
+        """The share that this target would accept, or 0 if the rows do not support it."""
+        pledges = self.pledges(Targets(target))
+        return self.accepted(pledges) if pledges[""].keeps_target else 0.0
+
+    def advice(self, targets: Targets) -> str:
+        pledges = self.pledges(targets)
+        verdicts = self.ways(pledges)[0].verdicts
+        judged = Judged(verdicts.confidence[self.eligible], verdicts.wrong[self.eligible])
+        rows, accepted = len(self.eligible), self.accepted(pledges)
+        return advise(judged, rows, targets.strictest, accepted, self.share_at)
+
     def parameters(self, targets: Targets, open_without_promise: bool = False) -> GateParameters:
         pledges, readings = self.pledges(targets, open_without_promise), self.default.readings
         accepting = [
@@ -184,14 +192,11 @@ class GateFit:
 
 
 def _bound(
-    scored: Judged, judged: Sequence[Judged], target: float, confidence: float
+    judged: Sequence[Judged], target: float, confidence: float, weaker: bool = True
 ) -> tuple[float, float | None]:
-    """A threshold from among the scores of `scored`, and the error that it lets us promise."""
-    candidates = candidate_thresholds(scored.reliability, confidence)
-    bounded = lowest_threshold(candidates, judged, target, confidence)
-    if not bounded or bounded.error > max(target, _WEAKEST_PROMISE):
-        return CLOSED, None
-    return bounded.threshold, target if bounded.error <= target else rounded_up(bounded.error)
+    """A threshold, and the error that it lets us promise."""
+    bounded = lowest_threshold(judged, target, confidence, weaker)
+    return (bounded.threshold, bounded.error) if bounded else (CLOSED, None)
 
 
 def _with_expert(
@@ -203,13 +208,14 @@ def _with_expert(
     or skipped. This one must keep it for all that the two accept together.
     """
 
-    def judged(way: Way, kept: float) -> Judged:
-        settled = np.where(way.accepted, kept, NEVER)
-        scores = np.where(way.escalated, way.verdicts.confidence, settled)
-        return replace(way.verdicts, confidence=scores).among(members)
+    def judged(way: Way) -> Judged:
+        verdicts = way.verdicts
+        rows = np.isin(verdicts.top, members) & (way.accepted | way.escalated)
+        scores = np.where(way.escalated, verdicts.confidence, CLOSED)
+        return Judged(scores[rows], verdicts.wrong[rows], verdicts.confidence[rows])
 
-    together, target = [judged(way, CLOSED) for way in ways], pledge.promised or pledge.target
-    threshold, promised = _bound(judged(ways[0], NEVER), together, target, confidence)
-    if pledge.promised is not None and promised != pledge.promised:
+    target, weaker = pledge.promised or pledge.target, pledge.promised is None
+    threshold, promised = _bound(list(map(judged, ways)), target, confidence, weaker)
+    if promised is None:
         return pledge
     return replace(pledge, promised=promised, expert_threshold=threshold)

@@ -93,7 +93,7 @@ def word_promise(pledges: Sequence[Pledge], rows: int, accepted: float, long_row
     """`accepted` is a share of the dev rows."""
     sentences, missed = [], [one for one in pledges if not one.keeps_target]
     for one in missed:
-        goal = "any promise" if one.promised is None else f"the target of {percent(one.target)}"
+        goal = "any promise near " * (one.promised is None) + f"the target of {percent(one.target)}"
         scope = f" for answers accepted{one.subject}" if one.subject else ""
         sentences.append(f"The dev data ({rows:,} rows) does not support {goal}{scope}.")
         if one.rows < 2 * one.rows_needed:

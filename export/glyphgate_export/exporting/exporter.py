@@ -17,7 +17,6 @@ from glyphgate.files.examples import each_text_once
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import CLOSED, GateParameters
 from glyphgate.pipeline.reader import parse_aggregation
-from glyphgate_export.calibration.advice import advise
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.calibration.ranking import promise_ranking
@@ -116,7 +115,7 @@ def _worded(gate: GateParameters, fit: GateFit, targets: Targets) -> GateParamet
         closed = " Every answer goes to review." * (gate.threshold == CLOSED)
         return gate.without_promise(no_promise_on_teacher(targets.strictest) + closed)
     ranking, words = promise_ranking(fit, targets)
-    promise = " ".join(filter(None, [gate.promise, advise(fit, targets), words]))
+    promise = " ".join(filter(None, [gate.promise, fit.advice(targets), words]))
     return gate.model_copy(update={"promise": promise, "ranking": ranking})
 
 
