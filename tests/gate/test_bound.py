@@ -71,10 +71,12 @@ def test_five_hundred_rows_accept_most_of_what_the_best_threshold_would():
 
 
 def test_a_target_out_of_reach_gives_twice_the_target_and_all_that_it_allows():
-    judged = drawn(np.random.default_rng(3), 3000, 1.035 - SCORES)
-    bounded = lowest_threshold([judged], TARGET)
-    assert bounded.error == 0.06 and 0.55 < (judged.scores >= bounded.threshold).mean() < 0.75
-    assert lowest_threshold([judged], TARGET, weaker=False) is None
+    noisy = drawn(np.random.default_rng(3), 20_000, 1.035 - SCORES)
+    pool = Judged(noisy.scores - 0.035, noisy.wrong)
+    outcome = simulate(pool, len(pool.scores), TARGET, rows=3000, draws=50)
+    assert outcome.weaker > 0.8 and outcome.accepted > 0.5  # the best threshold accepts 71%
+    assert lowest_threshold([pool], TARGET).error == 0.06
+    assert lowest_threshold([pool], TARGET, weaker=False) is None
 
 
 def test_past_twice_the_target_the_gate_is_closed_and_the_advice_opens_it():
