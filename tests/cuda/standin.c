@@ -17,7 +17,7 @@ enum { TO_HOST = 2, PAGE = 4096 };
 /* `Card` in standin.py. It lies in a file, so that a test can watch and change it from outside. */
 static volatile struct {
     int64_t size, neighbour, held, peak, allocations, driver, capability, error, busy_microseconds;
-    int64_t lstm_launches, lstm_error;
+    int64_t lstm_launches, lstm_error, cublas_refusals;
 } *card;
 
 static pthread_mutex_t accounts = PTHREAD_MUTEX_INITIALIZER;
@@ -204,6 +204,12 @@ int nvmlDeviceGetMemoryInfo(void *handle, struct { uint64_t total, free, used; }
 
 /* cuBLAS and cuDNN. Their work spaces are given as tiny, since only the real ones know them. */
 
+int cublasGemmEx(void) {
+    enum { ALLOCATION_FAILED = 3 };
+    return card->cublas_refusals ? card->cublas_refusals--, ALLOCATION_FAILED : 0;
+}
+
+const char *cublasGetStatusString(int status) { return "the resource allocation failed"; }
 int cublasGetMathMode(void *handle, int *mode) { return *mode = 0; }
 size_t cudnnGetVersion(void) { return 91000; }
 int cudnnDropoutGetStatesSize(void *handle, size_t *size) { return *size = PAGE, 0; }

@@ -42,6 +42,7 @@ class Card(ctypes.Structure):
             "busy_microseconds",
             "lstm_launches",
             "lstm_error",  # what a launch of that kernel returns
+            "cublas_refusals",  # how many of the next products find no memory for their work
         )
     )
 

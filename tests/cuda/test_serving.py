@@ -131,6 +131,12 @@ def test_a_batch_that_does_not_fit_is_split_and_the_ceiling_recovers(rig, larges
     rig.send_until(lambda: rig.ceiling >= 128, 1, 5)
 
 
+def test_a_batch_for_which_cublas_has_no_memory_is_split_too(rig):
+    before, rig.card.cublas_refusals = rig.server.metric("oom_total"), 1
+    rig.send(8, 20)
+    assert (rig.server.metric("oom_total"), rig.card.cublas_refusals) == (before + 1, 0)
+
+
 def test_a_sticky_error_gives_no_answer_and_asks_for_a_restart(rig):
     rig.card.error = ILLEGAL_ADDRESS
     assert failure(rig.server.classify, "雨").code() == StatusCode.INTERNAL

@@ -15,6 +15,7 @@ from glyphgate.errors import DeviceError
 
 SOURCE = Path(__file__).with_name("lstm.cu")
 ARGUMENTS = "gates", "recurrence", "device_starts"
+_RETURN_AT_ONCE = {"cuCtxSetCurrent", "cuLaunchKernel"}
 _BUILTINS, NVRTC = (
     (f"nvrtc-builtins64_{CUDA_MAJOR}?.dll", f"nvrtc64_{CUDA_MAJOR}0_0.dll")
     if sys.platform == "win32"
@@ -26,6 +27,8 @@ class LstmKernel:
     def __init__(self, device_id: int, size: int) -> None:
         binary = compile_kernel(size, cuda.find_gpu(device_id).capability)
         self._driver, self._threads = ctypes.CDLL(cuda.DRIVER_LIBRARY), 4 * size
+        # Calls through this one keep the GIL. Getting it back can take longer than a whole batch.
+        self._prompt_driver = ctypes.PyDLL(cuda.DRIVER_LIBRARY)
         self._context, self._function = c_void_p(), c_void_p()
         device, module = c_int(), c_void_p()
         self._call("cuDeviceGet", byref(device), device_id)
@@ -47,7 +50,8 @@ class LstmKernel:
         return values["gates"]
 
     def _call(self, function: str, *arguments: object) -> None:
-        if status := getattr(self._driver, function)(*arguments):
+        driver = self._prompt_driver if function in _RETURN_AT_ONCE else self._driver
+        if status := getattr(driver, function)(*arguments):
             meaning = c_char_p()
             self._driver.cuGetErrorString(status, byref(meaning))
             cause = (meaning.value or b"unknown").decode()

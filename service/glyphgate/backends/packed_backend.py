@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from glyphgate.backends.backend import Output
+from glyphgate.backends.gil import SHORT_SWITCH_INTERVAL
 from glyphgate.backends.lstm_kernel import load_kernel
 from glyphgate.backends.onnx_backend import costs_of
 from glyphgate.backends.sessions import PACKED_OPTIONS, Arrays, open_sessions
@@ -39,7 +40,8 @@ class PackedBackend:
         self._lookup = rest[0] if rest else None
 
     def run(self, windows: Ragged, shrink: bool = False, block: int | None = None) -> Output:
-        inputs = layout(windows, self._session.inputs, self._padding_id)
+        with SHORT_SWITCH_INTERVAL:  # NumPy gives the GIL up too
+            inputs = layout(windows, self._session.inputs, self._padding_id)
         skip = "attention" if block is None else ""
         if self._lookup is None:
             found = self._session.run(inputs, shrink, skip)

@@ -14,9 +14,10 @@ TOLERANCE = 0.03
 
 
 def self_test(backend: Backend, bundle: Bundle, device: str) -> float:
-    """Returns the largest difference. Each window runs alone and, on a packed graph, among all."""
+    """Returns the largest difference. Each window runs alone and, on a GPU or a packed graph, among
+    all: a wrong mask or offset shows only beside windows of other lengths."""
     probes, is_packed, worst = bundle.manifest.probes, not backend.costs.pads, 0.0
-    batches = [[probe] for probe in probes] + [probes] * is_packed
+    batches = [[probe] for probe in probes] + [probes] * (is_packed or device == "cuda")
     for (block, graph), batch in product(backend.exits.items(), batches):
         place = f"{bundle.folder / graph}: the self-test failed on {device}"
         try:

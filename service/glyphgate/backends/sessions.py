@@ -11,26 +11,28 @@ from safetensors.numpy import load
 
 from glyphgate.backends.arena import shared_arena
 from glyphgate.backends.cuda_runtime import CUDA, FATAL_ONLY, require_cuda_libraries
+from glyphgate.backends.gil import SHORT_SWITCH_INTERVAL
 from glyphgate.bundle.loading import Bundle
 from glyphgate.errors import BundleError, DeviceError, OutOfMemory
 from glyphgate.settings import Settings
 
 CPU = "CPUExecutionProvider"
-# Running out of memory has no exception type of its own.
+# Running out of memory has no exception type of its own. Its words change between releases, so
+# CUDA's and cuBLAS's codes for it count too.
 _OUT_OF_MEMORY = re.compile(
-    "is smaller than requested bytes|failed to allocate memory|out of memory|alloc_failed"
-    "|allocation_failed|bad_alloc|bad allocation",
+    "is smaller than requested bytes|failed to allocate memory|out of memory|bad[ _]alloc"
+    "|alloc(ation)?[ _]failed|CUDA failure 2:|CUBLAS failure 3:",
     re.IGNORECASE,
 )
 # Attention kernels, as bits of `sdpa_kernel`. cuDNN's (8) is left out, since it takes about 57 ms
 # to plan each new shape. The packed graph also does without TensorRT's, which takes only some
 # lengths, so that the kernel which passed the self-test serves every batch.
 _FLASH, _EFFICIENT, _TENSORRT, _UNFUSED = 1, 2, 4, 16
-PADDED_OPTIONS = {"sdpa_kernel": _FLASH | _EFFICIENT | _TENSORRT | _UNFUSED}
-PACKED_OPTIONS = {
-    "sdpa_kernel": _FLASH | _EFFICIENT | _UNFUSED,
+PADDED_OPTIONS = {
+    "sdpa_kernel": _FLASH | _EFFICIENT | _TENSORRT | _UNFUSED,
     "enable_skip_layer_norm_strict_mode": 1,  # or ONNX Runtime 1.23 sums squares in fp16
 }
+PACKED_OPTIONS = PADDED_OPTIONS | {"sdpa_kernel": _FLASH | _EFFICIENT | _UNFUSED}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -46,6 +48,7 @@ class Session:
     ) -> None:
         self._device = device, settings.device_id if device == "cuda" else 0
         self._arena = arena = shared_arena(device, settings)
+        self._switching = SHORT_SWITCH_INTERVAL if device == "cuda" else nullcontext()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads_per_batch
         options.log_severity_level = FATAL_ONLY
@@ -101,7 +104,7 @@ class Session:
     @contextmanager
     def _running(self) -> Iterator[None]:
         try:
-            with self._arena.turn:
+            with self._switching, self._arena.turn:
                 yield
         except Exception as error:
             if _is_out_of_memory(error):
