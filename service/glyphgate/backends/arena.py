@@ -1,7 +1,5 @@
 """ONNX Runtime's working memory: one arena on each device, for all stages and models."""
 
-import ctypes
-import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -37,12 +35,6 @@ def shared_arena(device: str, settings: Settings) -> Arena:
         if name not in _arenas:
             _arenas[name] = _register(name, settings.device_id, int(settings.arena_limit or 0))
         return _arenas[name]
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what was freed, and that would read as memory in use."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _register(name: str, device_id: int, limit: int) -> Arena:

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from glyphgate.backends.arena import return_freed_memory
 from glyphgate.backends.backend import Costs, Output
+from glyphgate.backends.heap import return_freed_memory
 from glyphgate.backends.sessions import Arrays, Session, open_sessions
 from glyphgate.bundle.loading import Bundle
 from glyphgate.bundle.manifest import Manifest, Stage

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from glyphgate.backends import cuda
-from glyphgate.backends.arena import return_freed_memory
 from glyphgate.backends.backend import Backend, empty_arena
+from glyphgate.backends.heap import return_freed_memory, return_memory_after
 from glyphgate.backends.onnx_backend import OnnxBackend
 from glyphgate.backends.opening import open_backend
 from glyphgate.backends.selftest import self_test
@@ -89,6 +89,7 @@ class Engine:
     def open_backend(self, bundle: Bundle) -> Backend:
         backend = open_backend(bundle, self.device.kind, self._settings, self._warm_up)
         return_freed_memory()
+        return_memory_after(backend)
         return backend
 
     def _warm_up(self, backend: Backend, bundle: Bundle) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from glyphgate.backends.heap import return_memory_after
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE, EXPERT_FOLDER, RULES_FILE, Bundle
 from glyphgate.engine.engine import Engine
 from glyphgate.errors import SettingsError
@@ -47,6 +48,7 @@ class ModelLoader:
         # The first version of a canary or a shadow is compared with the live one.
         old = self.active.get(key) or self.active.get((update.slot, "live"))
         self.active[key] = update
+        return_memory_after(new)
         if old and old.model.bundle is new.bundle:
             return
         fields = {"model": new.name, "role": update.role, "version": new.bundle.version}

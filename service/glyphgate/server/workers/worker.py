@@ -16,6 +16,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from glyphgate.backends.heap import return_memory_after
 from glyphgate.engine.runner import Drop, Outcome, Request
 from glyphgate.review.receipt import Audit
 from glyphgate.server.feedback import Feedback, FeedbackResult
@@ -86,7 +87,9 @@ class Worker:
             await self._front.apply(load())
             return
         async with self._loading_model:
-            await self._front.apply(await asyncio.to_thread(load))
+            update = await asyncio.to_thread(load)
+            return_memory_after(update.model)
+            await self._front.apply(update)
 
     async def set_health(self, ready: bool, live: bool) -> None:
         self._health, self._last_heard = (ready, live), time.monotonic()
