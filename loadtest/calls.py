@@ -14,6 +14,7 @@ from loadtest.processes import LoadTestError
 
 CLASSIFY = "/glyphgate.v1.ClassifierService/Classify"
 BATCH_CLASSIFY = "/glyphgate.v1.ClassifierService/BatchClassify"
+STREAM_CLASSIFY = "/glyphgate.v1.ClassifierService/StreamClassify"
 PATIENCE = 300
 """Seconds after which a server that has not got through its texts counts as stuck."""
 OWN_CONNECTION = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]

@@ -9,14 +9,14 @@ import selectors
 import socket
 import struct
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import grpc
 import hpack
 
-from loadtest.calls import PATIENCE
+from loadtest.calls import PATIENCE, STREAM_CLASSIFY
 from loadtest.processes import LoadTestError
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -46,6 +46,7 @@ class _Stream(Generic[T]):
 class Connection(Generic[T]):
     """`ended` gets each call's owner, the name of its status, and its response.
 
+    A stream is sent and received whole, as `framed` messages end to end.
     It is good for 2 GB of responses, and until the server ends it for its age.
     """
 
@@ -78,7 +79,8 @@ class Connection(Generic[T]):
     def call(self, owner: T, method: str, request: bytes, seconds: int = 0) -> int:
         """Gives its stream. `flush` sends it. `seconds` is the deadline that the server sees."""
         self._last_stream = stream = self._last_stream + 2
-        self.open[stream] = _Stream(owner, method, seconds, _PREFIX.pack(0, len(request)) + request)
+        content = request if method == STREAM_CLASSIFY else framed(request)
+        self.open[stream] = _Stream(owner, method, seconds, content)
         self._unsent.append(stream)
         return stream
 
@@ -172,7 +174,8 @@ class Connection(Generic[T]):
         elif stream in self._unsent:
             self._unsent.remove(stream)
         call = self.open.pop(stream)
-        self._ended(call.owner, status, b"".join(call.response)[_PREFIX.size :])
+        start = 0 if call.method == STREAM_CLASSIFY else _PREFIX.size
+        self._ended(call.owner, status, b"".join(call.response)[start:])
 
     def _control(self, kind: int, flags: int, payload: bytes) -> None:
         if kind == _WINDOW_UPDATE:
@@ -213,6 +216,18 @@ class Connections(Generic[T]):
         for key, _ in ready:
             key.data.receive()
         return bool(ready)
+
+
+def framed(message: bytes) -> bytes:
+    return _PREFIX.pack(0, len(message)) + message
+
+
+def unframed(messages: bytes) -> Iterator[bytes]:
+    end = 0
+    while end < len(messages):
+        start = end + _PREFIX.size
+        end = start + _PREFIX.unpack_from(messages, end)[1]
+        yield messages[start:end]
 
 
 def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:

@@ -1,12 +1,12 @@
 """Starts Triton and MLServer. Both speak KServe's v2 protocol, with metrics and logs off."""
 
 import json
-import struct
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -14,6 +14,7 @@ import numpy as np
 
 from glyphgate.server.grpc.inference import open_inference_pb2 as kserve
 from loadtest.benchmark.environment import PYTHON_VERSION, PeerEnvironment
+from loadtest.benchmark.methods import infer_request
 from loadtest.benchmark.rival import Method, Rival
 from loadtest.calls import OWN_CONNECTION
 from loadtest.peers.models import VARIABLE
@@ -123,19 +124,14 @@ class Peer:
             variables[VARIABLE] = json.dumps([self.model, arguments])
             with start(command, variables) as process:
                 process.wait_for(lambda: _is_ready(address), f"{self.name} was ready")
-                method = Method(f"{SERVICE}/ModelInfer", _request, self._labels)
+                method = Method(
+                    f"{SERVICE}/ModelInfer", partial(infer_request, model=MODEL), self._labels
+                )
                 yield Rival(self.name, process, address, method, setting=str(setting))
 
     def _labels(self, response: bytes) -> list[str]:
         raw = kserve.ModelInferResponse.FromString(response).raw_output_contents[0]
         return [self.labels[int(np.frombuffer(raw, dtype="<f4").argmax())]]
-
-
-def _request(texts: Sequence[str]) -> bytes:
-    request, [raw] = kserve.ModelInferRequest(model_name=MODEL), map(str.encode, texts)
-    request.inputs.add(name="text", datatype="BYTES", shape=[1, 1])
-    request.raw_input_contents.append(struct.pack("<I", len(raw)) + raw)
-    return request.SerializeToString()
 
 
 def _is_ready(address: str) -> bool:

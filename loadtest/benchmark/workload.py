@@ -26,6 +26,7 @@ class Load:
 
 ALONE = Load(callers=1, sample=200)
 UNARY = Load(callers=32, sample=600)
+CROWD = Load(callers=256, sample=3000)
 BATCHES = Load(callers=4, sample=3000, texts_per_call=250)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from loadtest.soak.mix import DOCUMENTED
 
-LEAST_GOODPUT, MOST_GROWTH = 0.8, 0.05
+LEAST_GOODPUT, MOST_GROWTH = 0.9, 0.05
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pytest
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from glyphgate.files import Example
 from glyphgate_client.v1 import classifier_pb2 as pb
+from loadtest.benchmark import methods
 from loadtest.benchmark.report import ratio
 from loadtest.benchmark.workload import Workload
 from loadtest.calls import BATCH_CLASSIFY, CLASSIFY, batch_request, classify_request
@@ -32,6 +33,14 @@ def test_the_generator_carries_messages_of_several_frames_past_the_first_windows
     run = closed_loop(server.address, BATCH_CLASSIFY, [request] * 4, callers=4)
     answers = [pb.BatchClassifyResponse.FromString(response) for _, response in run.answers]
     assert [len(answer.results) for answer in answers] == [400] * 4
+
+
+@pytest.mark.parametrize("name", ["GRPC_BATCH", "STREAM", "KSERVE", "HTTP_BATCH"])
+def test_each_interface_gives_the_labels_in_the_order_of_the_texts(server, name):
+    method, texts = getattr(methods, name), ["很好，很满意", "太差了，再也不来"] * 100
+    address = server.http_address if name == "HTTP_BATCH" else server.address
+    [(_, response)] = method.loop(address, method.path, [method.request(texts)], 1, 0, 1).answers
+    assert method.labels(response) == ["positive", "negative"] * 100
 
 
 def test_the_turns_share_the_corpus_and_each_costs_about_the_same():

@@ -2,7 +2,7 @@
 
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE
 from loadtest.benchmark.bench import Bench
-from loadtest.benchmark.our_servers import release
+from loadtest.benchmark.our_servers import RELEASE, release
 from loadtest.benchmark.report import ratio
 from loadtest.benchmark.workload import ALONE, BATCHES, UNARY
 
@@ -12,8 +12,8 @@ def measure(bench: Bench) -> None:
     findings = {}
     for load in BATCHES, UNARY:
         results = bench.compare(load, new, old)
-        cpu = ratio(results[old].cpu_microseconds, results[new].cpu_microseconds)
-        findings[f"CPU for a text, 0.2.0 over now: {load}"] = cpu
+        cpu = ratio(results[new].cpu_microseconds, results[old].cpu_microseconds)
+        findings[f"CPU for a text, now over {RELEASE}: {load}"] = cpu
     alone = bench.compare(ALONE, new, old, accuracy=False)
-    findings[f"p50, now over 0.2.0: {ALONE}"] = ratio(alone[new].medians, alone[old].medians)
+    findings[f"p50, now over {RELEASE}: {ALONE}"] = ratio(alone[new].medians, alone[old].medians)
     bench.report.findings(findings)
