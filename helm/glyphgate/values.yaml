@@ -123,6 +123,7 @@ service:
   type: ClusterIP
   annotations: {}
 
+# It counts only ready Pods. From Kubernetes 1.27, a drain may always evict one that is not ready.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1

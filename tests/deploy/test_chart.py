@@ -41,6 +41,15 @@ def test_the_default_release_needs_no_operator(default):
     }
 
 
+@pytest.mark.parametrize(
+    ("kubernetes", "policy"), [("1.27.3-gke.1", "AlwaysAllow"), ("1.25.0", None)]
+)
+def test_an_unready_pod_does_not_block_a_drain_where_kubernetes_can_say_so(kubernetes, policy):
+    only = "--show-only=templates/disruption-budget.yaml"
+    budget = yaml.safe_load(helm("template", CHART, only, "--kube-version", kubernetes, values={}))
+    assert budget["spec"].get("unhealthyPodEvictionPolicy") == policy
+
+
 def test_the_image_is_this_version_for_the_device(default, everything):
     assert pod_spec(default)["containers"][0]["image"] == f"glyphgate:{__version__}-cpu"
     assert pod_spec(everything)["containers"][0]["image"] == f"team/glyphgate:{__version__}-gpu"
