@@ -24,7 +24,7 @@ ROWS = topic_rows(60)
 )
 def test_rows_that_cannot_train_a_classifier_are_refused_with_the_cause(train, dev, cause):
     with pytest.raises(DataError, match=cause):
-        Corpus(train, dev)
+        gather(train, dev, [], Display())
 
 
 @pytest.mark.parametrize("seed", range(10))

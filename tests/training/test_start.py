@@ -76,6 +76,7 @@ def test_few_rows_get_more_epochs_unless_the_length_is_given(rows, given, steps)
 
 @pytest.mark.parametrize("epochs", [1, 6])
 def test_a_model_that_the_lexicon_beats_points_to_a_pretrained_one(tmp_path, capsys, epochs):
-    make_trainer(tmp_path, epochs=epochs, learning_rate=1e-6 if epochs == 1 else 1e-2).run()
+    trainer = make_trainer(tmp_path, epochs=epochs, learning_rate=1e-6 if epochs == 1 else 1e-2)
+    trainer.compare_with_lexicon(trainer.run())
     said = re.search("the lexicon alone scores .* --from google-bert", capsys.readouterr().err)
     assert bool(said) == (epochs == 1)

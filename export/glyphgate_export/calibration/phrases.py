@@ -24,19 +24,22 @@ Floats = NDArray[np.float64]
 
 
 class PhraseCounts:
-    """The phrases that several of these different, normalized texts hold."""
+    """The phrases that several of these different, normalized texts hold, and all `characters`."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], characters: str = "") -> None:
         points = code_points("".join(text + "\0" for text in texts)).astype(np.int64)
         rows = np.arange(len(texts)).repeat([len(text) + 1 for text in texts])
         blocks, keys, whole, breaks = [], [], [], _word_breaks(points)
         places = np.flatnonzero(points)
         packed, is_unbroken = points[places], breaks[places]
         for length in range(1, LONGEST_PHRASE + 1):
-            unique, columns, counts = np.unique(packed, return_inverse=True, return_counts=True)
+            given = code_points(characters * (length == 1)).astype(np.int64)
+            unique, columns = np.unique(np.append(packed, given), return_inverse=True)
+            columns = columns[: len(packed)]
+            counts = np.maximum(np.bincount(columns, minlength=len(unique)), 1)
             cells = np.ones(len(places)), (rows[places], columns)
             block = sparse.csr_matrix(cells, (len(texts), len(unique)))
-            kept = block.getnnz(axis=0) >= _FEWEST_TEXTS
+            kept = (block.getnnz(axis=0) >= _FEWEST_TEXTS) | np.isin(unique, given)
             is_word = is_unbroken & breaks[places + length]
             blocks.append(block[:, kept])
             keys.append(unique[kept])
@@ -57,6 +60,10 @@ class PhraseCounts:
     def phrase(self, column: int) -> str:
         key, shifts = int(self._keys[column]), reversed(range(int(self.lengths[column])))
         return "".join(chr(key >> _POINT_BITS * shift & (1 << _POINT_BITS) - 1) for shift in shifts)
+
+    def columns_of(self, characters: str) -> Indexes:
+        """Of those that it was given."""
+        return self._keys[self.lengths == 1].searchsorted(code_points(characters))
 
     def features(self, columns: Indexes, weights: Floats) -> sparse.csr_matrix:
         """TF-IDF as the lexicon works it out, with `weights` in the place of IDF."""
@@ -113,7 +120,7 @@ class PhraseCounts:
             for count in _CLUSTERINGS:
                 clusters = _cluster(features, count, random)
                 gathering += self._information(clusters, sizes) / len(_CLUSTERINGS)
-        return np.asarray(gathering * np.log(self.texts) * (self.lengths > 1))
+        return np.asarray(gathering * np.log(np.maximum(self.texts, 1)) * (self.lengths > 1))
 
     @property
     def _idf(self) -> Floats:

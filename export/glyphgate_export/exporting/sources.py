@@ -43,9 +43,9 @@ def open_source(
             raise SettingsError("--labels: a bundle keeps its labels; export the model again")
     elif _is_from_transformers(path):
         read_config(path)  # without transformers, this says how to install it
-        from glyphgate_export.pretrained.source import PretrainedSource
+        from glyphgate_export.pretrained.source import open_classifier
 
-        source = PretrainedSource(path, read_record(path), labels, task_labels, multi_label)
+        source = open_classifier(path, read_record(path), labels, task_labels, multi_label)
     else:
         return encoder_source(load_source(path), max_length)
     if max_length and not _SHORTEST_WINDOW <= max_length <= source.max_length:

@@ -63,6 +63,16 @@ class PackedBuilder(Builder):
     def first_rows(self, rows: str) -> str:
         return self.op("Gather", rows, self.slice(self._starts, 0, -1, axis=0))
 
+    def mean_rows(self, rows: str) -> str:
+        """Each window's mean, as a product with a matrix of the tokens' shares in the windows."""
+        op, bounds = self.op, self.op("Unsqueeze", self.single(self._starts), [1])
+        tokens = self.single(op("Range", 0, op("Gather", op("Shape", self._ids), 0), 1))
+        begins = self.slice(bounds, 0, -1, axis=0)
+        ends = self.slice(bounds, 1, op("Shape", self._starts), axis=0)
+        inside = op("And", op("GreaterOrEqual", tokens, begins), op("Less", tokens, ends))
+        shares = op("Div", self.half(inside), self.half(op("Sub", ends, begins)))
+        return op("MatMul", shares, rows)
+
     def product(self, rows: str, matrix: str) -> str:
         """`matrix` is in fp32 and in PyTorch's layout, `[output, input]`."""
         return self.op("MatMul", rows, self.half(self.op("Transpose", matrix)))

@@ -11,6 +11,7 @@ from typing import Any
 from onnx import ModelProto, helper, numpy_helper
 
 from glyphgate_export.graphs.builder import MICROSOFT
+from glyphgate_export.graphs.kernel_head import Pool, classify_features, recorded_pools
 from glyphgate_export.graphs.packed import Branch, Heads, NotPackable, PackedBuilder
 from glyphgate_export.graphs.weights import WeightFiles
 
@@ -68,7 +69,7 @@ def build_packed_bert(
             names[node.output[0]] = names[node.input[0]]
     if not (family := _FAMILIES.get(architecture)):
         raise NotPackable(f"the architecture {architecture}")
-    layers = _layers(fp32, family)
+    layers, pools = _layers(fp32, family), recorded_pools(fp32)
     layer_activation = _layer_activation(fp32, family, blocks)
     base = next(name.removesuffix(_WORDS) for name in names if name.endswith(_WORDS))
     count = _attribute(fp32, "MultiHeadAttention", "num_heads")
@@ -85,8 +86,9 @@ def build_packed_bert(
     if f"{base}.{family.widening}.weight" in names:
         hidden = op("Add", *graph.linear(hidden, f"{base}.{family.widening}"))
 
+    states = [hidden]
     for number, layer in enumerate(layers, 1):
-        is_last = number == len(layers)
+        is_last = number == len(layers) and not pools
         projections = [f"{layer}.{name}" for name in family.query_key_value.split()]
         branch = graph.attend(hidden, projections, f"{layer}.{family.attention_output}", is_last)
         hidden = graph.first_rows(hidden) if is_last else hidden
@@ -95,6 +97,12 @@ def build_packed_bert(
         expanded = _activate(graph, branch, layer_activation)
         branch = graph.linear(expanded, f"{layer}.{family.contract}")
         hidden = graph.add_and_norm(branch, hidden, f"{layer}.{family.last_norm}")
+        states.append(hidden)
+
+    if pools:
+        parts = [graph.single(_pooled(graph, states[pool.layer], pool)) for pool in pools]
+        classify_features(graph, op("Concat", *parts, axis=1), activation, weights)
+        return graph.model("packed")
 
     square, output = family.pooler.format(base=base), "model.classifier"
     if f"{square}.weight" not in names:
@@ -114,7 +122,7 @@ def _layers(fp32: ModelProto, family: _Family) -> list[str]:
 def _layer_activation(fp32: ModelProto, family: _Family, blocks: int) -> str:
     """The operator that gives it away: `Erf` for GELU, and `Pow` for GELU by tanh."""
     kinds = Counter(node.op_type for node in fp32.graph.node)
-    kinds[family.pooler_activation] -= 1
+    kinds[family.pooler_activation] -= not recorded_pools(fp32)
     kind = max(("Erf", "Pow", "Relu"), key=kinds.__getitem__)
     if kinds[kind] < blocks:
         raise NotPackable("an activation other than GELU and ReLU")
@@ -127,6 +135,12 @@ def _activate(graph: PackedBuilder, branch: Branch, kind: str) -> str:
     if kind == "Pow":
         return graph.op("FastGelu", *branch, domain=MICROSOFT)
     return graph.op(kind, graph.op("Add", *branch))
+
+
+def _pooled(graph: PackedBuilder, rows: str, pool: Pool) -> str:
+    if pool.mode == "max":
+        raise NotPackable("max pooling")
+    return graph.first_rows(rows) if pool.mode == "cls" else graph.mean_rows(rows)
 
 
 def padding_id(fp32: ModelProto, architecture: str) -> int | None:

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from glyphgate_export.graphs.attention_mask import with_row_starts
-from glyphgate_export.graphs.builder import IR_VERSION, MICROSOFT
+from glyphgate_export.graphs.builder import IR_VERSION, MICROSOFT, Builder
+from glyphgate_export.graphs.kernel_head import classify_features, head_weights
 from glyphgate_export.graphs.weights import INT8_FILE, INT8_LIMIT, WeightFiles
+from glyphgate_export.pretrained.kernel_head import KernelHead
 from glyphgate_export.pretrained.tracing import INPUTS, LOGITS
 
 SHARED_FILE, FP32_FILE = "weights.shared.safetensors", "weights.fp32.safetensors"
@@ -35,9 +37,14 @@ class Inputs(NamedTuple):
 
 
 def write_graphs(
-    traced: ModelProto, weights: Arrays, inputs: Mapping[str, Inputs], folder: Path, activation: str
+    traced: ModelProto,
+    weights: Arrays,
+    inputs: Mapping[str, Inputs],
+    folder: Path,
+    activation: str,
+    head: KernelHead | None = None,
 ) -> tuple[dict[str, ModelProto], WeightFiles]:
-    """The graph of each precision."""
+    """The graph of each precision. With `head`, the traced one ends in that head's features."""
     layers = _linear_layers(traced)
     rounded: dict[str, NDArray[Any]] = {}
     for layer in layers.values():
@@ -47,14 +54,20 @@ def write_graphs(
     files = WeightFiles.store(
         folder,
         {
-            SHARED_FILE: {name: weights[name] for name in used if name not in replaced},
+            SHARED_FILE: {name: weights[name] for name in used if name not in replaced}
+            | (head_weights(head) if head else {}),
             FP32_FILE: {name: weights[name] for name in used if name in replaced},
             INT8_FILE: rounded,
         },
     )
     graphs = {"fp32": deepcopy(traced), "fp16": _fp16(traced), "int8": _int8(traced, layers)}
+    ending = Builder(files)
+    if head:
+        classify_features(ending, LOGITS, activation, files)
+    else:
+        ending.output("probabilities", ending.op(activation, LOGITS), ["batch", "labels"])
     for model in graphs.values():
-        _finish(model, files, activation)
+        _finish(model, files, ending.model("ending").graph)
     return graphs, files
 
 
@@ -127,14 +140,13 @@ def _multiply(value: str, layer: str, product: str) -> Iterator[NodeProto]:
     yield helper.make_node("Mul", [f"{product}.int8", scale], [product])
 
 
-def _finish(model: ModelProto, files: WeightFiles, activation: str) -> None:
+def _finish(model: ModelProto, files: WeightFiles, ending: GraphProto) -> None:
     """Points the weights into their files, and ends in probabilities, which are always fp32."""
     graph, model.ir_version = model.graph, IR_VERSION
     del graph.input[len(INPUTS) :]
     read = {name for node in graph.node for name in node.input}
     graph.initializer.extend(tensor for name, tensor in files.references.items() if name in read)
-    graph.node.append(helper.make_node(activation, [LOGITS], ["probabilities"]))
+    graph.initializer.extend(ending.initializer)
+    graph.node.extend(ending.node)
     del graph.output[:]
-    graph.output.append(
-        helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["batch", "labels"])
-    )
+    graph.output.extend(ending.output)

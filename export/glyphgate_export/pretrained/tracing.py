@@ -3,6 +3,7 @@
 import copy
 import io
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
@@ -10,6 +11,8 @@ import torch
 from transformers import AttentionInterface
 
 from glyphgate_export.graphs.builder import MICROSOFT, OPSET
+from glyphgate_export.graphs.kernel_head import Pool
+from glyphgate_export.pretrained.features import encode
 
 INPUTS, LOGITS = ("ids", "lengths"), "logits"
 PREFIX = "model."
@@ -17,15 +20,18 @@ PREFIX = "model."
 _FUSED = "glyphgate"
 
 
-def trace(model: Any) -> onnx.ModelProto:
-    """Without its weights the graph is small, and far from protobuf's limit of 2 GB."""
+def trace(model: Any, pools: Sequence[Pool] = ()) -> onnx.ModelProto:
+    """Without its weights the graph is small, and far from protobuf's limit of 2 GB.
+
+    With `pools`, it gives those features in place of the logits.
+    """
     example = torch.full((2, 5), 4, dtype=torch.int32), torch.tensor([5, 3], dtype=torch.int32)
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The tracer warns of each `if` on a shape; the parity check runs other shapes.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            _Served(model).eval(),
+            _Served(model, pools).eval(),
             example,
             file,  # type: ignore[arg-type]
             dynamo=False,
@@ -54,18 +60,21 @@ def shortened_block(model: Any) -> Any:
 
 
 class _Served(torch.nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, pools: Sequence[Pool]) -> None:
         super().__init__()
         # A copy that shares the weights, so that the reference stays as transformers made it.
         self.model = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
         AttentionInterface.register(_FUSED, _attend)
         self.model.set_attn_implementation(_FUSED)
-        if last := shortened_block(self.model):
+        self._pools = pools
+        if not pools and (last := shortened_block(self.model)):
             last.attention.output.register_forward_pre_hook(
                 lambda _, inputs: tuple(states[:, :1] for states in inputs)
             )
 
     def forward(self, ids: torch.Tensor, lengths: torch.Tensor) -> Any:
+        if self._pools:
+            return encode(self.model, self._pools, ids, lengths, lengths=lengths)
         return self.model(input_ids=ids.long(), lengths=lengths, return_dict=True).logits
 
 

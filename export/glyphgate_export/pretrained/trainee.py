@@ -16,6 +16,7 @@ from glyphgate.errors import TrainingError
 from glyphgate.text.normalize import LATEST
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.model.encoder import EncoderOutput
+from glyphgate_export.pretrained.features import own_pooling
 from glyphgate_export.pretrained.head import Head
 from glyphgate_export.pretrained.loading import Pretrained, load_encoder, read_config
 from glyphgate_export.pretrained.pooling import add_pooling_layer, can_pool, pooled
@@ -58,6 +59,7 @@ class PretrainedTrainee:
             self._head.reset()
             start_at_base_rates(self._head.output, corpus)
         self._blocks = self._loaded.blocks
+        self._pools_mean = can_pool(self._loaded.model.config) and own_pooling(source) != "cls"
         self.name, self.exits = source, [depth]
         self.network: nn.Module = _Network(self._loaded)
         self.start: nn.Module | None = self.network
@@ -107,13 +109,13 @@ class PretrainedTrainee:
         )
         weights = label_weights(self._corpus, self.options)
         self._head.fit(torch.from_numpy(vectors), self.train.labels, weights)
-        if can_pool(self._loaded.model.config):
+        if self._pools_mean:
             add_pooling_layer(self._loaded)
 
     def _vectors(self, read: Read, rows: NDArray[np.intp]) -> Vectors:
         """What the head will get."""
         found: list[Tensor] = []
-        if is_pooled := can_pool(self._loaded.model.config):
+        if is_pooled := self._pools_mean:
             hook = self._loaded.model.base_model.register_forward_hook(
                 lambda _, given, output: found.append(output[0])
             )

@@ -1,5 +1,7 @@
 """The device that trains: which it is, the precision that it offers, and how full it is."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 
 from glyphgate.engine.memory import MemoryGauge
@@ -26,6 +28,12 @@ def fastest_precision(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if has_bfloat16 else torch.float16
     has_bfloat16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
     return torch.bfloat16 if has_bfloat16 else torch.float32
+
+
+def autocast(device: torch.device, precision: torch.dtype) -> AbstractContextManager[object]:
+    if precision == torch.float32:
+        return nullcontext()
+    return torch.autocast(device.type, precision)
 
 
 def loss_scaler(device: torch.device, precision: torch.dtype) -> "torch.amp.GradScaler":

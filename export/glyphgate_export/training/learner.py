@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -85,23 +84,18 @@ class Learner:
         self.network.eval()
         for start in range(0, len(batch), rows := self.governor.limit):
             part = batch.part(start, rows).to(self.device)
-            with torch.no_grad(), self._autocast():
+            with torch.no_grad(), hardware.autocast(self.device, self.precision):
                 output = self.network(part.ids, part.lengths)
             yield part, output
 
     def _backward(self, part: Batch, batch_size: int, shallow: bool) -> float:
-        with self._autocast():
+        with hardware.autocast(self.device, self.precision):
             output = self.network(part.ids, part.lengths, first_exit_only=shallow)
         whole, last = self.objective(output, part)
         utilization = self._gauge()  # at its peak: every activation is still held
         self._scaler.scale(whole / batch_size).backward()
         self.governor.after_batch(utilization)
         return last.item() / batch_size if whole.isfinite() else math.nan
-
-    def _autocast(self) -> AbstractContextManager[object]:
-        if self.precision == torch.float32:
-            return nullcontext()
-        return torch.autocast(self.device.type, self.precision)
 
     def _make_room(self, error: RuntimeError, rows: int) -> None:
         if not hardware.is_out_of_memory(error):

@@ -10,18 +10,23 @@ from glyphgate.text.vocabulary import Vocabulary
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.model.config import PRESETS, EncoderConfig
 from glyphgate_export.model.encoder import Encoder, Exit
+from glyphgate_export.pretrained.characters import CharacterVectors
 from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.objective import start_at_base_rates
 from glyphgate_export.training.options import DEFAULT_PRESET, Preset, TrainingOptions
 
 # What trained weights can live with, unlike another width, depth or kind of position.
 ADJUSTABLE = {"max_length", "dropout", "attention_temperature", "attention_window"}
+_PRIMED_SPREAD = 0.06
 
 
-def starting_model(corpus: Corpus, options: TrainingOptions, init: Checkpoint | None) -> Checkpoint:
+def starting_model(
+    corpus: Corpus, options: TrainingOptions, init: Checkpoint | None, characters: str = ""
+) -> Checkpoint:
+    """Its vocabulary has `characters`, beside those of the rows."""
     known = init.vocabulary if init else Vocabulary(normalization=LATEST)
     known = Vocabulary(known.characters, options.normalization or known.normalization)
-    vocabulary = known.extended(row.text for row in corpus.learnt)
+    vocabulary = known.extended(row.text for row in corpus.learnt).extended([characters], 1)
     labels = corpus.labels
     if init:
         shape = _adjusted(init.encoder.config, options)
@@ -38,6 +43,17 @@ def starting_model(corpus: Corpus, options: TrainingOptions, init: Checkpoint | 
         start_at_base_rates(cast(Exit, block).classifier, corpus)
     if init:
         _carry_over(init, model)
+    return model
+
+
+def primed_model(corpus: Corpus, options: TrainingOptions, known: CharacterVectors) -> Checkpoint:
+    """A fresh encoder whose vocabulary and embedding start from a pretrained model's."""
+    model = starting_model(corpus, options, None, known.characters)
+    table = model.encoder.embedding.characters.weight
+    vectors = torch.from_numpy(known.vectors[:, : table.shape[1]])
+    ids = torch.from_numpy(model.vocabulary.encode_text(known.characters)).long()
+    with torch.no_grad():
+        table[ids, : vectors.shape[1]] = _PRIMED_SPREAD * vectors / vectors.std()
     return model
 
 

@@ -48,7 +48,10 @@ def train_model(
     display: Display,
     start: Checkpoint | str | None = None,
 ) -> dict[str, Any]:
-    return trainer_for(corpus, folder, options, display, start).run()
+    trainer = trainer_for(corpus, folder, options, display, start)
+    training = trainer.run()
+    trainer.compare_with_lexicon(training)
+    return training
 
 
 def trainer_for(
@@ -119,9 +122,7 @@ class Trainer:
                 raise Diverged(f"{error}; try a lower --learning-rate. {self._salvage()}") from None
             self._write_companions()
             self.folder.publish()
-        training = read_record(self.folder.path)
-        self._compare_with_lexicon(training)
-        return training
+        return read_record(self.folder.path)
 
     def _introduce(self) -> None:
         weights = list(self.network.parameters())
@@ -195,7 +196,7 @@ class Trainer:
         if not recent.updates:
             return
         rows = self.learner.governor.limit
-        entropies = mean_entropies(self.learner.read, self.dev.sample(ENTROPY_ROWS))
+        entropies = mean_entropies(self.learner.read, (self.dev or self.train).sample(ENTROPY_ROWS))
         for tag, value in {**recent.scalars(entropies), "train/micro_batch": rows}.items():
             log.add_scalar(tag, value, self._at.step)
         log.flush()
@@ -215,6 +216,10 @@ class Trainer:
 
     def _keep_if_best(self, log: SummaryWriter) -> None:
         at, weights = self._at, self.objective.label_weights
+        if not self.dev:
+            at.best_step = at.step
+            self.trainee.save(self.folder.unfinished, self._record())
+            return
         score = score_dev(self.learner.read, self.trainee.exits, self.dev, weights)
         if not score.is_finite:
             raise Diverged("the model's scores on the dev rows are not finite")
@@ -222,16 +227,7 @@ class Trainer:
         chance = math.sqrt(at.best_merit * (1 - at.best_merit) / len(self.dev))
         if score.merit >= at.best_merit - chance:
             at.best_step, at.best_merit = at.step, max(score.merit, at.best_merit)
-            training = {
-                "run": self.identity,
-                "options": self.options.model_dump(),
-                "rows": len(self.corpus.train),
-                **self.corpus.model_labelled,
-                "dev_rows": len(self.dev),
-                "step": at.step,
-                "steps": len(self.batches),
-                "dev_accuracy": score.accuracy,
-            }
+            training = self._record() | {"dev_accuracy": score.accuracy}
             self.trainee.save(self.folder.unfinished, training)
         for block, accuracy in score.accuracy.items():
             log.add_scalar(f"dev_accuracy/exit{block}", accuracy, at.step)
@@ -239,15 +235,28 @@ class Trainer:
         when = f"step {at.step:,}/{len(self.batches):,}" if self.batches else "head fitted"
         self.display.say(f"{when}: dev accuracy after {by_exit}")
 
+    def _record(self) -> dict[str, Any]:
+        return {
+            "run": self.identity,
+            "options": self.options.model_dump(),
+            "rows": len(self.corpus.train),
+            **self.corpus.model_labelled,
+            "dev_rows": len(self.dev),
+            "step": self._at.step,
+            "steps": len(self.batches),
+        }
+
     def _write_companions(self) -> None:
         """What `export` needs beside the checkpoint."""
+        if not self.dev:
+            return
         self.display.say("Learning the lexicon")
         path = self.folder.unfinished / LEXICON_FILE
         write_lexicon(self.corpus.learnt, self.corpus.task, path, self.trainee.normalization)
         write_examples(self.folder.unfinished / HELD_OUT_FILE, self.corpus.dev)
         write_fingerprints(self.folder.unfinished, self.corpus.fingerprints)
 
-    def _compare_with_lexicon(self, training: dict[str, Any]) -> None:
+    def compare_with_lexicon(self, training: dict[str, Any]) -> None:
         *_, model = training["dev_accuracy"].values()
         alone = lexicon_accuracy(
             self.folder.path / LEXICON_FILE, self.corpus, self.trainee.normalization

@@ -30,17 +30,18 @@ FEW_LABELS = 20
 class Corpus:
     train: Sequence[Example]
     dev: Sequence[Example]
+    """Without any, a run keeps its last weights."""
     inherited: Set[str] = frozenset()
     """Fingerprints of the rows that the starting model, or the teacher, learnt from."""
     taught: Sequence[Example] = ()
     """Texts that came without labels, each with the teacher's."""
     soft: Scores | None = field(default=None, compare=False)
     """The teacher's probabilities for each of `learnt`, with zeros for the rows of `train`."""
+    left_out: Set[int] = frozenset()
+    """The places of rows of `train` that are not learnt, so that they can be scored."""
 
     def __post_init__(self) -> None:
         _check_labels(self.train)
-        if not self.dev:
-            raise DataError("the dev data has no rows; give --dev a file with labelled rows")
         check_known(self.dev, self.labels, "the dev data has labels that training never sees")
 
     @classmethod
@@ -96,7 +97,10 @@ class Corpus:
 
     @cached_property
     def learnt(self) -> Sequence[Example]:
-        return [*self.train, *self.taught]
+        return [
+            *(row for at, row in enumerate(self.train) if at not in self.left_out),
+            *self.taught,
+        ]
 
     @property
     def fingerprints(self) -> set[str]:
@@ -139,6 +143,8 @@ def gather(
     inherited = {known for model in models for known in read_fingerprints(model)}
     checked = {normalize(row.text) for row in (*rows, *(dev or ())) if not row.by_teacher}
     rows = [row for row in rows if not (row.by_teacher and normalize(row.text) in checked)]
+    if dev is not None and not dev:
+        raise DataError("the dev data has no rows; give --dev a file with labelled rows")
     if dev is not None:
         dev, rest = split_dev(dev)
         rows = [*rows, *rest]
