@@ -27,9 +27,17 @@ class Attempt:
 
 class Batch:
     def __init__(
-        self, texts: Iterable[str], options: wire.Options, timeout: float, retry: bool
+        self,
+        texts: Iterable[str],
+        ids: Iterable[str] | None,
+        options: wire.Options,
+        timeout: float,
+        retry: bool,
     ) -> None:
         self._texts = list(many(texts))
+        self._ids = [] if ids is None else list(ids)
+        if ids is not None and (isinstance(ids, str) or len(self._ids) != len(self._texts)):
+            raise ValueError("ids must be a list with one str for each text")
         self._options = options
         self._timeout, self._retry = timeout, retry
         self._answers: dict[int, wire.Answer] = {}
@@ -41,7 +49,8 @@ class Batch:
             deadline, delay = time.monotonic() + self._timeout, 0.0
             while True:
                 texts = [self._texts[position] for position in positions]
-                request = pb.BatchClassifyRequest(texts=texts, **self._options)
+                ids = self._ids and [self._ids[position] for position in positions]
+                request = pb.BatchClassifyRequest(texts=texts, ids=ids, **self._options)
                 yield Attempt(positions, request, delay, deadline - time.monotonic() - delay)
                 if self._failure:
                     return

@@ -29,6 +29,7 @@ class Client(Connection):
         aggregation: str = "",
         skip_expert: bool = False,
         top_scores: int = 0,
+        id: str = "",
         timeout: float | None = None,
     ) -> Prediction:
         request = pb.ClassifyRequest(
@@ -37,6 +38,7 @@ class Client(Connection):
             aggregation=aggregation,
             skip_expert=skip_expert,
             top_scores=top_scores,
+            id=id,
         )
         with typed_errors():
             return wire.prediction(self._call("Classify", request, timeout).prediction)
@@ -49,6 +51,7 @@ class Client(Connection):
         aggregation: str = "",
         skip_expert: bool = False,
         top_scores: int = 0,
+        ids: Iterable[str] | None = None,
         timeout: float | None = None,
     ) -> list[wire.Answer]:
         """For each text, in order, its prediction or its own error.
@@ -59,7 +62,7 @@ class Client(Connection):
         options = wire.Options(
             model=model, aggregation=aggregation, skip_expert=skip_expert, top_scores=top_scores
         )
-        batch = Batch(texts, options, self._seconds(timeout), self._retry)
+        batch = Batch(texts, ids, options, self._seconds(timeout), self._retry)
         for attempt in batch.attempts():
             time.sleep(attempt.delay)
             with batch.sending(attempt):
@@ -129,6 +132,11 @@ class Client(Connection):
             response = self._call("Feedback", wire.feedback_request(receipt, labels, draw), timeout)
         return FeedbackResult(response.right, response.counted, response.unknown_audit)
 
+    def reopen(self, *, model: str = "", timeout: float | None = None) -> list[str]:
+        """Undoes a model's tightening, and gives the versions that had one."""
+        with typed_errors():
+            return list(self._call("Reopen", pb.ReopenRequest(model=model), timeout).versions)
+
     def close(self) -> None:
         for channel in self._channels():
             channel.close()
@@ -162,6 +170,7 @@ class AsyncClient(Connection):
         aggregation: str = "",
         skip_expert: bool = False,
         top_scores: int = 0,
+        id: str = "",
         timeout: float | None = None,
     ) -> Prediction:
         request = pb.ClassifyRequest(
@@ -170,6 +179,7 @@ class AsyncClient(Connection):
             aggregation=aggregation,
             skip_expert=skip_expert,
             top_scores=top_scores,
+            id=id,
         )
         with typed_errors():
             response = await self._call("Classify", request, timeout)
@@ -183,12 +193,13 @@ class AsyncClient(Connection):
         aggregation: str = "",
         skip_expert: bool = False,
         top_scores: int = 0,
+        ids: Iterable[str] | None = None,
         timeout: float | None = None,
     ) -> list[wire.Answer]:
         options = wire.Options(
             model=model, aggregation=aggregation, skip_expert=skip_expert, top_scores=top_scores
         )
-        batch = Batch(texts, options, self._seconds(timeout), self._retry)
+        batch = Batch(texts, ids, options, self._seconds(timeout), self._retry)
         for attempt in batch.attempts():
             await asyncio.sleep(attempt.delay)
             with batch.sending(attempt):
@@ -258,6 +269,11 @@ class AsyncClient(Connection):
                 "Feedback", wire.feedback_request(receipt, labels, draw), timeout
             )
         return FeedbackResult(response.right, response.counted, response.unknown_audit)
+
+    async def reopen(self, *, model: str = "", timeout: float | None = None) -> list[str]:
+        with typed_errors():
+            response = await self._call("Reopen", pb.ReopenRequest(model=model), timeout)
+        return list(response.versions)
 
     async def close(self) -> None:
         for channel in self._channels():

@@ -68,8 +68,11 @@ auditShare: 0
 
 ledger:
   # A Secret whose key `url` is the URL of a PostgreSQL database. Audits on several replicas need
-  # it. One replica may do without: its ledger is then in the journal's volume, or lost with its Pod.
+  # it.
   secretName: ""
+  # Any volume source, for one replica's SQLite ledger. Without it, the ledger is in the folder
+  # .state of the journal's volume, or else lost with its Pod, which reopens a tightened gate.
+  volume: {}
 
 journal:
   # Keeps doubtful and audited answers, with your callers' texts, in /journal.
@@ -96,6 +99,7 @@ tls:
 
 apiKeys:
   # A Secret whose entry `keys` has one key a line. "KEY classify" is a key that cannot send feedback.
+  # Without this or tls.clientCaSecretName, the server takes no feedback at all.
   secretName: ""
 
 # More flags of `glyphgate serve`, such as {max-batch-size: 64, early-exit: false}.

@@ -231,4 +231,11 @@ def test_the_ledger_is_a_secret_or_a_file_that_the_pod_can_write():
     url = {"secretKeyRef": {"name": "audits", "key": "url"}}
     shared = variables({"ledger": {"secretName": "audits"}})
     assert {"name": "GLYPHGATE_LEDGER", "valueFrom": url} in shared
+    alone = {"replicaCount": 1, "journal": {"enabled": True, "volume": {"emptyDir": {}}}}
+    assert {"name": "XDG_STATE_HOME", "value": "/journal/.state"} in variables(alone)
+    alone |= {"auditShare": 1, "ledger": {"volume": {"persistentVolumeClaim": {"claimName": "a"}}}}
+    [server] = pod_spec(render(alone))["containers"]
+    [mount] = [one for one in server["volumeMounts"] if one["mountPath"] == "/ledger"]
+    assert {"name": "XDG_STATE_HOME", "value": "/ledger"} in server["env"]
+    assert not mount.get("readOnly")
     assert {"name": "XDG_STATE_HOME", "value": "/tmp"} in variables({"replicaCount": 1})

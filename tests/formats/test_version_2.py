@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from glyphgate.classifier import Classifier
-from glyphgate.review.queue import read_queue
+from glyphgate.review.queue import Queue
 from glyphgate.review.receipt import Receipt, checksum
 from glyphgate.settings import Settings
 
@@ -24,7 +24,7 @@ def test_a_bundle_gives_the_same_answers(kind):
 
 
 def test_a_journal_gives_the_same_queue_and_its_receipts_still_read():
-    *waiting, told = items = read_queue([STORED / "journal"], None).items
+    *waiting, told = items = list(Queue([STORED / "journal"], None))
     assert {item.latest.text for item in items} == {one["text"] for one in ANSWERS["bundle"]}
     assert told.labels == ["sport"] and not any(item.labels for item in waiting)
     assert told.audits == [told.latest.receipt] and not any(item.is_dev for item in items)

@@ -1,7 +1,11 @@
 import csv
 import gzip
 import json
+import os
 import shutil
+import time
+import tracemalloc
+from contextlib import suppress
 
 import openpyxl
 import pytest
@@ -9,10 +13,13 @@ import pytest
 from glyphgate.errors import DataError
 from glyphgate.files import read_examples
 from glyphgate.review.ledger import Ledger
+from glyphgate.review.queue import Queue
 from glyphgate.review.segments import Segments
-from glyphgate_client import Client
+from glyphgate_client import Client, InvalidInput
+from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.commands import invoke
-from tests.support.serving import eventually, running_server
+from tests.support.models import topic_rows
+from tests.support.serving import call, eventually, running_server
 
 AWKWARD = ["=1+1", '@a,"b"\nc', "bell\x07 _x0041_", "'=quoted;=1+1;'-2", "007"]
 SURE = "米饭面条饺子汤菜"
@@ -35,17 +42,17 @@ def journal(learnt_bundle, tmp_path_factory):
 
 
 def test_it_is_private_and_holds_no_accepted_answer_that_is_not_audited(journal):
-    [file] = journal.iterdir()
+    [file] = journal.glob("*.jsonl")
     assert (journal.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
     records = list(map(json.loads, file.read_bytes().splitlines()))
-    assert {record["format_version"] for record in records} == {2}
+    assert {record["format_version"] for record in records} == {3}
     assert [record["kind"] for record in records] == ["model", *["answer"] * 8, "feedback"]
     assert SURE not in file.read_text(encoding="utf-8")
 
 
 def test_a_ledger_among_the_files_is_passed_over(journal, tmp_path):
     ledger = Ledger(tmp_path / "ledger.sqlite")
-    ledger.tightenings()
+    ledger.gates()
     ledger.close()
     files = tmp_path / "ledger.sqlite", *journal.iterdir()
     said = invoke("review", *files, "--out", tmp_path / "queue.csv")
@@ -88,12 +95,12 @@ def test_a_queue_reads_back_as_the_texts_that_were_sent(journal, tmp_path, suffi
 
 
 def test_a_cut_line_costs_only_itself_and_a_later_format_is_refused(journal, tmp_path):
-    [file] = journal.iterdir()
+    [file] = journal.glob("*.jsonl")
     copy = tmp_path / f"{file.name}.gz"
     copy.write_bytes(gzip.compress(file.read_bytes()[:-20].replace(b"\n", b"\r\n")))
     said = invoke("review", tmp_path, "--out", tmp_path / "queue.csv")
     assert "damaged: 1" in said and "7 texts to label" in said
-    copy.write_bytes(gzip.compress(b'{"format_version": 3}'))
+    copy.write_bytes(gzip.compress(b'{"format_version": 99}'))
     with pytest.raises(DataError, match="later release"):
         invoke("review", tmp_path, "--out", tmp_path / "other.csv")
 
@@ -116,3 +123,70 @@ def test_a_disk_that_fails_costs_records_but_no_call(serve, small_bundle, tmp_pa
     folder.unlink()
     server.classify("again")
     eventually(lambda: server.metric("journal_records_total", result="written") == 1)
+
+
+@pytest.mark.long
+def test_texts_expire_on_a_server_that_gets_no_calls(serve, small_bundle, journal, tmp_path):
+    [file] = journal.glob("*.jsonl")
+    os.utime(shutil.copy(file, tmp_path), (time.time() - 31 * 24 * 3600,) * 2)
+    kept = shutil.copy(file, tmp_path / "journal-new.jsonl")
+    serve("--model", small_bundle, "--journal", tmp_path)
+    eventually(lambda: list(tmp_path.glob("*.jsonl")) == [kept])
+
+    folder = tmp_path / "brief"
+    server = serve("--model", small_bundle, "--journal", folder, "--keep-days", 1 / 24 / 3600)
+    server.classify("the first")
+    eventually(lambda: server.metric("journal_records_total", result="written"))
+
+    def is_first_gone():
+        server.classify("a later one")  # which must not keep the first alive
+        with suppress(FileNotFoundError):
+            return not any(b"the first" in one.read_bytes() for one in folder.glob("*.jsonl"))
+
+    eventually(is_first_gone)
+
+
+def test_a_queue_holds_neither_the_journal_nor_its_own_rows_in_memory(journal, tmp_path):
+    [file] = journal.glob("*.jsonl")
+    answer = json.loads(file.read_bytes().splitlines()[1]) | {"sampled": True}
+    with (path := tmp_path / "journal-0.jsonl").open("w") as stream:
+        for at in range(2000):
+            own = {"text": f"{at:04}" * 500, "receipt": os.urandom(8).hex()}
+            print(json.dumps(answer | own), file=stream)
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in Queue([path], None)) == 2000
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 10
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.long
+def test_a_callers_id_leads_from_each_row_of_the_queue_back_to_its_ticket(
+    serve, pair_bundle, learnt_bundle, tmp_path
+):
+    models = "--model", pair_bundle, "--canary", f"topics={learnt_bundle}:0.5"
+    server = serve(*models, "--journal", tmp_path, "--audit-share", 1, "--http-port", 0)
+    texts = [row.text for row in topic_rows(60)] + [SURE * 3000, "", "雨雪" * 9000, "@甲 足球"]
+    tickets = {text: f"工单 {at}" for at, text in enumerate(texts)}
+    with Client(server.address) as client:
+        client.classify_many(tickets, ids=tickets.values())
+        client.classify("one", id="=1+1")
+        client.classify("one", id="again")
+        client.classify("none")
+        with pytest.raises(InvalidInput, match="256 characters"):
+            client.classify("long", id="x" * 257)
+        with pytest.raises(ValueError, match="one str for each text"):
+            client.classify_many(["a", "b"], ids=["1"])
+    list(server.stub.StreamClassify(iter([pb.StreamClassifyRequest(id="s", text="streamed")])))
+    assert call(server, "/v1/classify", {"text": "web", "id": "w"})[0] == 200
+    assert call(server, "/v1/batch-classify", {"texts": ["b", "c"], "ids": ["", "3"]})[0] == 200
+    assert call(server, "/v1/batch-classify", {"texts": ["b", "c"], "ids": ["3"]})[0] == 400
+    server.process.stop()
+
+    invoke("review", tmp_path, "--out", tmp_path / "queue.xlsx")
+    header, *rows = openpyxl.load_workbook(tmp_path / "queue.xlsx")["review"].values
+    found = {row[0]: row[header.index("id")] or "" for row in rows}
+    assert set(found.pop("one").split(", ")) == {"=1+1", "again"}
+    del tickets[""]
+    assert found == tickets | {"none": "", "streamed": "s", "web": "w", "b": "", "c": "3"}

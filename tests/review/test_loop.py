@@ -5,7 +5,6 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing, suppress
-from dataclasses import replace
 from itertools import cycle
 
 import grpc
@@ -17,55 +16,25 @@ from glyphgate.files import Example
 from glyphgate.review import receipt as receipts
 from glyphgate_client import Client, InvalidInput, ReviewReason, Unavailable, UnknownModel
 from glyphgate_client.v1 import classifier_pb2 as pb
+from tests.review.loop import SURE, mislabelled, reviewed, standing_once
 from tests.support.commands import invoke
 from tests.support.models import mixed_rows, save_rows, topic_rows
 from tests.support.postgres import running_postgres
 from tests.support.serving import eventually, failure, steady_load
 
-SURE = "米饭面条饺子汤菜"
-
-
-def reviewed(server, journal, queue, rows, *flags, keep=lambda row: True):
-    """Makes a queue, and labels it as `rows` do. The rows that are not to `keep` are deleted."""
-    eventually(
-        lambda: (
-            server.metric("journal_records_total", result="written")
-            >= server.metric("answers_total") + server.metric("feedback_total")
-        )
-    )
-    invoke("review", journal, "--out", queue, *flags)
-    labels = {row.text: row.label for row in rows}
-    with queue.open(encoding="utf-8-sig", newline="") as stream:
-        filled = [row | {"label": labels.get(row["text"], "")} for row in csv.DictReader(stream)]
-    with queue.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.DictWriter(stream, filled[0])
-        writer.writeheader()
-        writer.writerows(filter(keep, filled))
-    return filled
-
-
-def mislabelled(rows, every):
-    """Reviewers give these rows a label that the model will not."""
-    other = {"food": "sport", "sport": "weather", "weather": "food"}
-    return [
-        replace(row, label=other[row.label]) if every(at) else row for at, row in enumerate(rows)
-    ]
-
-
-def standing_once(client, holds):
-    return eventually(lambda: holds(found := client.list_models()[0].standing) and found)
-
 
 def export_again(bundle):
-    """The same model as another version."""
-    with (bundle / "manifest.json").open("a") as manifest:
-        manifest.write("\n")
+    """The same weights under another fitted gate."""
+    manifest = json.loads((path := bundle / "manifest.json").read_bytes())
+    manifest["gate"]["expected_doubtful"] += 0.001
+    path.write_text(json.dumps(manifest))
 
 
 @pytest.mark.long
 def test_a_broken_promise_tightens_every_replica_until_a_refit(serve, learnt_bundle, tmp_path):
     live, queue = shutil.copytree(learnt_bundle, tmp_path / "live"), tmp_path / "queue.csv"
-    flags = "--model", live, "--journal", (journal := tmp_path / "journal"), "--audit-share", 1
+    journal, ledger = tmp_path / "journal", ("--ledger", f"sqlite:///{tmp_path}/audits.db")
+    flags = "--model", live, "--journal", journal, "--audit-share", 1, *ledger
     first, second = serve(*flags, "--workers", 2), serve(*flags)
     rows = mislabelled(topic_rows(300, seed=7), lambda at: at % 5 == 0) + mixed_rows(60, seed=7)
     with Client(first.address) as client, Client(second.address) as other:
@@ -91,7 +60,7 @@ def test_a_broken_promise_tightens_every_replica_until_a_refit(serve, learnt_bun
         said = invoke("status", "--server", first.address)
         assert f"{found.error:.1%} (" in said and "closed" in said and "tightened" in said
 
-    restarted = serve("--model", live, "--journal", journal)
+    restarted = serve("--model", live, *ledger)
     assert restarted.classify(SURE).review_reason == pb.REVIEW_REASON_TIGHTENED
     assert "already had 360" in invoke("feedback", queue, "--server", restarted.address)
     with Client(first.address) as client:
@@ -193,14 +162,14 @@ def test_only_audits_that_were_drawn_count_and_silence_counts_as_right(
         for receipt, labels in [
             ("", "food"),
             ("B" + audits[1].receipt[1:], "food"),
-            (audits[1], "a caller's own"),
+            (audits[1], " "),
+            (audits[1], "long" * 26),
             (audits[1], ["food", "sport"]),
         ]:
             with pytest.raises(InvalidInput):
                 telling.feedback(receipt, labels)
         with pytest.raises(UnknownModel):
             telling.feedback(server.classify("很好").receipt, "food")
-        assert "a caller's own" not in second.http("/metrics")[1]
         assert second.metric("audits_total") == len(mistakes)
 
         with closing(sqlite3.connect(tmp_path / "audits.db", isolation_level=None)) as other:
@@ -221,8 +190,10 @@ def test_a_server_without_audits_has_no_ledger(server):
         answer = client.classify("很好")
         assert [client.feedback(answer, "negative").counted for _ in range(2)] == [True, False]
         assert not client.feedback(forged(answer), "negative").counted
+        assert not client.feedback(client.classify("还行"), "neutral").right
     [model] = json.loads(invoke("status", "--server", server.address, "--json"))["models"]
     assert (model["standing"]["ledger"], model["promised_error"]) == ("none", 0.03)
+    assert model["new_labels"]["neutral"] == 1
 
 
 @pytest.mark.tools

@@ -67,6 +67,11 @@ class ClassifierServiceStub(object):
                 request_serializer=glyphgate_dot_v1_dot_classifier__pb2.FeedbackRequest.SerializeToString,
                 response_deserializer=glyphgate_dot_v1_dot_classifier__pb2.FeedbackResponse.FromString,
                 _registered_method=True)
+        self.Reopen = channel.unary_unary(
+                '/glyphgate.v1.ClassifierService/Reopen',
+                request_serializer=glyphgate_dot_v1_dot_classifier__pb2.ReopenRequest.SerializeToString,
+                response_deserializer=glyphgate_dot_v1_dot_classifier__pb2.ReopenResponse.FromString,
+                _registered_method=True)
 
 
 class ClassifierServiceServicer(object):
@@ -111,6 +116,15 @@ class ClassifierServiceServicer(object):
     def Feedback(self, request, context):
         """Tells the true labels of an earlier answer. Any replica that serves the model and shares
         the ledger takes it. While the ledger does not answer, it fails with UNAVAILABLE.
+        Off loopback, the server takes it only if it asks for a key or a client certificate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Reopen(self, request, context):
+        """Undoes a model's tightening on every replica that shares the ledger, and starts its test
+        afresh. It needs the same rights as Feedback.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -148,6 +162,11 @@ def add_ClassifierServiceServicer_to_server(servicer, server):
                     servicer.Feedback,
                     request_deserializer=glyphgate_dot_v1_dot_classifier__pb2.FeedbackRequest.FromString,
                     response_serializer=glyphgate_dot_v1_dot_classifier__pb2.FeedbackResponse.SerializeToString,
+            ),
+            'Reopen': grpc.unary_unary_rpc_method_handler(
+                    servicer.Reopen,
+                    request_deserializer=glyphgate_dot_v1_dot_classifier__pb2.ReopenRequest.FromString,
+                    response_serializer=glyphgate_dot_v1_dot_classifier__pb2.ReopenResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -315,6 +334,33 @@ class ClassifierService(object):
             '/glyphgate.v1.ClassifierService/Feedback',
             glyphgate_dot_v1_dot_classifier__pb2.FeedbackRequest.SerializeToString,
             glyphgate_dot_v1_dot_classifier__pb2.FeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reopen(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/glyphgate.v1.ClassifierService/Reopen',
+            glyphgate_dot_v1_dot_classifier__pb2.ReopenRequest.SerializeToString,
+            glyphgate_dot_v1_dot_classifier__pb2.ReopenResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -150,5 +150,5 @@ groups:
         annotations:
           summary: The ledger of audits does not answer.
           description: >-
-            Calls are still answered, but feedback is refused, and a replica that starts now does
-            not know whether its gate was tightened. The server's log has the database's error.
+            Calls are still answered, but feedback is refused, and a replica that starts now sends
+            every answer to review. The server's log has the database's error.

@@ -41,6 +41,12 @@ journal:
   writable: true
   source: {{ toJson .Values.journal.volume }}
 {{- end }}
+{{- with (.Values.ledger).volume }}
+ledger:
+  path: /ledger
+  writable: true
+  source: {{ toJson . }}
+{{- end }}
 {{- $secrets := dict "tls" .Values.tls.secretName "client-ca" .Values.tls.clientCaSecretName "api-keys" .Values.apiKeys.secretName }}
 {{- range $name, $secret := $secrets }}
 {{- if $secret }}

@@ -73,8 +73,9 @@ spec:
           {{- if (.Values.ledger).secretName }}
           {{- $url := dict "secretKeyRef" (dict "name" .Values.ledger.secretName "key" "url") }}
           {{- $ledger = list (dict "name" "GLYPHGATE_LEDGER" "valueFrom" $url) }}
-          {{- else if and .Values.auditShare (not (.Values.journal).enabled) }}
-          {{- $ledger = list (dict "name" "XDG_STATE_HOME" "value" "/tmp") }}
+          {{- else if .Values.auditShare }}
+          {{- $state := ternary "/journal/.state" "/tmp" (hasKey $folders "journal") }}
+          {{- $ledger = list (dict "name" "XDG_STATE_HOME" "value" (ternary "/ledger" $state (hasKey $folders "ledger"))) }}
           {{- end }}
           {{- with concat (ternary $workers list (or .Values.gpu.enabled (gt (int $size.workers) 1))) $ledger (.Values.env | default list) }}
           env: {{- toYaml . | nindent 12 }}

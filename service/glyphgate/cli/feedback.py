@@ -15,7 +15,7 @@ from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, Row, Table, open_table
 from glyphgate.files.review_queue import DRAW_COLUMN, RECEIPTS_COLUMN, words_under
 from glyphgate.files.spelling import respellings
-from glyphgate.files.table import warn
+from glyphgate.files.table import listed, warn
 from glyphgate.text.display import visible
 
 _CALLERS = 32  # verdicts that arrive together share a write to the disk
@@ -75,7 +75,14 @@ def feedback(
         f"server already had {tally['repeats']:,}. Rows refused: {len(refused):,}."
     )
     if blank := sum(row.labels is None and bool(_draw(table, row)) for row in every_row):
-        print(f"Rows of audits with no label, which count as right: {blank:,}.")
+        print(
+            f"Rows of audits with no label: {blank:,}. `glyphgate status` says what the rest show."
+        )
+    if new := {spelt.get(one, one) for row in rows for one in row.labels or ()} - known:
+        warn(
+            f"no model has the labels {listed(sorted(new))}, so their answers count as wrong. If "
+            "one is a slip, mend it and send the file again"
+        )
     if tally["unknown"]:
         warn(
             f"{tally['unknown']:,} audits do not count, because this server's ledger lacks them. "

@@ -20,6 +20,7 @@ from glyphgate.cli import (
     explain,
     feedback,
     label,
+    reopen,
     review,
     rules,
     serve,
@@ -38,7 +39,14 @@ app = typer.Typer(
 _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Call a model": (classify.classify, explain.explain),
     "Train a model": (label.label, *TRAINING_COMMANDS, evaluate.evaluate, compare.compare),
-    "Run a server": (serve.serve, status.status, doctor.doctor, review.review, feedback.feedback),
+    "Run a server": (
+        serve.serve,
+        status.status,
+        doctor.doctor,
+        review.review,
+        feedback.feedback,
+        reopen.reopen,
+    ),
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -21,16 +21,15 @@ def review(
     ] = False,
 ) -> None:
     """Turn journals into a queue for reviewers: a uniform sample, then doubtful texts."""
-    from glyphgate.review.queue import read_queue
+    from glyphgate.review.queue import Queue
     from glyphgate.review.sheets import review_sheet, writer_for
 
     write = writer_for(out, journals, force)
-    write(review_sheet(queue := read_queue(journals, model_name, limit)))
-    waiting = [item for item in queue.items if item.labels is None]
-    audits, dev = sum(bool(one.audits) for one in waiting), sum(one.is_dev for one in queue.items)
+    write(review_sheet(queue := Queue(journals, model_name, limit)))
+    totals = queue.totals
     print(
-        f"Wrote {out}: {len(waiting):,} texts to label, {audits:,} of them audits, and "
-        f"{len(queue.items) - len(waiting):,} that feedback has labelled. {dev:,} are dev rows, "
-        "the uniform sample that --audit-share draws. Fill in the labels, and then send them with: "
-        f"glyphgate feedback {out} --server HOST:PORT"
+        f"Wrote {out}: {totals.to_label:,} texts to label, {totals.audits:,} of them audits, and "
+        f"{totals.labelled:,} that feedback has labelled. {totals.dev:,} are dev rows, "
+        "the uniform sample that --audit-share draws. Fill in the labels from the top, and then "
+        f"send them with: glyphgate feedback {out} --server HOST:PORT"
     )

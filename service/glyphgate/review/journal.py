@@ -67,7 +67,11 @@ class Journal(Observer):
             await asyncio.sleep(FLUSH_SECONDS)
             entries, self._waiting, self._waiting_size = self._waiting, [], 0
             if entries:
-                written = await asyncio.to_thread(sum, map(self._write, entries))
+                try:
+                    written = await asyncio.to_thread(sum, map(self._write, entries))
+                except Exception:  # a fault of ours must not end the journal without a word
+                    log.exception("the journal cannot be written")
+                    written = 0
                 self._count("written", written)
                 self._count("dropped", sum(entry.length for entry in entries) - written)
 

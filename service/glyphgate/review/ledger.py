@@ -1,225 +1,229 @@
-"""The audits that servers drew, the verdicts on them, and the gates that tightened, in SQL.
+"""The audits that servers drew, the verdicts on them, and the state of each gate, in SQL.
 
 It holds no text. Every write is safe to repeat, and every method waits for the database.
 """
 
+import json
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sql
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
-from sqlalchemy.schema import CreateIndex, CreateTable
 
-from glyphgate.errors import SettingsError, Unavailable
-from glyphgate.review.receipt import Audit, Draw, lot_of
-from glyphgate.review.standing import Audits, Tightening, Version
+from glyphgate.review.clock import Clock
+from glyphgate.review.database import Database
+from glyphgate.review.receipt import Audit, Draw, Verdict, lot_of
+from glyphgate.review.samples import Audits
+from glyphgate.review.standing import GateState, Version
+from glyphgate.review.tables import AUDITS, CLOCK, GATES, TIGHTENINGS, VERDICTS, VERSIONS
 
-SCHEMA_VERSION = 1
-KEPT_SECONDS = 30 * 24 * 3600
 MOST_AUDITS = 2_000_000
 """Past this, the oldest that no queue has handed out expire early."""
 NEWEST_AUDITS = 50_000
 """The estimate and the test read at most this many of a sample's newest audits."""
-# Without these, a database that has vanished from the network holds a connection for minutes.
-_POSTGRES_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
-
-_TABLES = sql.MetaData()
-_SCHEMA = sql.Table(
-    "glyphgate_schema", _TABLES, sql.Column("version", sql.Integer, primary_key=True)
-)
-_AUDITS = sql.Table(
-    "glyphgate_audits",
-    _TABLES,
-    sql.Column("id", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True),
-    sql.Column("receipt", sql.Text, unique=True),
-    *(sql.Column(name, sql.Text) for name in ("model", "version", "gate", "label")),
-    sql.Column("score", sql.Double),
-    sql.Column("time", sql.Double, index=True),
-    sql.Column("lot", sql.BigInteger),
-    sql.Column("queued", sql.Boolean),
-    sql.Index("glyphgate_audits_sample", "model", "version", "gate", "queued", "time"),
-)
-# Apart from the audits, because a verdict can reach one replica before another has written its
-# audit. A verdict on a receipt that no server drew never meets an audit, and so never counts.
-_VERDICTS = sql.Table(
-    "glyphgate_verdicts",
-    _TABLES,
-    sql.Column("receipt", sql.Text, primary_key=True),
-    sql.Column("wrong", sql.Boolean),
-    sql.Column("time", sql.Double, index=True),
-)
-_TIGHTENINGS = sql.Table(
-    "glyphgate_tightenings",
-    _TABLES,
-    *(sql.Column(name, sql.Text, primary_key=True) for name in ("model", "version", "gate")),
-    sql.Column("threshold", sql.Double, primary_key=True),
-    sql.Column("cause", sql.Text),
-    sql.Column("time", sql.Double),
-)
+_DELETED_AT_ONCE, _MOST_NEW_LABELS = 20_000, 1000
+_AUDIT, _VERDICT = AUDITS.c, VERDICTS.c
+_SAMPLE_COLUMNS: dict[str, tuple[sql.ColumnElement[Any], type]] = {
+    "labels": (_AUDIT.label, object),
+    "scores": (_AUDIT.score, float),
+    "checked": (_VERDICT.wrong.is_not(None), bool),
+    "wrong": (_VERDICT.wrong, bool),
+    "texts": (sql.func.coalesce(_AUDIT.text_key, -_AUDIT.id), np.int64),  # schema 1 has no key
+    "times": (_AUDIT.time, float),
+    "rules": (sql.func.coalesce(_AUDIT.rule, ""), object),
+    "versions": (_AUDIT.version, object),
+    "lots": (_AUDIT.lot, np.int64),
+    "draws": (sql.func.coalesce(_VERDICT.draw, ""), object),
+    "mended": (_VERDICT.mends, bool),
+}
 
 
 class Ledger:
-    """For one thread. A method raises `Unavailable` while the database fails."""
+    """For one thread. A method raises `Unavailable` while the database fails.
+
+    Evidence is kept by `fit`, a bundle's `fit_id`, which several versions can share.
+    """
 
     def __init__(self, address: str | Path, gate: str = "calibrated") -> None:
         """`address` is a URL or a SQLite file. Each kind of `gate` has audits of its own."""
-        url, self._gate = _url(address), gate
-        # SQLite keeps its rollback journal, since WAL fails on a volume that machines share.
-        self.is_file = url.drivername == "sqlite"
-        try:
-            self._engine = sql.create_engine(
-                url, pool_pre_ping=not self.is_file, hide_parameters=True
-            )
-        except ImportError as error:
-            raise SettingsError(
-                '--ledger: PostgreSQL needs its driver; pip install "glyphgate[postgres]"'
-            ) from error
-        self.name = url.set(query={}).render_as_string(hide_password=True)
-        self._has_tables = False
+        self.database, self._gate = Database(address), gate
+        self._transaction, self._insert = self.database.transaction, self.database.insert
         self._handed_out: tuple[object, ...] = ()
+        self._now: float | None = None
+
+    def add_versions(self, fits: Mapping[Version, str]) -> None:
+        """Notes each version's fit, which adopts the tightenings that schema 1 has for it."""
+        with self._transaction() as connection:
+            known = set(map(tuple, connection.execute(VERSIONS.select())))
+            waiting = connection.execute(self._not_adopted()).all()
+            for (model, version), fit in sorted(fits.items()):
+                if (model, version, fit) not in known:
+                    row = {"model": model, "version": version, "fit": fit}
+                    connection.execute(self._insert(VERSIONS), row)
+                for old in waiting:
+                    if old.version == version:
+                        self._adopt(connection, old, fit)
 
     def add_audits(self, audits: Sequence[Audit]) -> None:
-        same = {"gate": self._gate, "queued": False}
+        same = {"gate": self._gate, "queued": False, "stored": self._now}
         rows = [one._asdict() | same | {"lot": lot_of(one.receipt)} for one in audits]
         with self._transaction() as connection:
-            connection.execute(self._insert(_AUDITS), rows)
+            connection.execute(self._insert(AUDITS), rows)
 
     def has_audit(self, receipt: str) -> bool:
         with self._transaction() as connection:
-            return bool(connection.scalar(sql.select(_AUDITS.c.id).filter_by(receipt=receipt)))
+            return bool(connection.scalar(sql.select(_AUDIT.id).filter_by(receipt=receipt)))
 
-    def add_verdicts(self, verdicts: Sequence[tuple[str, bool]]) -> list[bool]:
-        """Takes receipts, each with whether its answer was wrong, and tells which were new.
-
-        A later verdict replaces an earlier one, so that a slip can be mended.
-        """
-        adding, are_new = self._insert(_VERDICTS).execution_options(preserve_rowcount=True), {}
+    def add_verdicts(self, verdicts: Sequence[Verdict]) -> list[bool]:
+        """Tells which were new. A later verdict replaces an earlier one, to mend a slip."""
+        adding, are_new = self._insert(VERDICTS).execution_options(preserve_rowcount=True), {}
         with self._transaction() as connection:
             # In one order, so that two replicas never wait for each other's rows.
-            for at, (receipt, wrong) in sorted(enumerate(verdicts), key=lambda one: one[1][0]):
-                row = {"receipt": receipt, "wrong": wrong, "time": time.time()}
+            for at, one in sorted(enumerate(verdicts), key=lambda pair: pair[1].receipt):
+                labels = json.dumps(one.new_labels) if one.new_labels else None
+                row: dict[str, Any] = one._asdict() | {"new_labels": labels, "time": time.time()}
                 are_new[at] = bool(connection.execute(adding, row).rowcount)
                 if not are_new[at]:
-                    connection.execute(_VERDICTS.update().filter_by(receipt=receipt).values(row))
+                    row["draw"] = sql.func.coalesce(_VERDICT.draw, one.draw)
+                    if not one.wrong:
+                        once_more = sql.func.coalesce(_VERDICT.mends, 0) + 1
+                        row["mends"] = sql.case((_VERDICT.wrong, once_more), else_=_VERDICT.mends)
+                    connection.execute(VERDICTS.update().filter_by(receipt=one.receipt).values(row))
         return [are_new[at] for at in range(len(verdicts))]
 
     def hand_out(self, draw: Draw, receipt: str) -> None:
         """Notes which audits a queue held, among those of the version that gave this one."""
-        own = _AUDITS.c
         with self._transaction() as connection:
-            query = sql.select(own.model, own.version, own.gate).filter_by(receipt=receipt)
+            query = sql.select(_AUDIT.model, _AUDIT.version, _AUDIT.gate).filter_by(receipt=receipt)
             if not (found := connection.execute(query).first()):
                 return
             if (draw, found) not in self._handed_out:
                 connection.execute(
-                    _AUDITS.update()
+                    AUDITS.update()
                     .filter_by(**found._asdict(), queued=False)
-                    .where(own.time.between(draw.since, draw.until), own.lot <= draw.last_lot)
+                    .where(_AUDIT.time.between(draw.since, draw.until), _AUDIT.lot <= draw.last_lot)
                     .values(queued=True)
                 )
         # Every row of a queue names its draw, and a queue may hold a canary's audits too.
         self._handed_out = (draw, found), *self._handed_out[:15]
 
-    def samples(self, version: Version) -> list[Audits]:
-        """The audits that queues have handed out, and those that only callers have seen.
+    def audits(self, fit: str, queued: bool, after: int = 0, until: float = np.inf) -> Audits:
+        """The newest of those that queues have handed out, or of those that only callers have seen.
 
-        Apart, because the many that a queue left out would hide the errors among its own.
+        `after` is an audit's id, and `until` a time.
         """
-        own = _AUDITS.c
+        columns = [column.label(name) for name, (column, _) in _SAMPLE_COLUMNS.items()]
         query = (
-            sql.select(own.label, own.score, _VERDICTS.c.wrong)
-            .outerjoin_from(_AUDITS, _VERDICTS, own.receipt == _VERDICTS.c.receipt)
-            .where(own.model == version[0], own.version == version[1], own.gate == self._gate)
-            .order_by(own.time.desc(), own.id.desc())
+            sql.select(*columns)
+            .outerjoin_from(AUDITS, VERDICTS, _AUDIT.receipt == _VERDICT.receipt)
+            .where(_AUDIT.gate == self._gate, _AUDIT.queued == queued, _AUDIT.id > after)
+            .order_by(_AUDIT.time.desc(), _AUDIT.id.desc())
             .limit(NEWEST_AUDITS)
         )
+        rows: list[Any] = []
         with self._transaction() as connection:
-            return [
-                _columns(connection.execute(query.where(own.queued == queued)).all()[::-1])
-                for queued in (True, False)
-            ]
+            # One version at a time, so that the index gives the order.
+            for model, version, _ in connection.execute(VERSIONS.select().filter_by(fit=fit)).all():
+                since = rows[-1].times if len(rows) == NEWEST_AUDITS else -np.inf
+                own = query.where(_AUDIT.model == model, _AUDIT.version == version)
+                rows += connection.execute(own.where(_AUDIT.time.between(since, until))).all()
+                rows = sorted(rows, key=attrgetter("times"), reverse=True)[:NEWEST_AUDITS]
+        values = zip(*reversed(rows), strict=True) if rows else [()] * len(columns)
+        named = zip(_SAMPLE_COLUMNS.items(), values, strict=True)
+        return Audits(**{name: np.array(column, kind) for (name, (_, kind)), column in named})
 
-    def add_tightening(self, version: Version, tightening: Tightening) -> None:
-        row = {"model": version[0], "version": version[1], "gate": self._gate, "time": time.time()}
+    def mends(self, fit: str) -> list[tuple[float, int]]:
+        """For each audit whose verdict went from wrong to right: its time, and how often."""
+        query = sql.select(_VERDICT.receipt).where(_VERDICT.mends.is_not(None))
+        versions = sql.select(VERSIONS.c.version).filter_by(fit=fit)
         with self._transaction() as connection:
-            connection.execute(self._insert(_TIGHTENINGS), row | tightening._asdict())
+            rows = connection.execute(
+                sql.select(_AUDIT.time, _VERDICT.mends)
+                .join_from(AUDITS, VERDICTS, _AUDIT.receipt == _VERDICT.receipt)
+                .where(_AUDIT.receipt.in_(query), _AUDIT.version.in_(versions))
+            )
+            return [(row.time, row.mends) for row in rows]
 
-    def tightenings(self) -> dict[Version, Tightening]:
-        """Each version's highest threshold, so that no replica can undo another's tightening."""
-        query = _TIGHTENINGS.select().filter_by(gate=self._gate).order_by("threshold")
+    def new_labels(self) -> dict[str, Counter[str]]:
+        """By model, the labels that it lacked, with the number of verdicts that name each."""
+        columns, count = (_VERDICT.model, _VERDICT.new_labels), sql.func.count()
+        query = sql.select(*columns, count).where(_VERDICT.new_labels.is_not(None))
+        query = query.group_by(*columns).order_by(count.desc()).limit(_MOST_NEW_LABELS)
+        found: defaultdict[str, Counter[str]] = defaultdict(Counter)
         with self._transaction() as connection:
-            rows = connection.execute(query).all()
-        return {(row.model, row.version): Tightening(row.threshold, row.cause) for row in rows}
+            for model, labels, verdicts in connection.execute(query):
+                found[model].update(dict.fromkeys(json.loads(labels), verdicts))
+        return dict(found)
 
-    def expire(self, now: float) -> None:
-        """Tightenings stay, since only a new bundle may loosen a gate."""
-        own = _AUDITS.c
+    def gates(self) -> dict[str, GateState]:
+        """By fit, or by version for a tightening that no fit has adopted yet."""
         with self._transaction() as connection:
-            for table in _AUDITS, _VERDICTS:
-                connection.execute(table.delete().where(table.c.time < now - KEPT_SECONDS))
-            newest = connection.scalar(sql.func.max(own.id)) or 0
-            connection.execute(_AUDITS.delete().where(own.id <= newest - MOST_AUDITS, ~own.queued))
+            waiting = connection.execute(self._not_adopted())
+            states = {old.version: GateState(old.threshold, old.cause) for old in waiting}
+            return states | self._states(connection)
+
+    def set_gate(self, fit: str, state: GateState) -> bool:
+        """False if another replica has changed the gate since `state.revision`."""
+        with self._transaction() as connection:
+            return self._set_gate(connection, fit, state)
+
+    def newest_audit(self) -> int:
+        """Its id. Later audits get higher ones, whatever their servers' clocks say."""
+        with self._transaction() as connection:
+            return connection.scalar(sql.func.max(_AUDIT.id)) or 0
+
+    def expire(self, kept_seconds: float, wall: float, elapsed: float) -> None:
+        """Gates keep their state. `Clock.advanced` explains the last two arguments."""
+        self._now = self._advance_clock(wall, elapsed)
+        oldest, newest = min(self._now, wall) - kept_seconds, self.newest_audit()
+        # The newest stays, or SQLite would give its id again.
+        is_old = _AUDIT.time < oldest, sql.func.coalesce(_AUDIT.stored, 0) < oldest
+        self._delete(_AUDIT.id, *is_old, _AUDIT.id < newest)
+        self._delete(_AUDIT.id, _AUDIT.id <= newest - MOST_AUDITS, ~_AUDIT.queued)
+        has_audit = sql.exists().where(_AUDIT.receipt == _VERDICT.receipt)
+        self._delete(_VERDICT.receipt, _VERDICT.time < oldest, ~has_audit)
 
     def close(self) -> None:
-        self._engine.dispose()
+        self.database.close()
 
-    def _insert(self, table: sql.Table) -> sql.Insert:
-        if self.is_file:
-            return sqlite.insert(table).on_conflict_do_nothing()
-        return postgresql.insert(table).on_conflict_do_nothing()
+    def _advance_clock(self, wall: float, elapsed: float) -> float:
+        with self._transaction() as connection:
+            if not (stored := connection.execute(sql.select(CLOCK.c.now, CLOCK.c.doubted)).first()):
+                connection.execute(self._insert(CLOCK), {"id": 1, "now": wall, "doubted": 0})
+            start = stored or [connection.scalar(sql.func.max(_AUDIT.time)) or wall]
+            clock = Clock(*start).advanced(wall, elapsed)
+            connection.execute(CLOCK.update().values(clock._asdict()))
+        return clock.now
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sql.Connection]:
-        try:
-            if not self._has_tables:
-                with self._engine.begin() as connection:
-                    self._ensure_schema(connection)
-                self._has_tables = True
-            with self._engine.begin() as connection:
-                yield connection
-        except SQLAlchemyError as error:
-            self._has_tables = False  # what comes back may be a new, empty database
-            self._engine.dispose()
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            raise Unavailable(" ".join(str(cause).split())) from error
+    def _delete(self, key: sql.Column[Any], *conditions: sql.ColumnElement[bool]) -> None:
+        """In short transactions, so that other replicas get their turn."""
+        some = sql.select(key).where(*conditions).limit(_DELETED_AT_ONCE).correlate(None)
+        deleted = _DELETED_AT_ONCE
+        while deleted == _DELETED_AT_ONCE:
+            with self._transaction() as connection:
+                deleted = connection.execute(key.table.delete().where(key.in_(some))).rowcount
 
-    def _ensure_schema(self, connection: sql.Connection) -> None:
-        has_schema = sql.inspect(connection).has_table(_SCHEMA.name)
-        if stored := has_schema and connection.scalar(sql.func.max(_SCHEMA.c.version)):
-            if stored > SCHEMA_VERSION:
-                raise SettingsError(f"{self.name}: is from a later release; upgrade glyphgate")
-            return
-        for table in _TABLES.sorted_tables:  # another replica may be doing the same
-            connection.execute(CreateTable(table, if_not_exists=True))
-            for index in table.indexes:
-                connection.execute(CreateIndex(index, if_not_exists=True))
-        connection.execute(self._insert(_SCHEMA), {"version": SCHEMA_VERSION})
+    def _states(self, connection: sql.Connection) -> dict[str, GateState]:
+        query = sql.select(GATES.c.fit, *GATES.c[GateState._fields]).filter_by(gate=self._gate)
+        return {fit: GateState(*state) for fit, *state in connection.execute(query)}
 
+    def _set_gate(self, connection: sql.Connection, fit: str, state: GateState) -> bool:
+        key = {"fit": fit, "gate": self._gate}
+        connection.execute(self._insert(GATES), key | GateState()._asdict())
+        change = GATES.update().filter_by(**key, revision=state.revision)
+        row = state._replace(revision=state.revision + 1)._asdict()
+        return bool(connection.execute(change.values(row)).rowcount)
 
-def _columns(rows: Sequence[Sequence[object]]) -> Audits:
-    labels, scores, verdicts = zip(*rows, strict=True) if rows else ((), (), ())
-    checked = np.array([verdict is not None for verdict in verdicts], bool)
-    return Audits(
-        np.array(labels, object), np.array(scores, float), checked, np.array(verdicts, bool)
-    )
+    def _not_adopted(self) -> sql.Select[Any]:
+        return TIGHTENINGS.select().filter_by(gate=self._gate, adopted=None).order_by("threshold")
 
-
-def _url(address: str | Path) -> sql.URL:
-    """No message quotes `address`, which may hold a password."""
-    if isinstance(address, Path):
-        return sql.URL.create("sqlite", database=str(address))
-    try:
-        url = sql.make_url(address.strip())
-    except (ArgumentError, ValueError):
-        url = sql.URL.create("")
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg", query=_POSTGRES_TIMEOUTS | dict(url.query))
-    if url.get_backend_name() == "sqlite" and url.database and not url.host:
-        return url.set(drivername="sqlite")
-    raise SettingsError(
-        "--ledger: write sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"
-    )
+    def _adopt(self, connection: sql.Connection, old: sql.Row[Any], fit: str) -> None:
+        state = self._states(connection).get(fit, GateState())
+        raised = state._replace(threshold=old.threshold, cause=old.cause, until=old.time)
+        if old.threshold <= state.threshold or self._set_gate(connection, fit, raised):
+            key = {"version": old.version, "gate": old.gate, "threshold": old.threshold}
+            connection.execute(TIGHTENINGS.update().filter_by(**key).values(adopted=True))

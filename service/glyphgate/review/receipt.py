@@ -55,12 +55,25 @@ class Audit(NamedTuple):
     score: float
     """What the gate compared with its threshold."""
     time: float
+    text_key: int
+    """A short checksum of the text, which tells its repeats."""
+    rule: str = ""
+    """The rule that settled it, if one did."""
+
+
+class Verdict(NamedTuple):
+    receipt: str
+    wrong: bool
+    model: str = ""
+    draw: str = ""
+    new_labels: tuple[str, ...] = ()
+    """Those of the true labels that the model lacks."""
 
 
 class Draw(NamedTuple):
     """Names the audits in a queue: all of a period whose lot is at most `last_lot`.
 
-    Each row of the queue carries it, so rows that a reviewer deletes or skips still count.
+    Each row of the queue carries it, so the server knows of rows that a reviewer deletes or skips.
     """
 
     since: float

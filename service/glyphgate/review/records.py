@@ -8,13 +8,27 @@ from glyphgate.bundle.task import highest
 from glyphgate.gate.gate import REASONS
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILES = "journal-*.jsonl"
 LEDGER_FILE = "ledger.sqlite"
-"""By default it lies beside them."""
+"""In the state folder. One of schema 1 may lie among the journal's files."""
+CLOCK_FILE = ".clock.json"
+LONGEST_ID = 256
 _BEST = 3
 
 Record = dict[str, Any]
+
+
+class TextWithId(str):
+    """Carries a caller's id through the pipeline, so that calls without one pay nothing."""
+
+    id: str
+
+    @classmethod
+    def of(cls, text: str, id: str) -> "TextWithId":
+        made = cls(text)
+        made.id = id
+        return made
 
 
 def model_record(model: ModelIdentity, time: float) -> Record:
@@ -29,19 +43,29 @@ def answer_records(answers: Answers, rows: Sequence[int], time: float) -> Iterat
     head = _head("answer", time) | {"model": model.name, "version": model.version}
     probabilities = decisions.final[rows]
     best = highest(probabilities, _BEST).tolist()
-    for row, own, scores in zip(rows, best, probabilities.round(4).tolist(), strict=True):
+    for row, top, scores in zip(rows, best, probabilities.round(4).tolist(), strict=True):
         is_audit, reason = bool(answers.audit[row]), decisions.reasons[row]
-        yield head | {
-            "receipt": answers.receipt(row),
-            "text": answers.readings.texts.originals[row],
-            "answer": model.names(answers.labels[row]),
-            "confidence": round(float(decisions.confidence[row]), 4),
-            "best": {labels[label]: scores[label] for label in own},
-            "reason": REASONS[reason].name.lower() if reason else "audit" if is_audit else "sample",
-            "audit": is_audit,
-            "sampled": bool(answers.sampled[row]),
-            "evidence": answers.quotes(row),
-        }
+        text = answers.readings.texts.originals[row]
+        named = {"id": text.id} if isinstance(text, TextWithId) and text.id else {}
+        yield (
+            head
+            | named
+            | {
+                "receipt": answers.receipt(row),
+                "text": text,
+                "answer": model.names(answers.labels[row]),
+                "confidence": round(float(decisions.confidence[row]), 4),
+                "best": {labels[label]: scores[label] for label in top},
+                "reason": REASONS[reason].name.lower()
+                if reason
+                else "audit"
+                if is_audit
+                else "sample",
+                "audit": is_audit,
+                "sampled": bool(answers.sampled[row]),
+                "evidence": answers.quotes(row),
+            }
+        )
 
 
 def feedback_record(model: str, receipt: str, labels: Sequence[str], time: float) -> Record:

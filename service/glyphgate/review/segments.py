@@ -1,5 +1,6 @@
 """One writer's files in a folder that other workers and replicas may share."""
 
+import json
 import os
 import secrets
 import time
@@ -9,9 +10,12 @@ from io import FileIO
 from pathlib import Path
 
 from glyphgate.errors import SettingsError
-from glyphgate.review.records import FILES
+from glyphgate.files.output import replacing
+from glyphgate.review.clock import DAY, Clock
+from glyphgate.review.records import CLOCK_FILE, FILES
 
 _SEGMENTS, _LARGEST_SEGMENT = 16, 64 * 2**20
+_CLOCK_VERSION = 1
 
 
 def create_folder(folder: Path) -> None:
@@ -23,11 +27,38 @@ def create_folder(folder: Path) -> None:
         raise SettingsError(f"--journal {folder}: this user may not write there")
 
 
+def expire(folder: Path, kept_seconds: float, wall: float, elapsed: float) -> None:
+    """Deletes the files whose last record is too old. `Clock.advanced` explains the rest."""
+    files, path = _files(folder), folder / CLOCK_FILE
+    try:
+        stored = json.loads(path.read_bytes())
+        clock = Clock(float(stored["now"]), float(stored["doubted"])).advanced(wall, elapsed)
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        clock = Clock(wall)
+    for changed, _, file in files:
+        if changed < min(clock.now, wall) - kept_seconds:
+            file.unlink(missing_ok=True)
+    if folder.is_dir():
+        with replacing(path) as stream:
+            json.dump({"format_version": _CLOCK_VERSION, **clock._asdict()}, stream)
+
+
+def _files(folder: Path) -> list[tuple[float, int, Path]]:
+    """Each with the time of its last record and its size, the oldest first."""
+    found = []
+    for path in folder.glob(FILES):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            found.append((status.st_mtime, status.st_size, path))
+    return sorted(found)
+
+
 class Segments:
     """Before starting a file, it deletes the oldest ones to leave room for one for each writer."""
 
-    def __init__(self, folder: Path, limit: int, writers: int) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, limit: int, writers: int, span: float = DAY) -> None:
+        """A file takes records for `span` seconds, so that new ones never keep old ones alive."""
+        self._folder, self._span, self._started_at = folder, span, 0.0
         self.size = min(limit // (_SEGMENTS * writers), _LARGEST_SEGMENT)
         self._kept = limit - writers * self.size
         self._file: FileIO | None = None
@@ -47,11 +78,14 @@ class Segments:
 
     def _file_with_room(self, size: int) -> FileIO:
         if file := self._file:
+            has_room = (
+                file.tell() + size <= self.size and time.time() < self._started_at + self._span
+            )
             # Another writer or a person may have deleted it.
-            if file.tell() + size <= self.size and os.fstat(file.fileno()).st_nlink:
+            if has_room and os.fstat(file.fileno()).st_nlink:
                 return file
             file.close()
-        self._file, self._headings = None, set()
+        self._file, self._headings, self._started_at = None, set(), time.time()
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         self._prune(self._kept - max(size - self.size, 0))
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
@@ -60,13 +94,9 @@ class Segments:
         return self._file
 
     def _prune(self, most: int) -> None:
-        found = []
-        for path in self._folder.glob(FILES):
-            with suppress(FileNotFoundError):
-                status = path.stat()
-                found.append((status.st_mtime_ns, status.st_size, path))
+        found = _files(self._folder)
         total = sum(size for _, size, _ in found)
-        for _, size, path in sorted(found):
+        for _, size, path in found:
             if total <= most:
                 return
             path.unlink(missing_ok=True)

@@ -1,7 +1,8 @@
 """Writes a queue of `review` or `label` for Excel, for any spreadsheet, or for Label Studio."""
 
 import json
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,8 @@ from glyphgate.review.queue import Item, Queue
 from glyphgate.text.display import json_text
 
 _WIDTHS = {"text": 70, "label": 16, "answer": 16, "best": 34, "evidence": 30, "reason": 11}
-_COLUMNS = (*_WIDTHS, "confidence", "times", SPLIT_COLUMN, DRAW_COLUMN, RECEIPTS_COLUMN)
-_RECEIPTS_IN_A_CELL = 700
+_COLUMNS = (*_WIDTHS, "confidence", "times", "id", SPLIT_COLUMN, DRAW_COLUMN, RECEIPTS_COLUMN)
+_RECEIPTS_IN_A_CELL, _EXCEL_ROWS = 700, 2**20
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Line:
 class Sheet:
     header: Sequence[str]
     """It starts with text and label."""
-    lines: Sequence[Line]
+    lines: Iterable[Line]
     labels: Sequence[str]
 
 
@@ -80,14 +81,16 @@ def label_cell(labels: Sequence[str] | None, multi_label: bool) -> str:
 
 def review_sheet(queue: Queue) -> Sheet:
     """Receipts that overflow their cell go on in further columns."""
-    rows = [_cells(item, queue) for item in queue.items]
-    width = max(map(len, rows))
-    more = [f"{RECEIPTS_COLUMN} {number + 2}" for number in range(width - len(_COLUMNS))]
-    lines = [
-        Line(row + [""] * (width - len(row)), one.labels, one.latest.answer, one.latest.confidence)
-        for row, one in zip(rows, queue.items, strict=True)
-    ]
-    return Sheet([*_COLUMNS, *more], lines, queue.labels)
+    cells = math.ceil(queue.totals.most_audits / _RECEIPTS_IN_A_CELL)
+    header = [*_COLUMNS, *(f"{RECEIPTS_COLUMN} {number}" for number in range(2, cells + 1))]
+
+    def lines() -> Iterator[Line]:
+        for item in queue:
+            row, found = _cells(item, queue), item.latest
+            row += [""] * (len(header) - len(row))
+            yield Line(row, item.labels, found.answer, found.confidence)
+
+    return Sheet(header, lines(), queue.labels)
 
 
 def _cells(item: Item, queue: Queue) -> list[str | float]:
@@ -100,7 +103,8 @@ def _cells(item: Item, queue: Queue) -> list[str | float]:
         " | ".join(found.evidence),
         "audit" if item.audits else found.reason,
         round(found.confidence, 3),
-        len(item.occurrences),
+        item.times,
+        ", ".join(item.ids),
         "dev" if item.is_dev else "train",
         str(queue.draw) if queue.draw and item.audits else "",
         *(
@@ -114,48 +118,57 @@ def _csv(queue: Sheet, path: Path) -> None:
     # Excel needs the byte order mark.
     with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
         write = csv_writer(stream)
-        for row in [queue.header, *(line.cells for line in queue.lines)]:
-            write(row)
+        write(queue.header)
+        for line in queue.lines:
+            write(line.cells)
 
 
 def _workbook(queue: Sheet, path: Path) -> None:
     import openpyxl  # slow to import
+    from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Alignment, Font
+    from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
 
     from glyphgate.files.workbook import LONGEST_CELL, escaped
 
-    book = openpyxl.Workbook()
-    sheet, choices = book.active, book.create_sheet("labels")
-    sheet.title, sheet.freeze_panes, choices.sheet_state = "review", "A2", "hidden"
-    rows = [
-        [escaped(one) if isinstance(one, str) else one for one in line.cells]
-        for line in queue.lines
-    ]
-    fitting = [row for row in rows if len(str(row[0])) <= LONGEST_CELL]
-    if len(fitting) < len(rows):
-        warn(f"texts too long for Excel are left out: {len(rows) - len(fitting):,}; use .json")
-    _fill(sheet, [queue.header, *fitting])
-    _fill(choices, [[escaped(label)] for label in queue.labels])
-    for head in sheet[1]:
-        head.font = Font(bold=True)
-        sheet.column_dimensions[head.column_letter].width = _WIDTHS.get(head.value, 13)
-    for cell in sheet["A"]:
-        cell.alignment = Alignment(wrap_text=True, vertical="top")
+    book = openpyxl.Workbook(write_only=True)
+    sheet, choices = book.create_sheet("review"), book.create_sheet("labels")
+    sheet.freeze_panes, choices.sheet_state = "A2", "hidden"
+    for number, name in enumerate(queue.header, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = _WIDTHS.get(name, 13)
+
+    def cell(value: str | float, **style: object) -> Any:
+        if not isinstance(value, str):
+            return value
+        made = WriteOnlyCell(sheet, escaped(value))
+        made.data_type, made.number_format = "s", "@"  # no formula, and no date of what is typed
+        for name, one in style.items():
+            setattr(made, name, one)
+        return made
+
+    sheet.append([cell(name, font=Font(bold=True)) for name in queue.header])
+    wrapped, rows, too_long, too_many = Alignment(wrap_text=True, vertical="top"), 1, 0, 0
+    for text, *rest in (line.cells for line in queue.lines):
+        if len(escaped(str(text))) > LONGEST_CELL:
+            too_long += 1
+        elif rows == _EXCEL_ROWS:
+            too_many += 1
+        else:
+            sheet.append([cell(text, alignment=wrapped), *map(cell, rest)])
+            rows += 1
+    if too_long:
+        warn(f"texts too long for Excel are left out: {too_long:,}; use .json")
+    if too_many:
+        warn(f"texts past Excel's last row are left out: {too_many:,}; use --limit, or .csv")
+    for label in queue.labels:
+        choices.append([cell(label)])
     # A reviewer may still type a new label, or several.
     picker = DataValidation("list", f"labels!$A$1:$A${len(queue.labels)}", allow_blank=True)
-    picker.add(f"B2:B{len(fitting) + 2}")
-    sheet.add_data_validation(picker)
+    picker.add(f"B2:B{max(rows, 2)}")
+    sheet.data_validations.append(picker)
     with path.open("wb") as file:
         book.save(file)
-
-
-def _fill(sheet: Any, rows: Sequence[Sequence[str | float]]) -> None:
-    for number, row in enumerate(rows, 1):
-        for column, value in enumerate(row, 1):
-            cell = sheet.cell(number, column, value)
-            if isinstance(value, str):  # no formula, and no date of what is typed later
-                cell.data_type, cell.number_format = "s", "@"
 
 
 def _tasks(queue: Sheet, path: Path) -> None:
@@ -164,13 +177,13 @@ def _tasks(queue: Sheet, path: Path) -> None:
         result = {"result": [choice | {"value": {"choices": labels}}]}
         return [] if labels is None else [{**result, **more}]
 
-    tasks = []
-    for line in queue.lines:
-        data = dict(zip(queue.header, line.cells, strict=True))
-        del data["label"]
-        data["text"] = guarded(str(data["text"]))
-        predictions = choices(line.guess, score=line.confidence)
-        tasks.append(
-            {"data": data, "predictions": predictions, "annotations": choices(line.labels)}
-        )
-    path.write_text(json_text(tasks, indent=1) + "\n", encoding="utf-8")
+    with path.open("w", encoding="utf-8") as stream:
+        stream.write("[")
+        for number, line in enumerate(queue.lines):
+            data = dict(zip(queue.header, line.cells, strict=True))
+            del data["label"]
+            data["text"] = guarded(str(data["text"]))
+            predictions = choices(line.guess, score=line.confidence)
+            task = {"data": data, "predictions": predictions, "annotations": choices(line.labels)}
+            stream.write(("," if number else "") + "\n" + json_text(task, indent=1))
+        stream.write("\n]\n")

@@ -1,60 +1,109 @@
-"""What a version's audits say of its promise, and what its gate must do about it. No I/O."""
+"""What a fit's audits say of its promise, and what its gate must do about it. No I/O."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from glyphgate.bundle.loading import Bundle
 from glyphgate.gate.parameters import CLOSED
 from glyphgate.report.statistics import Share, share
+from glyphgate.review.samples import Audits, Samples
 from glyphgate.review.sequential import find_breach, supported_threshold
+from glyphgate.text.ragged import Indexes
 
 Version = tuple[str, str]
 """A model's name, and its bundle's version."""
 Promises = Mapping[str | None, float]
 """The bounds on the error: under None for all accepted answers, and for labels with their own."""
-
-
-class Audits(NamedTuple):
-    """A uniform sample of a version's audits, as columns in the order drawn."""
-
-    labels: NDArray[np.object_]
-    scores: NDArray[np.float64]
-    checked: NDArray[np.bool_]
-    wrong: NDArray[np.bool_]
-    """False until a verdict says otherwise."""
+SLIPS = 3
+"""A verdict on a frequent text is many audits, and may be a slip. The test counts so many such
+texts once each, so a breach needs more different texts than this."""
+UNREAD = (
+    "The server has not been able to read its ledger, so it does not know whether audits "
+    "contradict the promise. The gate accepts nothing until the ledger answers."
+)
 
 
 class LiveError(NamedTuple):
     error: Share
     checked: int
     """How many of its audits have a verdict."""
+    wrong_texts: int
+
+    def is_inconclusive(self, promised: float) -> bool:
+        """Too few verdicts to show the promise even if none were wrong, or mostly blanks that
+        count as right beside verdicts that break it."""
+        is_mostly_blank = self.checked < self.error.of / 2
+        return self.checked * math.log1p(-min(promised, 0.5)) > math.log(0.05) or (
+            is_mostly_blank and self.error.count > promised * self.checked
+        )
 
 
 class Tightening(NamedTuple):
     threshold: float
     cause: str
+    since: float
+    """The time of the first audit that speaks against the promise."""
+
+
+class GateState(NamedTuple):
+    """What the ledger keeps of one fit's gate."""
+
+    threshold: float = 0.0
+    """0 unless it is tightened."""
+    cause: str = ""
+    since: float | None = None
+    until: float = 0.0
+    """These two are the times of the first and last audit behind the tightening."""
+    mends: int = 0
+    """How often verdicts on audits up to `until` had been mended when it was judged."""
+    reopened_at: float = 0.0
+    reopened_after: int = 0
+    """The id of the last audit from before the reopening. The test reads only later ones."""
+    revision: int = 0
+
+    def opened(self) -> "GateState":
+        return self._replace(threshold=0.0, cause="", since=None, until=0.0, mends=0)
 
 
 @dataclass(frozen=True)
 class Standings:
     """What the ledger last said. Front ends get it as an update."""
 
-    errors: Mapping[Version, LiveError] = field(default_factory=dict)
-    tightenings: Mapping[Version, Tightening] = field(default_factory=dict)
-    """Also for versions that are not loaded, so that a rollback starts with its tightening."""
+    errors: Mapping[str, Mapping[str, LiveError]] = field(default_factory=dict)
+    """By fit, and then by rule. The gate's own answers are under the empty name."""
+    gates: Mapping[str, GateState] = field(default_factory=dict)
+    """Also for bundles that are not loaded, so that a rollback starts with its tightening."""
+    new_labels: Mapping[str, Counter[str]] = field(default_factory=dict)
+    """By the model's name."""
     enforced: bool = True
     ledger: Literal["none", "up", "down"] = "none"
+    unread: bool = False
+    """There is a ledger, and it has not answered since the server started."""
 
-    def raised_threshold(self, version: Version) -> float:
-        found = self.tightenings.get(version)
-        return found.threshold if found and self.enforced else 0.0
+    @property
+    def holds_back_all(self) -> bool:
+        return self.unread and self.enforced
 
-    def breach(self, version: Version) -> str:
+    def gate(self, bundle: Bundle) -> GateState:
+        states = (self.gates.get(key, GateState()) for key in (bundle.fit_id, bundle.version))
+        return max(states, key=lambda state: state.threshold)
+
+    def error(self, bundle: Bundle) -> LiveError | None:
+        return self.errors.get(bundle.fit_id, {}).get("")
+
+    def raised_threshold(self, bundle: Bundle) -> float:
+        if self.holds_back_all:
+            return CLOSED
+        return self.gate(bundle).threshold if self.enforced else 0.0
+
+    def breach(self, bundle: Bundle) -> str:
         """Why the promise no longer stands, and what the gate did. Empty while it stands."""
-        if not (found := self.tightenings.get(version)):
+        if not (found := self.gate(bundle)).threshold:
             return ""
         if not self.enforced:
             action = "is unchanged, because of --no-tighten"
@@ -64,34 +113,60 @@ class Standings:
             action = f"has raised its threshold to {found.threshold:.4f}, which the audits support"
         return (
             f"Audits contradict the promise: {found.cause}. The gate {action}. Fit it again on "
-            "reviewed rows with `glyphgate export`."
+            "reviewed rows with `glyphgate export`, or once the cause is gone run "
+            "`glyphgate reopen`."
         )
 
 
-def live_error(samples: Sequence[Audits]) -> LiveError | None:
-    """From the sample with the most verdicts, since unchecked audits make an error look small."""
-    best = max(samples, key=lambda one: (one.checked.sum(), len(one.wrong)))
-    error = share(best.wrong)
-    return LiveError(error, int(best.checked.sum())) if error else None
+def live_errors(samples: Samples) -> dict[str, LiveError]:
+    """By rule, as in `Standings.errors`."""
+    errors = {}
+    for rule in {*samples.queued.rules, *samples.others.rules}:
+        best = samples.of_rule(rule).best
+        if error := share(best.wrong):
+            wrong_texts = len(np.unique(best.texts[best.wrong]))
+            errors[rule] = LiveError(error, int(best.checked.sum()), wrong_texts)
+    return errors
 
 
 def tighten(samples: Sequence[Audits], promises: Promises, threshold: float) -> Tightening | None:
-    """A higher threshold, if the answers at or over `threshold` break a promise."""
+    """A higher threshold, if the gate's answers at or over `threshold` break a promise."""
     for audits in samples:
+        accepted = (audits.scores >= threshold) & (audits.rules == "")
         for label, promised in promises.items():
-            rows = np.flatnonzero(
-                (audits.scores >= threshold) & (label is None or audits.labels == label)
-            )
-            if not (breach := find_breach(audits.wrong[rows], promised)):
+            rows = np.flatnonzero(accepted & (label is None or audits.labels == label))
+            if not (found := breach_among(audits, rows, promised)):
                 continue
-            rows = rows[breach.start :]
+            rows = found[0][found[1].start :]
             which = "" if label is None else f' with the label "{label}"'
             cause = (
                 f"{audits.wrong[rows].sum():,} of the last {len(rows):,} audited answers{which} "
                 f"were wrong, where it allows {promised * 100:g}%"
             )
+            since = float(audits.times[rows[0]])
             # An unchecked audit is no evidence that a threshold is safe, so only verdicts count.
             rows = rows[audits.checked[rows]]
             raised = supported_threshold(audits.scores[rows], audits.wrong[rows], promised)
-            return tighten(samples, promises, raised) or Tightening(raised, cause)
+            if higher := tighten(samples, promises, raised):
+                return higher._replace(since=min(since, higher.since))
+            return Tightening(raised, cause, since)
+    return None
+
+
+def breach_among(audits: Audits, rows: Indexes, promised: float) -> tuple[Indexes, range] | None:
+    """The rows that count, and the run of them that contradicts the promise.
+
+    Leaving out wrong audits only lowers the test's statistic, so its bound on false alarms holds.
+    """
+    for slips in range(SLIPS + 1):
+        if not (breach := find_breach(audits.wrong[rows], promised)):
+            return None
+        run = rows[breach.start : breach.stop]
+        run = run[audits.wrong[run]]
+        _, firsts, counts = np.unique(audits.texts[run], return_index=True, return_counts=True)
+        if slips == SLIPS or counts.max() == 1:
+            return rows, breach
+        first = run[firsts[counts.argmax()]]
+        is_repeat = audits.wrong[rows] & (audits.texts[rows] == audits.texts[first])
+        rows = rows[~is_repeat | (rows == first)]
     return None

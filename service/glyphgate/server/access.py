@@ -1,6 +1,7 @@
 """Who may call: API keys, TLS and client certificates. A reload makes new objects."""
 
 import hashlib
+import ipaddress
 import os
 import re
 import ssl
@@ -12,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 from glyphgate.errors import GlyphgateError, PermissionDenied, SettingsError, Unauthenticated
+from glyphgate.server.settings import ServerSettings
 
 PROBES = {"Check", "Watch", "List", "ServerLive", "ServerReady", "Health"}
 """The methods that need no key: those for health, of gRPC, KServe and text-embeddings-inference."""
@@ -53,9 +55,30 @@ class ApiKeys:
         if scheme.lower() != "bearer" or may_give_feedback is None:
             cause = "the API key is wrong" if header else "the call has no API key"
             return Unauthenticated(f"{cause}; send the header `authorization: Bearer KEY`")
-        if method == "Feedback" and not may_give_feedback:
-            return PermissionDenied("this API key may only classify; send feedback with another")
+        if method in ("Feedback", "Reopen") and not may_give_feedback:
+            return PermissionDenied(
+                "this API key may only classify; use one that may give feedback"
+            )
         return None
+
+
+def check_may_judge(settings: ServerSettings) -> None:
+    """Verdicts close and open gates, so a server that others can reach must know its callers.
+
+    It goes by the address that it listens on, since a proxy makes every caller look local.
+    """
+    if not (settings.api_keys_file or settings.tls_client_ca or is_loopback(settings.host)):
+        raise PermissionDenied(
+            "off loopback, this call needs a key or a client certificate; start the server with "
+            "--api-keys-file or --tls-client-ca"
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _digest(key: str) -> bytes:

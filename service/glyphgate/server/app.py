@@ -14,7 +14,8 @@ from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.model_runner import Observer
 from glyphgate.review.segments import create_folder
 from glyphgate.server.access import ApiKeys, Certificate
-from glyphgate.server.audit import LocalAuditor
+from glyphgate.server.auditing.auditor import LocalAuditor
+from glyphgate.server.auditing.journal_expiry import keep_expiring
 from glyphgate.server.frontend import FrontEnd, Update
 from glyphgate.server.health import Health
 from glyphgate.server.models.loading import ModelLoader
@@ -49,7 +50,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
     if settings.journal:
         create_folder(settings.journal)
     counts = CallCounts()
-    auditor = LocalAuditor(settings, counts)
+    auditor = _auditor(settings, counts)
     front = (Workers if settings.workers > 1 else FrontEnd)(settings, counts, auditor)
     health = Health(settings, front)
     metrics = Metrics(counts, front, health, auditor)
@@ -91,6 +92,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
             )
             background = asyncio.gather(
                 auditor.run(),
+                keep_expiring(settings),
                 health.watch(engine.model_runner, lambda: models.live[0]),
                 keep_reloading(
                     [*([watch] for watch in access_watches), model_watches],
@@ -104,6 +106,15 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
             await auditor.close()
             background.cancel()
             _exit_at_once()
+
+
+def _auditor(settings: ServerSettings, counts: CallCounts) -> LocalAuditor:
+    """A server that draws no audits and names no ledger touches none."""
+    if not (settings.ledger or settings.audit_share):
+        return LocalAuditor(settings, counts)
+    from glyphgate.server.auditing.ledger_auditor import LedgerAuditor  # its library takes memory
+
+    return LedgerAuditor(settings, counts)
 
 
 def _access_watches(settings: ServerSettings) -> list[Watch]:

@@ -11,7 +11,9 @@ from glyphgate.errors import GlyphgateError, InvalidInput
 from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import Render, T
 from glyphgate.pipeline.pipeline import Pipeline
+from glyphgate.review.clock import DAY
 from glyphgate.review.journal import Journal
+from glyphgate.review.records import LONGEST_ID, TextWithId
 from glyphgate.review.segments import Segments
 from glyphgate.server.access import ApiKeys
 from glyphgate.server.admission import Admission
@@ -38,13 +40,27 @@ class Calls:
         self.settings, self.counts, self.auditor = settings, counts, auditor
         self.journal = None
         if settings.journal:
-            files = Segments(settings.journal, settings.journal_size, settings.workers)
+            span = min(settings.kept_seconds / 30, DAY)
+            files = Segments(settings.journal, settings.journal_size, settings.workers, span)
             self.journal = Journal(files, lambda result, count: counts.add(JOURNAL, count, result))
         recorder = AuditRecorder(auditor) if settings.audit_share else None
         # In this order, an audit's time in the ledger is never after its time in the journal.
         self.models = Models(counts, [one for one in (recorder, self.journal) if one])
         self.admission, self.keys = Admission(settings.inflight_bytes), ApiKeys()
         self.ready, self.live = False, True
+
+    def with_ids(self, texts: list[str], ids: Sequence[str]) -> list[str]:
+        """The texts, each with its caller's id for the journal."""
+        if not ids:
+            return texts
+        if len(ids) != len(texts):
+            raise InvalidInput(
+                f"the call has {len(texts):,} texts and {len(ids):,} ids; give each text one, "
+                "which may be empty"
+            )
+        if max(map(len, ids)) > LONGEST_ID:
+            raise InvalidInput(f"an id is over the limit of {LONGEST_ID} characters")
+        return list(map(TextWithId.of, texts, ids)) if self.journal else texts
 
     async def answer(
         self, request: Any, texts: Sequence[str], write: Writer[T], deadline: Deadline
@@ -53,9 +69,10 @@ class Calls:
         model, render = self.models.find(request.model), renderer(write, request.top_scores)
         return await self.classify(texts, model, render, _options(request, deadline))
 
-    def submit(self, request: Any, write: Writer[T], deadline: Deadline, reply: Reply) -> Cancel:
+    def submit(
+        self, request: Any, text: str, write: Writer[T], deadline: Deadline, reply: Reply
+    ) -> Cancel:
         """`answer` for a request with one text. It needs no task, unless the call is traced."""
-        text = request.text
         if tracing.is_on():
             return reply_with(self.answer(request, [text], write, deadline), reply)
         options, render = _options(request, deadline), renderer(write, request.top_scores)

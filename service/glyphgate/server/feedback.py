@@ -11,12 +11,14 @@ from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.pipeline import Observer
 from glyphgate.review.receipt import Audit, Draw, Receipt, checksum, set_checksum
 from glyphgate.server.models.registry import Models
+from glyphgate.text.normalize import LATEST
 
 OTHER_VERSION = "other"
+LONGEST_NEW_LABEL, MOST_NEW_LABELS = 100, 20
 
 
 class Feedback(NamedTuple):
-    """A verdict on one answer. Its names come from a loaded model, never from the caller."""
+    """A verdict on one answer. Only `new_labels` holds names of the caller's own."""
 
     receipt: str
     model: str
@@ -26,6 +28,7 @@ class Feedback(NamedTuple):
     audit: bool
     right: bool
     draw: Draw | None
+    new_labels: tuple[str, ...]
 
 
 class FeedbackResult(NamedTuple):
@@ -37,6 +40,8 @@ class Auditor(Protocol):
     def record(self, audits: Sequence[Audit]) -> None: ...
 
     async def add_feedback(self, feedback: Feedback) -> FeedbackResult: ...
+
+    async def reopen(self, model: str) -> list[str]: ...
 
 
 class AuditRecorder(Observer):
@@ -50,8 +55,16 @@ class AuditRecorder(Observer):
         audits = []
         for row in np.arange(len(answers.audit))[rows][drawn].tolist():
             receipt, label = answers.receipt(row), model.top(answers.labels[row])
-            audits.append(Audit(receipt, model.name, model.version, label, float(scores[row]), now))
+            key = _text_key(answers.readings.texts.originals[row])
+            rule = answers.decisions.rules.get(row, [""])[0]
+            score = float(scores[row])
+            audits.append(Audit(receipt, model.name, model.version, label, score, now, key, rule))
         self._auditor.record(audits)
+
+
+def _text_key(text: str) -> int:
+    """Enough bits to tell one sample's texts apart, and too few to name a text."""
+    return checksum(LATEST.apply(text)) >> 8
 
 
 def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -> Feedback:
@@ -65,8 +78,14 @@ def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -
     model, known = own or versions[0], {label for one in versions for label in one.labels}
     is_right = set_checksum(labels) == receipt.labels
     # An earlier version may rightly have given a label that the loaded ones lack.
-    if not (is_right or known.issuperset(labels)):
-        raise InvalidInput(f"a label is not one of the model's: {', '.join(model.labels)[:1000]}")
+    new = () if is_right else tuple(label for label in labels if label not in known)
+    if len(new) > MOST_NEW_LABELS or not all(
+        one.strip() and len(one) <= LONGEST_NEW_LABEL for one in new
+    ):
+        raise InvalidInput(
+            f"feedback may name {MOST_NEW_LABELS} labels that the model lacks, each of 1 to "
+            f"{LONGEST_NEW_LABEL} characters"
+        )
     if len(set(labels)) != 1 and not model.task.multi_label:
         raise InvalidInput("this model gives a text exactly one label, so send exactly one")
     return Feedback(
@@ -77,4 +96,5 @@ def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -
         audit=receipt.audit,
         right=is_right,
         draw=Draw.read(draw) if draw else None,
+        new_labels=new,
     )

@@ -70,8 +70,11 @@ class ServerSettings(Settings, BaseSettings):
     ledger: str | None = Field(
         default=None,
         repr=False,
-        description="The URL of the database of audits. By default a SQLite file in the journal's "
-        "folder, or else in your state folder.",
+        description="The URL of the database of audits. By default a SQLite file in your state "
+        "folder.",
+    )
+    keep_days: float = Field(
+        default=30, gt=0, description="Days for which audits and the journal's texts are kept."
     )
     tighten: bool = Field(
         default=True, description="Raise the gate's threshold once audits break its promise."
@@ -158,6 +161,10 @@ class ServerSettings(Settings, BaseSettings):
     def longest_silence(self) -> float:
         """Seconds that the engine's event loop may stand still before the server is unready."""
         return min(self.hang_timeout, 10.0)
+
+    @property
+    def kept_seconds(self) -> float:
+        return self.keep_days * 24 * 3600
 
     @property
     def candidates(self) -> list[Candidate]:

@@ -1,5 +1,6 @@
 """The `glyphgate.v1` messages that are not made a batch at a time."""
 
+from collections import Counter
 from dataclasses import asdict
 
 import grpc
@@ -7,10 +8,12 @@ import grpc
 from glyphgate.errors import GlyphgateError
 from glyphgate.pipeline.model import Model
 from glyphgate.prediction import Explanation
-from glyphgate.review.standing import Standings
+from glyphgate.review.standing import UNREAD, Standings
 from glyphgate.server.grpc.rpc import retry_after_ms
 from glyphgate.server.models.registry import ServedModel
 from glyphgate_client.v1 import classifier_pb2 as pb
+
+_NEW_LABELS = 20
 
 
 def error_message(error: GlyphgateError) -> pb.Error:
@@ -31,8 +34,9 @@ def describe_model(served: ServedModel, standings: Standings) -> pb.Model:
     model, is_calibrated = served.model, served.model.gate.mode == "calibrated"
     manifest, gate = model.bundle.manifest, model.bundle.gate
     standing = _standing(model, standings)
-    if standing.breach:
-        gate = gate.without_promise(standing.breach)
+    if cause := UNREAD if standings.holds_back_all else standing.breach:
+        gate = gate.without_promise(cause)
+    new_labels = standings.new_labels.get(model.name, Counter()).most_common()
     return pb.Model(
         name=model.name,
         version=model.bundle.version,
@@ -61,18 +65,30 @@ def describe_model(served: ServedModel, standings: Standings) -> pb.Model:
         shadow_version=served.shadow.model.bundle.version if served.shadow else "",
         standing=standing,
         canary_standing=_standing(served.canary.model, standings) if served.canary else None,
+        new_labels=dict([pair for pair in new_labels if pair[0] not in model.labels][:_NEW_LABELS]),
     )
 
 
 def _standing(model: Model, standings: Standings) -> pb.Standing:
-    key = model.version_key
+    bundle, errors = model.bundle, standings.errors.get(model.bundle.fit_id, {})
     found = pb.Standing(
         ledger=standings.ledger,
-        breach=standings.breach(key),
-        raised_threshold=standings.raised_threshold(key),
+        breach=standings.breach(bundle),
+        raised_threshold=standings.raised_threshold(bundle),
+        unread=standings.unread,
+        reopened_at=standings.gate(bundle).reopened_at,
+        rules=[
+            pb.RuleAudits(
+                rule_id=rule, audits=one.error.of, checked=one.checked, wrong=one.error.count
+            )
+            for rule, one in sorted(errors.items())
+            if rule
+        ],
     )
-    if live := standings.errors.get(key):
-        error = live.error
+    if live := standings.error(bundle):
+        error, found.wrong_texts = live.error, live.wrong_texts
         found.audits, found.checked, found.wrong = error.of, live.checked, error.count
         found.error, found.error_low, found.error_high = error.value, error.low, error.high
+        if not found.breach and (promised := model.promises.get(None)):
+            found.too_few_checked = live.is_inconclusive(promised)
     return found

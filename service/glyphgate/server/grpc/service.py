@@ -6,6 +6,8 @@ from functools import lru_cache, partial
 from glyphgate.batching.group import Options
 from glyphgate.batching.replies import Cancel, Reply
 from glyphgate.errors import GlyphgateError
+from glyphgate.review.records import LONGEST_ID, TextWithId
+from glyphgate.server.access import check_may_judge
 from glyphgate.server.calls import Calls, Deadline
 from glyphgate.server.feedback import read_feedback
 from glyphgate.server.grpc import messages, wire
@@ -23,10 +25,14 @@ class ClassifierService:
         self._calls = calls
 
     def Classify(self, request: pb.ClassifyRequest, deadline: Deadline, reply: Reply) -> Cancel:
-        return self._calls.submit(request, wire.predictions, deadline, partial(_unary, reply))
+        text = request.text
+        if request.id:
+            [text] = self._calls.with_ids([text], [request.id])
+        return self._calls.submit(request, text, wire.predictions, deadline, partial(_unary, reply))
 
     async def BatchClassify(self, request: pb.BatchClassifyRequest, deadline: Deadline) -> bytes:
-        answers = await self._calls.answer(request, request.texts[:], wire.predictions, deadline)
+        texts = self._calls.with_ids(request.texts[:], request.ids)
+        answers = await self._calls.answer(request, texts, wire.predictions, deadline)
         results = [
             _result_head(len(one)) + one if isinstance(one, bytes) else _failed_result(one)
             for one in answers
@@ -37,9 +43,11 @@ class ClassifierService:
         self, request: pb.StreamClassifyRequest, deadline: Deadline, reply: Reply
     ) -> Cancel:
         """For one message."""
-        own = partial(_streamed, reply, request.id)
+        own, text = partial(_streamed, reply, request.id), request.text
+        if self._calls.journal:  # this id may be of any length
+            text = TextWithId.of(text, request.id[:LONGEST_ID])
         try:
-            return self._calls.submit(request, wire.predictions, deadline, own)
+            return self._calls.submit(request, text, wire.predictions, deadline, own)
         except GlyphgateError as error:
             return asyncio.get_running_loop().call_soon(own, error).cancel
 
@@ -55,6 +63,7 @@ class ClassifierService:
         return pb.ListModelsResponse(models=described)
 
     async def Feedback(self, request: pb.FeedbackRequest, _: object) -> pb.FeedbackResponse:
+        check_may_judge(self._calls.settings)
         labels = list(dict.fromkeys(request.labels))
         feedback = read_feedback(self._calls.models, request.receipt, labels, request.draw)
         counted, unknown = await self._calls.auditor.add_feedback(feedback)
@@ -64,6 +73,11 @@ class ClassifierService:
         if unknown:  # the field is optional, and absent otherwise
             response.unknown_audit = True
         return response
+
+    async def Reopen(self, request: pb.ReopenRequest, _: object) -> pb.ReopenResponse:
+        check_may_judge(self._calls.settings)
+        name = self._calls.models.find(request.model).model.name
+        return pb.ReopenResponse(versions=await self._calls.auditor.reopen(name))
 
 
 def refused_message(error: GlyphgateError, id: str = "") -> pb.StreamClassifyResponse:

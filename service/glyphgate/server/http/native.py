@@ -23,6 +23,7 @@ _ROUTES = (
     ("POST", "/v1/batch-classify", "BatchClassify", "Classify texts; a bad one fails alone"),
     ("POST", "/v1/explain", "Explain", "Classify one text, and give the reasons"),
     ("POST", "/v1/feedback", "Feedback", "Tell the true labels of an earlier answer"),
+    ("POST", "/v1/reopen", "Reopen", "Undo the tightening of a model's gate"),
     ("GET", "/v1/models", "ListModels", "List the models, with their promises"),
 )
 
@@ -34,13 +35,15 @@ class _JsonService:
         self._calls = calls
 
     async def Classify(self, request: Any, deadline: Deadline) -> bytes:
-        [result] = await self._calls.answer(request, [request.text], _predictions, deadline)
+        texts = self._calls.with_ids([request.text], [request.id] if request.id else ())
+        [result] = await self._calls.answer(request, texts, _predictions, deadline)
         return answered(result)
 
     async def BatchClassify(self, request: Any, deadline: Deadline) -> bytes:
+        texts = self._calls.with_ids(request.texts[:], request.ids)
         results = (
             one if isinstance(one, bytes) else as_json({"error": _fields(error_message(one))})
-            for one in await self._calls.answer(request, request.texts[:], _predictions, deadline)
+            for one in await self._calls.answer(request, texts, _predictions, deadline)
         )
         return b'{"results":[%b]}' % b",".join(results)
 

@@ -120,4 +120,4 @@ class Models:
         self.standings = standings
         for served in self._served.values():
             for model in (one.model for one in (*served.answering, served.shadow) if one):
-                model.gate.raised_threshold = standings.raised_threshold(model.version_key)
+                model.gate.raised_threshold = standings.raised_threshold(model.bundle)

@@ -10,7 +10,7 @@ from glyphgate.engine.engine import Engine
 from glyphgate.gate.parameters import RELIABILITIES
 from glyphgate.pipeline.model import Model
 from glyphgate.review.standing import Standings
-from glyphgate.server.audit import LocalAuditor
+from glyphgate.server.auditing.auditor import LocalAuditor
 from glyphgate.server.frontend import FrontEnd
 from glyphgate.server.health import Health
 from glyphgate.server.models.registry import ModelUpdate
@@ -99,10 +99,10 @@ def _set_promise(gauges: MetricStore, model: Model, standings: Standings) -> Non
             gauges.set(BOUND, bound, *key)
         else:
             gauges.set(LABEL_BOUND, bound, *key, label)
-    is_broken, live = key in standings.tightenings, standings.errors.get(key)
-    gauges.set(STANDS, bool(promises) and not is_broken, *key)
+    is_broken, live = bool(standings.breach(model.bundle)), standings.error(model.bundle)
+    gauges.set(STANDS, bool(promises) and not (is_broken or standings.unread), *key)
     gauges.set(BROKEN, is_broken, *key)
-    gauges.set(RAISED, standings.raised_threshold(key), *key)
+    gauges.set(RAISED, standings.raised_threshold(model.bundle), *key)
     for figure in "value", "low", "high":
         gauges.set(AUDITED_ERROR, getattr(live.error, figure) if live else math.nan, *key, figure)
 

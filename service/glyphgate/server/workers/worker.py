@@ -119,6 +119,9 @@ class Worker:
     async def add_feedback(self, feedback: Feedback) -> FeedbackResult:
         return FeedbackResult(*await self.link.ask("add_feedback", feedback))
 
+    async def reopen(self, model: str) -> list[str]:
+        return list(await self.link.ask("reopen", model))
+
 
 async def _work(end: socket.socket) -> None:
     worker = Worker()

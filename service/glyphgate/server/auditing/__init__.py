@@ -1,0 +1,1 @@
+"""A server's side of the review loop: its auditor, and the expiry of its journal."""
