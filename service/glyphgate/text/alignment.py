@@ -7,9 +7,9 @@ characters do, whatever the normalizer and the model, and the two can be walked 
 
 import re
 import unicodedata
-from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -41,15 +41,17 @@ class Pieces(Protocol):
 
 
 class _Spelled(NamedTuple):
+    """A batch's texts, laid end to end."""
+
     text: str
     letters: str
-    owners: list[int]
-    """For each letter, and for their end, the index of its character."""
+    starts: Indexes
+    """For each character, and for their end, where its letters start."""
 
     @classmethod
     def of(cls, text: str, spellings: list[str]) -> "_Spelled":
-        owners = [index for index, spelling in enumerate(spellings) for _ in spelling]
-        return cls(text, "".join(spellings), [*owners, len(text)])
+        lengths = np.fromiter(map(len, ["", *spellings]), np.intp, len(text) + 1)
+        return cls(text, "".join(spellings), lengths.cumsum())
 
 
 class _Memo(dict[Key, Value]):
@@ -79,46 +81,51 @@ class Aligner:
     def spans(self, texts: Sequence[str], tokens: Sequence[list[int]]) -> tuple[Indexes, Indexes]:
         """Where each token begins and ends in the texts, laid end to end. Spaces belong to no
         token, and a character that several tokens share belongs to each."""
-        begins: list[int] = []
-        ends: list[int] = []
-        start = 0
-        for text, ids in zip(texts, tokens, strict=True):
-            spellings = list(map(self._characters.__getitem__, text))
-            pieces = list(map(self._tokens.__getitem__, ids))
-            stop = start + len(text)
-            # In most Chinese texts, each character is one token.
-            if spellings == pieces and "" not in pieces:
-                begins += range(start, stop)
-                ends += range(start + 1, stop + 1)
-            else:
-                spelled = _Spelled.of(text, spellings)
-                for begin, end in self._walk(spelled, ids, pieces):
-                    begins.append(start + begin)
-                    ends.append(start + end)
-            start = stop
-        return np.array(begins, np.intp), np.array(ends, np.intp)
+        text = "".join(texts)
+        spelled = _Spelled.of(text, list(map(self._characters.__getitem__, text)))
+        # For each token: its first letter, the letter after it, and the end of its text.
+        firsts, stops, limits = list[int](), list[int](), list[int]()
+        bounds = pairwise(accumulate(map(len, texts), initial=0))
+        for (start, end), ids in zip(bounds, tokens, strict=True):
+            at, limit = spelled.starts.item(start), spelled.starts.item(end)
+            for is_unknown, group in groupby(ids, self._pieces.unknown.__eq__):
+                pieces = list(map(self._tokens.__getitem__, group))
+                if not is_unknown and spelled.letters.startswith("".join(pieces), at, limit):
+                    cuts = list(accumulate(map(len, pieces), initial=at))
+                    firsts += cuts[:-1]
+                    stops += cuts[1:]
+                    at = cuts[-1]
+                    continue
+                for piece in pieces:
+                    if is_unknown:
+                        first, at = at, self._past_unknown(spelled, at, end)
+                    else:
+                        first, at = _find(spelled.letters, piece, at, limit)
+                    firsts.append(first)
+                    stops.append(at)
+            limits += [end] * len(ids)
+        edges = np.array([firsts, stops, limits], np.intp)
+        begins = np.minimum(spelled.starts.searchsorted(edges[0], "right") - 1, edges[2])
+        return begins, np.maximum(spelled.starts.searchsorted(edges[1]), begins)
 
-    def _walk(
-        self, spelled: _Spelled, ids: list[int], pieces: list[str]
-    ) -> Iterator[tuple[int, int]]:
-        letters, owners, unknown, at = spelled.letters, spelled.owners, self._pieces.unknown, 0
-        for token, piece in zip(ids, pieces, strict=True):
-            first = at
-            if token == unknown:
-                at = bisect_left(owners, self._past_unknown(spelled.text, owners[at]))
-            elif (found := letters.find(piece, at, at + len(piece) + _SLACK)) >= 0:
-                first, at = found, found + len(piece)
-            yield owners[first], owners[at - 1] + 1 if at > first else owners[first]
-
-    def _past_unknown(self, text: str, begin: int) -> int:
-        """The end of the unknown token that starts at `begin`."""
-        if written := self._added.match(text, begin):
-            return written.end()
-        end = min(begin + 1, len(text))
-        if self._joins[text[begin:end]]:
-            while end < len(text) and self._joins[text[end]] and not self._added.match(text, end):
+    def _past_unknown(self, spelled: _Spelled, letter: int, limit: int) -> int:
+        """The letter after the unknown token that starts at `letter`. Its text ends at `limit`."""
+        text, begin = spelled.text, int(spelled.starts.searchsorted(letter, "right")) - 1
+        end = min(begin + 1, limit)
+        if written := self._added.match(text, begin, limit):
+            end = written.end()
+        elif begin < limit and self._joins[text[begin]]:
+            while (
+                end < limit and self._joins[text[end]] and not self._added.match(text, end, limit)
+            ):
                 end += 1
-        return end
+        return int(spelled.starts[end])
+
+
+def _find(letters: str, piece: str, at: int, limit: int) -> tuple[int, int]:
+    """A piece that is nowhere near gets no letters."""
+    found = letters.find(piece, at, min(at + len(piece) + _SLACK, limit))
+    return (at, at) if found < 0 else (found, found + len(piece))
 
 
 def _letters(piece: str) -> str:
