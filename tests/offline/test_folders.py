@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from glyphgate.files import parquet_batches
 from glyphgate.pipeline.columns import USUAL_COLUMNS
 from glyphgate.report import terminal
 from tests.offline.tables import SMALL, STORED, contents, load, roughly, save, topic_texts
@@ -270,3 +271,12 @@ def test_killed_at_random_moments_it_ends_as_an_unbroken_run_does(classify):
     resumed = classify("--file", "in", "--out", "out/")
     assert contents("out") == contents("whole")
     assert resumed.err.endswith(unbroken.err.replace("Wrote whole", "Wrote out"))
+
+
+def test_long_texts_that_batches_repeat_get_their_own_answers(classify, monkeypatch):
+    monkeypatch.setattr(parquet_batches, "MOST_BYTES", 5000)
+    texts = random.Random(0).choices(["足球篮球" * 200, "米饭面条" * 200, None], k=30)
+    save("in/a.parquet", {"text": texts})
+    classify("--file", "in", "--out", "a.parquet")
+    expected = [text and ("sport" if "球" in text else "food") for text in texts]
+    assert load("a.parquet")["predicted_label"].to_pylist() == expected

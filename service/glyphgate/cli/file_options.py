@@ -9,19 +9,27 @@ from glyphgate.cli.flags import flag, spelt, takes
 from glyphgate.files import FileOptions
 
 _HELP = {
-    "text_column": "The column that holds the text, if it has none of the usual names.",
-    "label_column": "The column that holds the label, if it has none of the usual names.",
+    "text_column": "The column that holds the text, if it has none of the usual names. Several, "
+    "with commas, are joined into one text.",
+    "label_column": "The column that holds the label, if it has none of the usual names. "
+    "Several, with commas, hold its levels, or 0 and 1 for each label.",
     "encoding": "The files' encoding, such as gb18030, big5 or utf-16.",
     "no_header": "The first row is data. Columns are then numbers, from 1.",
     "label_names": "A file that names numbered labels: a name to a line, from 0.",
     "label_separator": "What stands between the labels in a cell that lists them.",
+    "level_separator": "What stands between the levels of a label, such as / in 物流/太慢.",
+    "delimiter": r"What stands between the cells of a line: any text, such as _!_ or \t.",
     "skip_bad_rows": "Go on without the rows that cannot be used, and report them.",
 }
 _OPTIONS = {
     name: typer.Option(spelt(name), help=meaning, rich_help_panel="Data files")
     for name, meaning in _HELP.items()
 }
-_FLAGS = [flag(one.name, one.type, one.default, _OPTIONS[one.name]) for one in fields(FileOptions)]
+_FLAGS = [
+    flag(one.name, one.type, one.default, _OPTIONS[one.name])
+    for one in fields(FileOptions)
+    if one.name in _OPTIONS
+]
 
 Map = Annotated[
     list[str] | None,

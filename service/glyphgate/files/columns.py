@@ -6,17 +6,31 @@ from dataclasses import dataclass
 
 from glyphgate.errors import DataError
 from glyphgate.files.formulas import as_written, is_guarded
-from glyphgate.files.labels import MARKS, LabelError, as_mark, parse_labels, vector_length
-from glyphgate.files.table import FileOptions, Row, cell_text, listed
+from glyphgate.files.labels import (
+    MARKS,
+    TAXONOMY,
+    LabelError,
+    as_mark,
+    hash_separator,
+    is_taxonomy,
+    parse_labels,
+    vector_length,
+)
+from glyphgate.files.levels import USUAL_SEPARATOR, are_names, join_levels
+from glyphgate.files.table import FileOptions, Row, RowFormat, cell_text, listed
+from glyphgate.files.text_columns import choices, other_halves, wordy_columns
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
 
+FIELD_SEPARATOR = "\n"
 # The second group counts only where a file has none of the first.
 _TEXT_NAMES = (
     ("text", "review", "sentence", "content", "text_a", "评论", "文本", "内容"),
     ("data",),
 )
 _LABEL_NAMES = (("label", "标签"), ("labels",))
+_DOCCANO_COLUMNS = {"id", "text", "label", "comments"}, {"id", "data", "label"}
+_OWN_COLUMNS = "receipts", "teacher_label"
 _ROW_NUMBERS = re.compile(r"|index|unnamed.*|(.*[_ ])?id|__.*|序号|编号")
 
 
@@ -31,6 +45,14 @@ class Column:
     role: str
     usual: Sequence[Sequence[str]]
     chosen: str | None
+
+    def wanted(self, names: Sequence[str]) -> list[str]:
+        """The names that were chosen. Commas part them, unless a column has the whole name."""
+        if self.chosen is None:
+            return []
+        if Column.candidates(self, names):
+            return [self.chosen]
+        return [name.strip() for name in re.split("[,，]", self.chosen)]
 
     def candidates(self, names: Sequence[str]) -> list[int]:
         if exact := [at for at, name in enumerate(names) if name == self.chosen]:
@@ -61,15 +83,53 @@ class Column:
         )
 
 
+@dataclass
+class TextColumn(Column):
+    """Several may be named, and are then joined into one text."""
+
+    fields: Sequence[str] = ()
+    """The model's, which hold unless some are chosen."""
+
+    def wanted(self, names: Sequence[str]) -> list[str]:
+        wanted = super().wanted(names) or list(self.fields)
+        if is_joined(names) and not all(self._named(one).candidates(names) for one in wanted):
+            return ["text"]
+        return wanted
+
+    def candidates(self, names: Sequence[str]) -> list[int]:
+        found = [at for one in self.wanted(names) for at in self._named(one).candidates(names)]
+        return found or super().candidates(names)
+
+    def find_all(self, names: Sequence[str]) -> list[int]:
+        if not (wanted := self.wanted(names)):
+            return [self.find(names)]
+        lacking = [one for one in wanted if not self._named(one).candidates(names)]
+        if lacking and self.chosen is None:
+            raise ColumnError(
+                f"the model reads the columns {listed(wanted)} as one text, and {listed(lacking)} "
+                f"is not among {listed(names)}; add it, or choose this file's with --text-column"
+            )
+        found = [self._named(one).find(names) for one in wanted]
+        if len(set(found)) < len(found):
+            raise ColumnError("--text-column names a column twice")
+        return found
+
+    def _named(self, name: str) -> Column:
+        return Column(self.role, (), name)
+
+
 @dataclass(frozen=True)
 class Layout:
     """Positions among a row's values."""
 
-    text: int
+    texts: Sequence[int]
     label: int | None
     marks: Mapping[int, str]
     """In place of `label`: a column of 0 and 1 for each label."""
+    levels: Sequence[int]
+    """In place of `label`: a column for each of its levels."""
     separator: re.Pattern[str] | None
+    level_separator: str
     vector: int
     """The length of the list of 0 and 1 that the label column holds, if it holds such lists."""
     guarded: bool
@@ -77,19 +137,34 @@ class Layout:
 
     @property
     def last(self) -> int:
-        return max(self.text, self.label or 0, *self.marks)
+        return max(*self.texts, self.label or 0, *self.marks, *self.levels)
+
+    @property
+    def last_needed(self) -> int:
+        """A text's later columns and a label's deeper levels may be blank."""
+        return max(self.texts[0], self.label or 0, *self.marks, *self.levels[:1])
 
     def fill(self, row: Row, values: Sequence[object]) -> None:
         if self.guarded:
             values = [as_written(one) if isinstance(one, str) else one for one in values]
             row.cells = list(map(as_written, row.cells))
-        text = values[self.text]
-        row.text = cell_text(text)
-        if isinstance(text, list | dict | bytes):
-            row.problem = "the text is a list, an object or bytes; it must be one string"
+        texts = []
+        for at in self.texts:
+            texts.append(cell_text(text := values[at]))
+            if isinstance(text, (list, dict, bytes)):
+                row.problem = (
+                    "the text is a list, an object or bytes; it must be one string. In JSON, "
+                    "--text-column reaches a nested key with dots, as in fields.text"
+                )
+        row.text = FIELD_SEPARATOR.join(texts)
         try:
             if self.label is not None:
-                row.labels = parse_labels(values[self.label], self.separator, self.vector)
+                row.labels = parse_labels(
+                    values[self.label], self.separator, self.vector, self.level_separator
+                )
+            elif self.levels:
+                levels = [parse_labels(values[at], self.separator) for at in self.levels]
+                row.labels = join_levels(levels, self.level_separator)
             elif self.marks:
                 row.labels = self._marked(values)
         except LabelError as error:
@@ -100,7 +175,8 @@ class Layout:
         for name, mark in filled.items():
             if mark not in MARKS:
                 raise LabelError(
-                    f'the column "{excerpt(name)}" holds "{excerpt(mark)}", not 0 or 1'
+                    f'the column "{excerpt(name)}" holds "{excerpt(mark)}", not 0 or 1; if the '
+                    "columns are the levels of one label, give a --level-separator to join them"
                 )
         return tuple(name for name, mark in filled.items() if MARKS[mark]) if filled else None
 
@@ -110,65 +186,154 @@ class ColumnFinder:
 
     def __init__(self, options: FileOptions, labelled: bool) -> None:
         self.options, self.labelled = options, labelled
-        self.text = Column("text", _TEXT_NAMES, options.text_column)
+        fields = () if options.text_column or options.no_header else options.remembered.fields
+        self.text = TextColumn("text", _TEXT_NAMES, options.text_column, fields)
         self.label = Column("label", _LABEL_NAMES, options.label_column)
+        self.level_separator = options.level_separator or options.remembered.level_separator
         self.warnings: list[str] = []
         self.is_sheet = True
+        self._fields = fields
         self._marks: list[Column] = []
+        self._levels: list[Column] = []
         self._vector = 0
+        self._separator: re.Pattern[str] | None = None
+
+    @property
+    def row_format(self) -> RowFormat:
+        return RowFormat(self._fields, self.level_separator)
 
     def find(self, names: Sequence[str]) -> Layout:
-        text = self.text.find(names)
+        texts = self.text.find_all(names)
+        if len(texts) > 1 and not (self.options.no_header and self.is_sheet):
+            self._fields = tuple(names[at].strip() for at in texts)
         marks = {(at := one.find(names)): names[at].strip() for one in self._marks}
-        label = self.label.find(names) if self.labelled and not marks else None
-        if text == label or text in marks:
-            raise ColumnError(f'"{excerpt(names[text])}" cannot be both the text and the label')
-        given = self.options.label_separator
-        separator = re.compile(re.escape(given)) if given else None
-        return Layout(text, label, marks, separator, self._vector, is_guarded(names, self.is_sheet))
+        levels = [one.find(names) for one in self._levels]
+        label = self.label.find(names) if self.labelled and not (marks or levels) else None
+        if both := [at for at in texts if at in (label, *marks, *levels)]:
+            raise ColumnError(f'"{excerpt(names[both[0]])}" cannot be both the text and the label')
+        return Layout(
+            texts,
+            label,
+            marks,
+            levels,
+            self._separator,
+            self.level_separator,
+            self._vector,
+            is_guarded(names, self.is_sheet),
+        )
 
-    def look_for_marks(self, names: Sequence[str], head: Sequence[Sequence[object]]) -> None:
-        """Labels may be marks of 0 and 1: a list under the label, or else a column for each."""
-        if not self.labelled:
+    def look_over(self, names: Sequence[str], head: Sequence[Sequence[object]]) -> None:
+        """Decides from the first rows what the columns' names leave open."""
+        columns = [[row[at] for row in head if at < len(row)] for at in range(len(names))]
+        if self.labelled:
+            self._look_at_labels(names, columns)
+        if not self.text.wanted(names) and not is_joined(names):
+            self._look_for_more_text(names, [list(map(cell_text, own)) for own in columns])
+
+    def _look_for_more_text(self, names: Sequence[str], columns: Sequence[Sequence[str]]) -> None:
+        if not (texts := self.text.candidates(names)):
             return
-        if own := self.label.candidates(names):
-            self._vector = vector_length([row[own[0]] for row in head if own[0] < len(row)])
+        labels = [self.label, *self._marks, *self._levels]
+        used = {texts[0], *(at for one in labels for at in one.candidates(names))}
+        if others := sorted({*texts, *other_halves(names, columns)} - used):
+            rivals = [names[at].strip() for at in sorted([texts[0], *others])]
+            if len(set(rivals)) == len(rivals):  # or else `find` asks to rename one
+                raise ColumnError(
+                    f"the columns {listed(rivals)} could each be the text; "
+                    f"{choices(names, texts[0], others)}"
+                )
+        elif others := sorted(set(wordy_columns(names, columns)) - used):
+            self.warnings.append(
+                f'only "{excerpt(names[texts[0]])}" is read, though there is also text under '
+                f"{listed([names[at] for at in others])}; {choices(names, texts[0], others)}"
+            )
+
+    def _look_at_labels(self, names: Sequence[str], columns: Sequence[Sequence[object]]) -> None:
+        """They may be in one column, in one for each level, or in marks of 0 and 1."""
+        self.forget_levels(names)
+        own = self.label.candidates(names)
+        values = columns[own[0]] if own else []
+        self._separator = self._label_separator(names, values)
+        if own:
+            if any(map(is_taxonomy, values)):
+                self.level_separator = self.level_separator or TAXONOMY
+            self._vector = vector_length(values)
             if self._vector:
                 self.warnings.append(
                     f"the labels are lists of 0 and 1, so they are read as {self._vector} "
                     f"columns, for the labels 0 to {self._vector - 1}"
                 )
             return
-        if self.label.chosen is not None:
-            found = [name.strip() for name in self.label.chosen.split(",")]
-        else:
-            found = _mark_columns(names, head, self.text.candidates(names))
-        if len(found) > 1:
-            self._marks = [Column("label", (), name) for name in found]
-            if self.label.chosen is None:
-                self.warnings.append(
-                    f"has no label column, so the columns of 0 and 1 are its labels: "
-                    f"{listed(found)}; to choose, give --label-column one name, or several "
-                    "with commas"
-                )
+        found = self.label.wanted(names) or _mark_columns(
+            names, columns, self.text.candidates(names)
+        )
+        if len(found) < 2:
+            return
+        several = [Column("label", (), name) for name in found]
+        cells = [
+            [cell_text(value) for at in one.candidates(names) for value in columns[at]]
+            for one in several
+        ]
+        are_marks = all(_mostly_marks(own) is not None for own in cells)
+        if not are_marks and (self.level_separator or are_names(cells)):
+            self._levels, self.level_separator = several, self.level_separator or USUAL_SEPARATOR
+            return
+        self._marks = several
+        if self.label.chosen is None:
+            self.warnings.append(
+                f"has no label column, so the columns of 0 and 1 are its labels: "
+                f"{listed(found)}; to choose, give --label-column one name, or several "
+                "with commas"
+            )
+
+    def _label_separator(
+        self, names: Sequence[str], values: Sequence[object]
+    ) -> re.Pattern[str] | None:
+        given, folded = self.options.label_separator, set(map(_fold, names))
+        is_doccanos = self.is_sheet and any(own <= folded for own in _DOCCANO_COLUMNS)
+        if given == "#" or (is_doccanos and not given and self.level_separator != "#"):
+            return hash_separator(cell_text(value).strip() for value in values)
+        return re.compile(re.escape(given)) if given else None
 
     def forget_numbers(self) -> None:
         """Ignores columns chosen by number, which are meant for other files that have no header."""
         for column in self.text, self.label:
             if self.options.no_header and re.fullmatch(r"[\d, ]+-?", column.chosen or ""):
                 column.chosen = None
+        if self.text.chosen is None:
+            self._fields = self.text.fields = self.options.remembered.fields
+
+    def forget_levels(self, names: Sequence[str]) -> None:
+        """Ignores several chosen label columns, which are meant for other files than a queue."""
+        if is_joined(names) and len(self.label.wanted(names)) > 1:
+            self.label.chosen = None
+
+    def enter(self, key: str) -> None:
+        """The rows are what lies under `key`, which a flag may have put before their columns."""
+        for column in self.text, self.label:
+            if column.chosen:
+                column.chosen = re.sub(rf"(^|(?<=[,，])){re.escape(key)}\.", "", column.chosen)
+
+
+def is_joined(names: Sequence[str]) -> bool:
+    """Whether we wrote the file, and so with each text and each label in one column."""
+    return "text" in names and any(name in names for name in _OWN_COLUMNS)
+
+
+def _mostly_marks(values: Sequence[object]) -> list[bool] | None:
+    """A mistyped cell must fail only its row, and not hide the whole column."""
+    cells = list(filter(None, map(as_mark, values)))
+    marks = [MARKS[cell] for cell in cells if cell in MARKS]
+    return marks if 3 * len(marks) >= 2 * len(cells) else None
 
 
 def _mark_columns(
-    names: Sequence[str], head: Sequence[Sequence[object]], texts: Sequence[int]
+    names: Sequence[str], columns: Sequence[Sequence[object]], texts: Sequence[int]
 ) -> list[str]:
     seen = {}
     for at, name in enumerate(names):
-        cells = [mark for row in head if at < len(row) and (mark := as_mark(row[at]))]
-        marks = [MARKS[cell] for cell in cells if cell in MARKS]
-        # A mistyped cell must fail only its row, and not hide the whole column.
-        mostly = 3 * len(marks) >= 2 * len(cells)
-        if mostly and at not in texts and not _ROW_NUMBERS.fullmatch(_fold(name)):
+        is_free = at not in texts and not _ROW_NUMBERS.fullmatch(_fold(name))
+        if is_free and (marks := _mostly_marks(columns[at])) is not None:
             seen[name] = marks
     meanings = {mark for marks in seen.values() for mark in marks}
     if True not in meanings:

@@ -7,11 +7,13 @@ from typing import IO
 
 from glyphgate.errors import DataError
 from glyphgate.files.table import Row
+from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.display import excerpt
 
 BAD_BYTE = "\udbff"
 """Stands before the hex digits of each byte that is not text. No decoder gives a lone surrogate."""
 MARK_BAD_BYTES = "glyphgate.mark"
+LONGEST_LINE = 2**24
 
 
 def _mark(error: UnicodeError) -> tuple[str, int]:
@@ -24,11 +26,17 @@ def _mark(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(MARK_BAD_BYTES, _mark)
 
 
-def decode(stream: IO[bytes], encoding: str, errors: str = "strict") -> Iterator[str]:
+def decode(
+    stream: IO[bytes], encoding: str, errors: str = "strict", in_pieces: bool = False
+) -> Iterator[str]:
+    """An overlong line is refused before the rest of it is read, unless it may come `in_pieces`."""
     number = 0
     try:
-        for line in io.TextIOWrapper(stream, encoding, errors):
+        text = io.TextIOWrapper(stream, encoding, errors)
+        while line := text.readline(LONGEST_LINE + 1):
             number += 1
+            if len(line) > LONGEST_LINE and not in_pieces:
+                raise too_long(f"line {number}")
             yield line.lstrip("\ufeff") or "\n"  # files that were joined each bring their mark
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
@@ -38,6 +46,13 @@ def decode(stream: IO[bytes], encoding: str, errors: str = "strict") -> Iterator
         raise DataError(
             f'--encoding "{excerpt(encoding)}" is not an encoding; try utf-8, gb18030 or big5'
         ) from error
+
+
+def too_long(what: str) -> DataError:
+    return DataError(
+        f"{what} is over the limit of {LONGEST_LINE:,} characters, and a text may have only "
+        f"{MAX_CHARACTERS:,}; give each text a line or an item of its own"
+    )
 
 
 def not_text(what: str, encoding: str) -> str:

@@ -1,18 +1,21 @@
 """Whole files for training and evaluation, where one bad row stops the job before it starts."""
 
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.faults import Faults, text_problem
 from glyphgate.files.formats import STANDARD_INPUT, open_table, source_name
+from glyphgate.files.levels import settle_levels
 from glyphgate.files.review_queue import warn_of_blank_dev_rows
 from glyphgate.files.spelling import doubts, respellings
-from glyphgate.files.table import FileOptions, Row, listed, warn
+from glyphgate.files.table import PLAIN, FileOptions, Row, RowFormat, listed, warn
+from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.display import excerpt, label_list
 from glyphgate.text.normalize import LATEST
 
@@ -35,9 +38,10 @@ class Example:
     label: str | tuple[str, ...]
     """A tuple, of any length, for a model that gives a text several labels."""
     split: str = ""
-    """As in `Row`, like the two below."""
+    """As in `Row`, like those below."""
     teacher_labels: tuple[str, ...] | None = None
     by_teacher: bool = False
+    row_format: RowFormat = field(default=PLAIN, compare=False)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -67,9 +71,22 @@ def as_examples(rows: Sequence[Row], multi_label: bool | None) -> list[Example]:
             row.split,
             row.teacher_labels,
             row.by_teacher,
+            row.row_format,
         )
         for row in rows
     ]
+
+
+def format_of(rows: Iterable[Example | Row]) -> RowFormat:
+    """Of rows from several files. A file with one text column or flat labels fits any."""
+    formats = dict.fromkeys(row.row_format for row in rows)
+    separators = list(dict.fromkeys(filter(None, (one.level_separator for one in formats))))
+    if len(separators) > 1:
+        raise DataError(
+            f"the files part their labels' levels with {listed(separators)}; give the one that "
+            "their cells use as --level-separator"
+        )
+    return RowFormat(next((one.fields for one in formats if one.fields), ()), "".join(separators))
 
 
 def split_dev(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
@@ -149,7 +166,9 @@ def has_label_column(path: Path, options: FileOptions) -> bool:
         return False
     for labelled in False, True:  # some formats show the column only when it is asked for
         with suppress(DataError), open_table(path, options, labelled) as table:
-            if list(table.rows) and ColumnFinder(options, True).label.candidates(table.columns):
+            if sum(1 for _ in table.rows) and ColumnFinder(options, True).label.candidates(
+                table.columns
+            ):
                 return True
     return False
 
@@ -171,7 +190,11 @@ def read_rows(
 
     With `teacher`, a row that no person has labelled takes its `teacher_label`.
     """
-    rows = [row for path in paths for row in _usable(path, options, labelled, multi_label, teacher)]
+    rows = [
+        row
+        for path in paths
+        for row in _usable(path, options, labelled, known, multi_label, teacher)
+    ]
     if labelled:
         _settle_labels(rows, known, ", ".join(map(source_name, paths)))
     else:  # some formats give them unasked
@@ -184,6 +207,7 @@ def _usable(
     path: Path,
     options: FileOptions | None,
     labelled: bool,
+    known: Collection[str] = (),
     multi_label: bool | None = None,
     teacher: bool = False,
 ) -> Iterator[Row]:
@@ -193,10 +217,13 @@ def _usable(
     with open_table(path, options, labelled) as table:
         for warning in table.warnings:
             warn(warning)
-        rows = list(table.rows)
+        rows = list(map(_compact, table.rows))
         for row in rows if teacher else ():
             if row.labels is None and row.teacher_labels is not None:
                 row.labels, row.by_teacher = row.teacher_labels, True
+        given = table.row_format
+        separator = settle_levels(rows, given.level_separator, known if multi_label else ())
+        row_format = RowFormat(given.fields, separator)
         if multi_label is None:
             multi_label = any(len(row.labels or ()) > 1 for row in rows)
         if multi_label and (none := sum(row.labels == () for row in rows)):
@@ -213,7 +240,7 @@ def _usable(
                     raise DataError(f"{name}: {row.place}: {_SEVERAL.format(listed(row.labels))}")
                 problem = "" if row.labels else _NO_LABEL
             if not problem:
-                good += 1
+                good, row.row_format = good + 1, row_format
                 yield row
                 continue
             skipped.add(row, problem)
@@ -229,9 +256,17 @@ def _usable(
         warn_of_blank_dev_rows(rows, name)
 
 
+def _compact(row: Row) -> Row:
+    """A small file may repeat a long text, or hold huge cells that nothing here reads."""
+    if len(row.text) > MAX_CHARACTERS:
+        row.problem, row.text = text_problem(row), ""
+    row.text, row.cells, row.values = sys.intern(row.text), [], ()
+    return row
+
+
 def _settle_labels(rows: Sequence[Row], known: Collection[str], name: str) -> None:
     counts = Counter(label for row in rows for label in row.labels or ())
-    changes = respellings(counts, known)
+    changes, separator = respellings(counts, known), format_of(rows).level_separator
     if changes:
         for row in rows:
             row.labels = tuple(dict.fromkeys(changes.get(one, one) for one in row.labels or ()))
@@ -242,5 +277,5 @@ def _settle_labels(rows: Sequence[Row], known: Collection[str], name: str) -> No
             f"{name}: labels that differ only by case, spaces or a final full stop are one label, "
             f"so read {', '.join(pairs[:_MOST_SHOWN])}{', …' if len(pairs) > _MOST_SHOWN else ''}"
         )
-    for doubt in doubts([label for label in counts if label not in changes], known):
+    for doubt in doubts([label for label in counts if label not in changes], known, separator):
         warn(f"{name}: {doubt}")

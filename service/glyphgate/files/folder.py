@@ -1,17 +1,24 @@
-"""A folder for each label, with a file for each text."""
+"""A folder for each label with a file for each text, or a file for each label."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
-from glyphgate.files.encoding import decode
+from glyphgate.files.encoding import MARK_BAD_BYTES, decode
 from glyphgate.files.lines import PLAIN_ENDINGS
 from glyphgate.files.table import Row, Table, listed
 from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.display import excerpt, visible
 
 _SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini")
+_SPLIT = (
+    r"(?i:(?:train(?:ing)?|test(?:ing)?|dev(?:elop(?:ment)?)?|val(?:id(?:ation)?)?|eval)"
+    r"(?:[-_ ]?(?:set|data))?|(?:训练|测试|验证|开发)(?:集|数据))"
+)
+_SPLIT_IN_NAME = re.compile(rf"^{_SPLIT}[-_. ]|[-_. ]{_SPLIT}$")
+_SHARD = re.compile(r"(?i).*\d|.|texts?|labels?|data|src|tgt")
 _MOST_BYTES = 4 * (MAX_CHARACTERS + 1)  # no encoding takes more for each character
 
 
@@ -19,10 +26,13 @@ def read_folder(root: Path, finder: ColumnFinder) -> Table:
     entries = _entries(root)
     folders = {entry.name: _entries(entry) for entry in entries if entry.is_dir()}
     loose = [entry for entry in entries if entry.name not in folders]
+    if not folders and (labels := _labels_in_names(loose, finder)):
+        return Table(["file", "text", "label"], _lines(labels, finder))
     if not folders and finder.labelled:
         raise DataError(
-            "is a folder with no folders in it; name a data file, or a folder that holds a "
-            "folder of texts for each label"
+            "is a folder with no folders in it; name a data file. If each file is named after a "
+            "label and holds a text on each line, give --label-column file. If each is one text, "
+            "put it in a folder that is named after its label"
         )
     for name, files in folders.items():
         if inner := next((file for file in files if file.is_dir()), None):
@@ -32,12 +42,41 @@ def read_folder(root: Path, finder: ColumnFinder) -> Table:
             )
         if any("\ud800" <= character <= "\udfff" for character in name):
             raise DataError(f'the name of the folder "{excerpt(name)}" is not UTF-8; rename it')
+    if splits := [name for name in folders if re.fullmatch(_SPLIT, name.strip())]:
+        doubt = f"the folders {listed(splits)} are named like parts of a data set, not like labels"
+        if finder.labelled and 2 * len(splits) > len(folders):
+            raise DataError(f"{doubt}; name one of them, such as {root / splits[-1]}")
+        if len(splits) > 1 or splits[0].lower() in ("train", "训练集"):
+            finder.warnings.append(f"{doubt}; each of their files is read as one text")
     if folders and loose:
         names = listed([file.name for file in loose])
         finder.warnings.append(f"files outside the labels' folders are not read: {names}")
     if folders and all(len(files) == 1 for files in folders.values()):
         finder.warnings.append("each folder has one file, and a whole file is read as one text")
     return Table(["file", "text", "label"], _rows(root, folders or {"": loose}, finder))
+
+
+def _labels_in_names(files: list[Path], finder: ColumnFinder) -> dict[Path, str]:
+    """Empty unless each file holds one label's texts, as a flag says or train_music.txt does."""
+    labels = {file: _SPLIT_IN_NAME.sub("", file.stem).strip() for file in files}
+    are_named = len(set(labels.values())) > 1 and all(
+        label != file.stem and file.suffix.lower() == ".txt" and not _SHARD.fullmatch(label)
+        for file, label in labels.items()
+    )
+    return labels if are_named or finder.label.chosen == "file" else {}
+
+
+def _lines(labels: dict[Path, str], finder: ColumnFinder) -> Iterator[Row]:
+    for file, label in labels.items():
+        name = visible(file.name)
+        if file.suffix.lower() not in PLAIN_ENDINGS or name != file.name:
+            yield Row(name, [name], problem="not a .txt file with a UTF-8 name; move it out")
+            continue
+        with file.open("rb") as stream:
+            lines = decode(stream, finder.options.encoding, MARK_BAD_BYTES)
+            for number, text in enumerate(map(str.strip, lines), 1):
+                if text:
+                    yield Row(f"{name}: line {number}", [name, text, label], text, (label,))
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -1,17 +1,18 @@
 """Opens a file by the ending of its name, and names the file in whatever goes wrong."""
 
+import copy
 import gzip
 import os
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import chain, islice, tee
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import ColumnFinder
+from glyphgate.files.columns import ColumnError, ColumnFinder
 from glyphgate.files.delimited import read_delimited
 from glyphgate.files.encoding import (
     BAD_BYTE,
@@ -27,7 +28,15 @@ from glyphgate.files.lines import PLAIN_ENDINGS, is_fasttext, read_fasttext, rea
 from glyphgate.files.objects import is_json, read_json
 from glyphgate.files.parquet import read_parquet
 from glyphgate.files.review_queue import as_review_queue
-from glyphgate.files.table import HEAD_ROWS, FileOptions, Row, Table
+from glyphgate.files.table import (
+    HEAD_ROWS,
+    HELD_CHARACTERS,
+    FileOptions,
+    Row,
+    Table,
+    first_few,
+    row_size,
+)
 from glyphgate.text.display import excerpt
 
 STANDARD_INPUT = Path("-")
@@ -50,6 +59,7 @@ def open_table(path: Path, options: FileOptions, labelled: bool = False) -> Iter
         table.rows = fail_bad_bytes(table.rows, options.encoding)
         table.rows = _guarded(name_labels(table.rows, names) if names else table.rows, path)
         table.warnings = [f"{source_name(path)}: {doubt}" for doubt in finder.warnings]
+        table.row_format = finder.row_format
         yield table
 
 
@@ -82,7 +92,7 @@ def _open(path: Path, finder: ColumnFinder, stack: ExitStack) -> Table:
         return read_workbook(stream, finder)
     if ending == ".parquet":
         return read_parquet(stream, finder)
-    if ending not in (*_DELIMITED, *_JSON, *PLAIN_ENDINGS):
+    if ending not in (*_DELIMITED, *_JSON, *PLAIN_ENDINGS) and not finder.options.delimiter:
         raise DataError(
             f"cannot read {excerpt(ending)} files; use .csv, .tsv, .jsonl, .json, .xlsx, .parquet "
             "or .txt"
@@ -94,9 +104,7 @@ def _open_text(stream: IO[bytes], ending: str, finder: ColumnFinder) -> Table:
     """A few bad bytes fail their rows. Many mean another encoding, so no row can be trusted."""
     encoding = finder.options.encoding
     enough = 1 if stream.isatty() else HEAD_ROWS  # whoever types expects an answer to each line
-    lines, ahead = tee(decode(stream, encoding, MARK_BAD_BYTES))
-    head = list(islice(filter(str.strip, ahead), enough))
-    del ahead  # or `tee` would keep every line for it
+    head, lines = _head(decode(stream, encoding, MARK_BAD_BYTES, ending in _JSON), enough)
     if not head:
         return Table([], iter(()))
     if BAD_BYTE not in (start := "".join(head)):
@@ -111,7 +119,7 @@ def _open_text(stream: IO[bytes], ending: str, finder: ColumnFinder) -> Table:
         if 2 * sum(BAD_BYTE in line for line in head) >= len(head) or BAD_BYTE in head[0]:
             raise refusal from error
         raise
-    first = list(islice(table.rows, enough))
+    first = first_few(table.rows, row_size, enough)
     if 2 * sum(map(has_bad_bytes, first)) > len(first):
         raise refusal
     if BAD_BYTE in "".join(table.columns) and ending not in _JSON:
@@ -120,10 +128,25 @@ def _open_text(stream: IO[bytes], ending: str, finder: ColumnFinder) -> Table:
     return table
 
 
+def _head(lines: Iterator[str], enough: int) -> tuple[list[str], Iterator[str]]:
+    """The first lines that are not blank, and then all the lines again."""
+    head, taken, size = [], [], 0
+    for line in lines:
+        taken.append(line)
+        size += len(line)
+        if line.strip():
+            head.append(line)
+        if len(head) >= enough or size >= HELD_CHARACTERS:
+            break
+    return head, chain(taken, lines)
+
+
 def _read_text(lines: Iterator[str], head: list[str], ending: str, finder: ColumnFinder) -> Table:
     options = finder.options
     if ending in _JSON:
         return read_json(lines, finder)
+    if options.delimiter:
+        return read_delimited(lines, finder, "")
     if is_json(head):
         raise DataError("holds JSON; to read it so, give it as a file whose name ends in .json")
     if ending in _DELIMITED:
@@ -133,6 +156,10 @@ def _read_text(lines: Iterator[str], head: list[str], ending: str, finder: Colum
     # Excel's "Unicode Text" is a TSV file called .txt.
     if "\t" in head[0] and finder.text.candidates(head[0].split("\t")) and not options.no_header:
         return read_delimited(lines, finder, "\t")
+    if finder.text.fields and all(name in head[0] for name in finder.text.fields):
+        with suppress(ColumnError):  # a text may hold those words too
+            read_delimited(iter(head), copy.deepcopy(finder), ",")
+            return read_delimited(lines, finder, ",")
     if is_fasttext(head):
         return read_fasttext(lines, head, finder)
     if finder.labelled or options.text_column or options.no_header:

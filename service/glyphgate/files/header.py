@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -12,9 +11,6 @@ from glyphgate.files.formulas import as_written
 from glyphgate.files.table import FileOptions, Row, listed
 
 ID = re.compile(r"(?a:(?=[a-zA-Z_-]*[0-9])[\w-]+)")
-# doccano joins labels with "#", which may also end a label, as in C#.
-_DOCCANO_COLUMNS = {"id", "text", "label", "comments"}, {"id", "data", "label"}
-_DOCCANO_SEPARATOR = re.compile(r"(?<=.)#(?=[^#])")
 
 
 class Grid(NamedTuple):
@@ -74,8 +70,8 @@ def find_grid(head: Sequence[Row], finder: ColumnFinder) -> Grid:
         return _numbered(head, finder)
     position = header_position(head, finder)
     names, rows = head[position].cells, [row.cells for row in head[position + 1 :]]
-    finder.look_for_marks(names, [cells for cells in rows if cells != names])
-    by_number = (finder.text.chosen or "").removesuffix("-").isdecimal()
+    finder.look_over(names, [cells for cells in rows if cells != names])
+    by_number = bool(re.fullmatch(r"\d[\d,]*-?", finder.text.chosen or ""))
     try:
         layout = finder.find(names)
     except ColumnError as error:
@@ -92,9 +88,6 @@ def find_grid(head: Sequence[Row], finder: ColumnFinder) -> Grid:
             f"{head[position].place} is read as the header; if --text-column counts columns, "
             "give --no-header"
         )
-    folded = {name.strip().lower() for name in names}
-    if not layout.separator and any(own <= folded for own in _DOCCANO_COLUMNS):
-        layout = replace(layout, separator=_DOCCANO_SEPARATOR)
     columns = list(map(as_written, names) if layout.guarded else names)
     return Grid(columns, names if len(names) > 1 else None, position + 1, layout)
 
@@ -102,8 +95,8 @@ def find_grid(head: Sequence[Row], finder: ColumnFinder) -> Grid:
 def _numbered(head: Sequence[Row], finder: ColumnFinder) -> Grid:
     rows = [row.cells for row in head if width(row.cells)]
     text, label, length = finder.text, finder.label, usual_length(rows)
-    if to_end := re.fullmatch(r"([1-9][0-9]?)-", text.chosen or ""):
-        text.chosen, length = to_end[1], int(to_end[1])
+    if to_end := re.fullmatch(r"((?:\d+,)*([1-9][0-9]?))-", text.chosen or ""):
+        text.chosen, length = to_end[1], int(to_end[2])
     elif (
         text.chosen == str(start := leading_keys(rows) + 1)
         and _is_ragged(rows)
@@ -125,7 +118,7 @@ def _numbered(head: Sequence[Row], finder: ColumnFinder) -> Grid:
                 f"has {len(names)} columns; choose by number, from 1, such as "
                 f"{suggested_flags(rows, finder.labelled)}"
             )
-        free = [name for name in likely if name not in (text.chosen, label.chosen)]
+        free = [name for name in likely if name not in text.wanted(names) + label.wanted(names)]
         if len(free) == 2 and text.chosen is None:
             finder.warnings.append(
                 f"column {free[0]} is taken for the text; otherwise give --text-column {free[1]}"
@@ -134,9 +127,9 @@ def _numbered(head: Sequence[Row], finder: ColumnFinder) -> Grid:
         if finder.labelled and not (label.chosen or free):
             raise ColumnError("has only one column, so no labels; put a tab before each label")
         label.chosen = label.chosen or next(iter(free), None)
-    finder.look_for_marks(names, rows)
+    finder.look_over(names, rows)
     layout = finder.find(names)
-    return Grid(names, None, 0, layout, open_ended=layout.text == length - 1)
+    return Grid(names, None, 0, layout, open_ended=length - 1 in layout.texts)
 
 
 def usual_length(rows: Sequence[Sequence[str]]) -> int:
@@ -180,17 +173,27 @@ def suggested_flags(rows: Sequence[Sequence[str]], labelled: bool) -> str:
 
 
 def _likely_columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The filled columns' numbers: the one that says most, then from the fewest values up."""
+    """The filled columns' numbers: the likeliest text's, and then from the likeliest label's."""
     length = usual_length(rows)
-    columns = zip(*(cells for cells in rows if len(cells) == length), strict=True)
-    values = {
+    columns = list(zip(*(cells for cells in rows if len(cells) == length), strict=True))
+    filled = {
         str(number): found
         for number, cells in enumerate(columns, 1)
-        if (found := {cell.strip() for cell in cells} - {""})
+        if (found := list(filter(None, map(str.strip, cells))))
     }
+    values = {at: set(cells) for at, cells in filled.items()}
     if not values:
         return []
     words = [at for at in values if not all(map(ID.fullmatch, values[at]))] or list(values)
     # In bytes, so that a Chinese text outweighs an English label.
-    text = max(words, key=lambda at: len("".join(values[at]).encode(errors="replace")))
-    return sorted(values, key=lambda at: (at != text, len(values[at])))
+    sizes = {at: len("".join(values[at]).encode(errors="replace")) for at in words}
+    # Keywords or remarks may say more than the text, but many rows have none.
+    rivals = [at for at in words if 2 * sizes[at] >= max(sizes.values())]
+    text = max(rivals, key=lambda at: (10 * len(filled[at]) >= 9 * len(columns[0]), sizes[at]))
+
+    def unlike_labels(at: str) -> tuple[bool, bool, int, bool]:
+        is_sparse = 2 * len(filled[at]) < len(columns[0])
+        is_mark = len(values[at]) == 1 and not any(map(str.isalnum, filled[at][0]))
+        return at != text, is_mark or is_sparse, len(values[at]), at not in words
+
+    return sorted(values, key=unlike_labels)

@@ -4,15 +4,19 @@ import ast
 import json
 import re
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from glyphgate.errors import DataError
-from glyphgate.files.table import Row, cell_text
+from glyphgate.files.table import Row, cell_text, listed
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
 
 MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+TAXONOMY = "/"
+"""What joins a path in a tree of Label Studio, unless a flag or a model says otherwise."""
+_TREE = re.compile(r"""["'](taxonomy|choices)["']:\s*\[\s*\[""")
 _NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0+)?")
 # An item as Python or NumPy prints it. NumPy puts no commas between them.
 _ITEM = r"""(?:np\.\w+\()?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?|True|False)\)?"""
@@ -31,13 +35,13 @@ def as_mark(value: object) -> str:
 
 
 def parse_labels(
-    value: object, separator: re.Pattern[str] | None, vector: int = 0
+    value: object, separator: re.Pattern[str] | None, vector: int = 0, level_separator: str = ""
 ) -> tuple[str, ...] | None:
     """The labels in their order, each once. None for a blank.
 
     With `vector`, the value is a list of so many marks, and the labels are their positions.
     """
-    parts = _parts(value)
+    parts = _parts(value, level_separator)
     names = [name for name in map(cell_text, parts) if normalize(name).strip()]
     if vector and names:
         if _marks_in(parts) != vector:
@@ -76,29 +80,61 @@ def _marks_in(parts: Sequence[object]) -> int:
     return len(parts) if all(as_mark(part) in MARKS for part in parts) else 0
 
 
-def chosen_labels(value: object) -> list[str] | None:
+def chosen_labels(value: object, level_separator: str) -> list[str] | None:
     """Those of a Label Studio result. A choice in a tree is named by its path, as in 物流/慢."""
     match value:
         case {"choices": [*choices]} | {"taxonomy": [*choices]}:
             paths = (one if isinstance(one, list) else [one] for one in choices)
-            return ["/".join(map(cell_text, path)) for path in paths]
+            return [(level_separator or TAXONOMY).join(map(cell_text, path)) for path in paths]
     return None
 
 
-def _parts(value: object) -> Sequence[object]:
+def is_taxonomy(value: object) -> bool:
+    """Whether a value, or a cell that holds it as JSON, has paths in a tree of Label Studio."""
+    return bool(_TREE.search(cell_text(value)))
+
+
+def majority(given: list[list[str]]) -> list[str] | None:
+    """None for a tie. Where people chose several labels, each label has a vote of its own."""
+    if all(len(set(labels)) <= 1 for labels in given):
+        (best, most), *others = Counter(tuple(labels[:1]) for labels in given).most_common(2)
+        return None if others and others[0][1] == most else list(best)
+    votes = Counter(label for labels in given for label in dict.fromkeys(labels))
+    if len(given) / 2 in votes.values():
+        return None
+    chosen = [label for label, count in votes.items() if count > len(given) / 2]
+    return chosen if chosen or given.count([]) > len(given) / 2 else None
+
+
+def _parts(value: object, level_separator: str = "") -> Sequence[object]:
     if isinstance(value, str) and value.lstrip().startswith(("[", "{", "(", "array(", "set(")):
         value = _written_out(value.strip())
     if isinstance(value, dict) and value and _marks_in(list(value.values())):
         return [name for name, mark in value.items() if MARKS[as_mark(mark)]]
     parts: list[object] = []
     for part in value if isinstance(value, list) else [value]:
-        if (chosen := chosen_labels(part)) is not None:
+        if (chosen := chosen_labels(part, level_separator)) is not None:
             parts += chosen
+        elif isinstance(part, dict) and part:
+            raise LabelError(
+                f"the label is an object with the keys {listed(list(part))}; in JSON, name one "
+                "after a dot, as in --label-column intent.name"
+            )
         elif isinstance(part, list | dict | bytes):
             raise LabelError("the label is neither one value nor a list of values")
         else:
             parts.append(part)
     return parts
+
+
+def hash_separator(cells: Iterable[str]) -> re.Pattern[str]:
+    """Where a # parts labels, as in doccano's CSV. Two part the levels of one label.
+
+    A label may also end in #, as C# does. Then it does so at the end of some cell too.
+    """
+    endings = {re.escape(found[0]) for cell in cells if (found := re.search(r"[^#]+#$", cell))}
+    after_endings = "".join(f"|(?<={one})#(?=[^#])" for one in endings)
+    return re.compile(rf"(?<=[^#])#(?=[^#]){after_endings}")
 
 
 def _written_out(cell: str) -> object:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from glyphgate.files.columns import ColumnFinder
-from glyphgate.files.delimited import DELIMITERS
-from glyphgate.files.header import ID, are_keys, leading_keys, suggested_flags
-from glyphgate.files.table import Row, Table
+from glyphgate.files.delimited import DELIMITERS, flags_for, guess_delimiter, odd_delimiter
+from glyphgate.files.header import ID, are_keys, leading_keys
+from glyphgate.files.labels import hash_separator
+from glyphgate.files.table import FileOptions, Row, Table
+from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.display import excerpt
 
 PLAIN_ENDINGS = (".txt", ".text", ".log", ".train", ".valid", ".dev", ".test", "")
@@ -26,13 +28,15 @@ _WORD_BREAK = re.compile(f"(?<={_CHINESE}) | (?={_CHINESE})")
 
 
 def read_plain(lines: Iterator[str], head: Sequence[str], finder: ColumnFinder) -> Table:
-    for delimiter in *sorted(DELIMITERS), "_!_", " ":
-        rows = [line.split(delimiter) for line in dict.fromkeys(map(str.strip, head))]
-        if _are_columns(rows, delimiter):
-            remedy = "" if delimiter in DELIMITERS else "put tabs between the columns and "
+    distinct = list(dict.fromkeys(head))
+    for delimiter in filter(None, (odd_delimiter(distinct), *sorted(DELIMITERS), " ")):
+        if _are_columns([line.strip().split(delimiter) for line in distinct], delimiter):
+            numbered_columns = ColumnFinder(FileOptions(no_header=True), labelled=False)
+            is_guessed = delimiter == guess_delimiter(head, numbered_columns, "\t")
+            flags = flags_for(distinct, delimiter, finder, is_guessed)
             finder.warnings.append(
                 f"the lines look like columns parted by {delimiter!r}, but each is read as one "
-                f"text; to leave the rest out, {remedy}give {suggested_flags(rows, labelled=False)}"
+                f"text; to leave the rest out, give {flags}"
             )
             break
     numbered = ((at, line.removesuffix("\n")) for at, line in enumerate(lines, 1) if line.strip())
@@ -70,9 +74,10 @@ def read_fasttext(lines: Iterator[str], head: Sequence[str], finder: ColumnFinde
 
 def _records(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
     """Each with its line's number. One in quotes may run over several lines."""
-    start, held = 0, list[str]()
+    start, size, held = 0, 0, list[str]()
     for number, line in enumerate(lines, 1):
-        if held and "__label__" in line:  # the quote was a stray one
+        size = size + len(line) if held else 0
+        if held and ("__label__" in line or size > MAX_CHARACTERS):  # the quote was a stray one
             yield from ((at, own) for at, own in enumerate(held, start) if own.strip())
             held = []
         is_odd = line.count('"') % 2
@@ -98,7 +103,8 @@ def _fasttext_row(place: str, line: str, separator: str | None) -> Row:
     pattern = _LABEL_UP_TO_SPACE if separator in (",", "，", ";") else _LABEL
     if (first := _ID_FIRST.match(line)) and pattern.sub("", line[first.end() :]).strip():
         line = line[first.end() :]
-    names = (name for token in pattern.findall(line) for name in token.split(separator))
+    split = hash_separator(()).split if separator == "#" else lambda token: token.split(separator)
+    names = (name for token in pattern.findall(line) for name in split(token))
     labels = tuple(dict.fromkeys(name.removeprefix("__label__") for name in names if name))
     # fastText needs Chinese cut into words. The texts that a model will be asked about are not.
     text = _WORD_BREAK.sub("", " ".join(pattern.sub(" ", line).split()))

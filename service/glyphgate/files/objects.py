@@ -1,18 +1,29 @@
-"""JSON: an object a line, or one array of objects."""
+"""Rows that are objects: those of JSON and of Parquet."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain
 
-from glyphgate.errors import DataError
-from glyphgate.files.columns import ColumnError, ColumnFinder
+from glyphgate.files.columns import Column, ColumnError, ColumnFinder
+from glyphgate.files.json_items import json_items
 from glyphgate.files.label_studio import flatten_tasks, is_task
-from glyphgate.files.table import HEAD_ROWS, Row, Table, Unreadable, cell_text
-from glyphgate.text.display import excerpt
+from glyphgate.files.labels import LabelError
+from glyphgate.files.nested import (
+    MISSING,
+    count_votes,
+    holds_votes,
+    leaves,
+    lists_of_objects,
+    reach,
+    steps_of,
+)
+from glyphgate.files.table import Row, Table, Unreadable, cell_text, first_few, listed
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"[^"\n]*"\s*,\s*"')
+_Item = tuple[str, object]
+"""With its place."""
+_Object = dict[str, object]
 
 
 def is_json(head: Sequence[str]) -> bool:
@@ -23,8 +34,10 @@ def is_json(head: Sequence[str]) -> bool:
 
 def read_json(lines: Iterator[str], finder: ColumnFinder) -> Table:
     finder.forget_numbers()
-    items = _items(lines)
-    head = list(islice(items, HEAD_ROWS))
+    items = json_items(lines)
+    head = first_few(items, _size)
+    if len(head) == 1 and (inner := _wrapped_rows(head[0][1], finder)):
+        head = [(f"item {number}", item) for number, item in enumerate(inner, 1)]
     if any(is_task(item, finder) for _, item in head):
         table = read_objects(flatten_tasks([*head, *items], finder), finder)
         table.partly_labelled = True
@@ -32,77 +45,110 @@ def read_json(lines: Iterator[str], finder: ColumnFinder) -> Table:
     return read_objects(chain(head, items), finder)
 
 
-def read_objects(items: Iterator[tuple[str, object]], finder: ColumnFinder) -> Table:
-    """Each item comes with its place."""
-    head, finder.is_sheet = list(islice(items, HEAD_ROWS)), False
+def _wrapped_rows(item: object, finder: ColumnFinder) -> Sequence[object]:
+    """The list of rows inside a file that is one object, as Rasa's training data is."""
+
+    def has_text(one: _Object) -> bool:
+        paths = finder.text.wanted(list(one))
+        values = [reach(one, steps_of(path)) for path in paths]
+        values += [list(one.values())[at] for at in finder.text.candidates(list(one))]
+        return any(isinstance(value, str) for value in values)
+
+    if not isinstance(item, dict) or has_text(item):
+        return ()
+    lists = dict(lists_of_objects(item))
+    for path, rows in lists.items():
+        if (finder.text.chosen or "").startswith(f"{path}."):
+            finder.enter(path)
+            return rows
+    found = [path for path, rows in lists.items() if has_text(rows[0])] or list(lists)[:1]
+    if len(found) > 1:
+        raise ColumnError(
+            f"the lists {listed(found)} could each hold the rows; put one's name before the "
+            f"column's, as in --text-column {found[0]}.text"
+        )
+    return lists[found[0]] if found else ()
+
+
+def _size(item: _Item) -> int:
+    return len(cell_text(item[1]))
+
+
+def read_objects(items: Iterator[_Item], finder: ColumnFinder) -> Table:
+    head, finder.is_sheet = first_few(items, _size), False
     objects = [item for _, item in head if isinstance(item, dict)]
+    paths = _paths(objects, finder)
     if objects:  # a wrong key in every row is the file's fault, and is said once
-        names = max(map(tuple, objects), key=lambda names: _score(names, finder))
-        finder.look_for_marks(names, [[one.get(name) for name in names] for one in objects])
-        finder.find(names)
+        views = [one | _reached(one, _lacking(tuple(one), paths)) for one in objects]
+        names = tuple(dict.fromkeys(name for one in views for name in one))
+        if _score(best := max(map(tuple, views), key=lambda own: _score(own, finder)), finder) > (
+            _score(names, finder)
+        ):
+            names = best  # the rows do not all call their columns the same
+        try:
+            finder.look_over(names, [[one.get(name) for name in names] for one in views])
+            finder.find(names)
+        except ColumnError as error:
+            if inner := list(dict.fromkeys(path for one in objects for path in leaves(one))):
+                raise ColumnError(f"{error}. It also has the keys {listed(inner)}") from error
+            raise
     columns: list[str] = []
-    return Table(columns, _rows(chain(head, items), columns, finder))
+    votes = list(filter(holds_votes, finder.label.wanted(()))) if finder.labelled else []
+    rows = _rows(chain(head, items), columns, finder, paths, votes)
+    return Table(columns, rows, partly_labelled=bool(votes))
+
+
+def _paths(objects: Sequence[_Object], finder: ColumnFinder) -> list[str]:
+    """The columns that were asked for by name and that the file has, though a row may not."""
+    names = list(dict.fromkeys(name for one in objects for name in one))
+    wanted = finder.text.wanted(names) + (finder.label.wanted(names) if finder.labelled else [])
+    nested = _lacking(tuple(names), wanted)
+    return [
+        path
+        for path in wanted
+        if path not in nested or any(reach(one, steps_of(path)) is not MISSING for one in objects)
+    ]
+
+
+def _lacking(names: tuple[str, ...], paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if not Column("", (), path).candidates(names)]
+
+
+def _reached(item: _Object, paths: Sequence[str]) -> _Object:
+    found = ((path, reach(item, steps_of(path))) for path in paths)
+    return {path: None if value is MISSING else value for path, value in found}
 
 
 def _score(names: tuple[str, ...], finder: ColumnFinder) -> int:
     return sum(len(column.candidates(names)) == 1 for column in (finder.text, finder.label))
 
 
-def _items(lines: Iterator[str]) -> Iterator[tuple[str, object]]:
-    is_first = True
-    for number, line in enumerate(lines, 1):
-        if is_first and (line.strip() == "{" or line.lstrip().startswith("[")):
-            yield from _document("\n" * (number - 1) + line + "".join(lines))
-        elif line.strip():
-            is_first = False
-            yield f"line {number}", _parse(line)
-
-
-def _document(source: str) -> Iterator[tuple[str, object]]:
-    found = _parse(source, whole=True)
-    if isinstance(found, Unreadable):
-        raise DataError(f"{found.cause}; write one array of objects, or one object a line")
-    for number, item in enumerate(found if isinstance(found, list) else [found], 1):
-        yield f"item {number}", item
-
-
-def _parse(source: str, whole: bool = False) -> object:
-    try:
-        return json.loads(source.rstrip(), object_pairs_hook=_without_repeats, strict=False)
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}" if whole else f"column {error.colno}"
-        cause = f"not valid JSON at {place}: {error.msg.removesuffix(' at')}"
-    except (ValueError, RecursionError) as error:
-        cause = f"not usable JSON: {error}"
-    return Unreadable(source.strip(), cause)
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    fields: dict[str, object] = {}
-    for key, value in pairs:
-        if fields.setdefault(key, value) is not value and fields[key] != value:
-            raise ValueError(f'the key "{excerpt(key)}" has two values')
-    return fields
-
-
 def _rows(
-    items: Iterator[tuple[str, object]], columns: list[str], finder: ColumnFinder
+    items: Iterator[_Item],
+    columns: list[str],
+    finder: ColumnFinder,
+    paths: Sequence[str],
+    votes: Sequence[str],
 ) -> Iterator[Row]:
     find = lru_cache(maxsize=64)(finder.find)
+    lacking = lru_cache(maxsize=64)(lambda names: _lacking(names, paths))
     for place, item in items:
-        if isinstance(item, str):
-            item = {finder.text.chosen or "text": item}
         if isinstance(item, Unreadable):
             yield Row(place, [item.source], problem=item.cause)
             continue
-        if not isinstance(item, dict):
+        text = item if isinstance(item, str) else None
+        if not isinstance(item := item if text is None else {"text": text}, dict):
             yield Row(place, [cell_text(item)], problem='not an object such as {"text": "…"}')
             continue
         columns += [key for key in item if key not in columns]
         values = list(map(item.get, columns))
-        row = Row(place, list(map(cell_text, values)), values=values)
+        row = Row(place, list(map(cell_text, values)), text or "", values=values)
         try:
-            find(tuple(item)).fill(row, list(item.values()))
-        except ColumnError as error:
+            if paths:
+                item = item | _reached(item, lacking(tuple(item)))
+                item |= {path: count_votes(item, path) for path in votes if path in item}
+            if text is None:
+                find(tuple(item)).fill(row, list(item.values()))
+        except (ColumnError, LabelError) as error:
             row.problem = str(error)
         yield row

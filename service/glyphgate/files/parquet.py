@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from glyphgate.errors import DataError
-from glyphgate.files.columns import ColumnFinder
+from glyphgate.files.columns import Column, ColumnFinder
 from glyphgate.files.encoding import MARK_BAD_BYTES
 from glyphgate.files.objects import read_objects
 from glyphgate.files.table import Table, distinct_names
@@ -56,9 +56,10 @@ def read_parquet(stream: IO[bytes], finder: ColumnFinder) -> Table:
     with _parsing():
         file = pyarrow.parquet.ParquetFile(stream, **READING)
         schema = file.schema_arrow
-    for column in finder.text, finder.label:  # a row as a dict would hide two of one name
-        if column.candidates(schema.names) and (finder.labelled or column is finder.text):
-            column.find(schema.names)
+    for column in (finder.text, finder.label)[: 1 + finder.labelled]:
+        names = [schema.names[at] for at in column.candidates(schema.names)]
+        if twins := [name for name in names if names.count(name) > 1]:  # a row would number them
+            Column(column.role, (), twins[0]).find(schema.names)
     classes = {} if finder.options.label_names else _class_names(schema.metadata or {})
     return read_objects(parquet_items(file, classes), finder)
 

@@ -32,7 +32,7 @@ def _plain(label: str) -> str:
     return _ENDING.sub("", "".join(composed.casefold().split()))
 
 
-def doubts(labels: Collection[str], known: Collection[str]) -> Iterator[str]:
+def doubts(labels: Collection[str], known: Collection[str], level_separator: str) -> Iterator[str]:
     """Signs that a flag is missing."""
     strange = [label for label in labels if label not in known]
     if strange and all(map(str.isdecimal, strange)) and not all(map(str.isdecimal, known)):
@@ -40,6 +40,8 @@ def doubts(labels: Collection[str], known: Collection[str]) -> Iterator[str]:
     everything = {*labels, *known}
     for label, separator in product(strange, _SEPARATORS + _SEPARATORS_OR_NAMES):
         parts = [part.strip() for part in label.split(separator) if part.strip()]
+        if separator in level_separator:
+            continue
         if len(parts) > 1 and (separator in _SEPARATORS or everything.issuperset(parts)):
             yield (
                 f'the label "{excerpt(label)}" looks like a list, and is read as one label; '

@@ -1,11 +1,13 @@
 """What every format is read into."""
 
 import json
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from glyphgate.errors import SettingsError
 from glyphgate.text.display import excerpt, visible
@@ -14,11 +16,30 @@ from glyphgate.text.normalize import normalize
 HEAD_ROWS = 50  # the rows from which a file's layout is detected
 MOST_ROWS, MOST_CHARACTERS = 256, 50_000  # in one chunk
 HELD_CHARACTERS = 2**22  # in all the cells of rows that are held together
+_ESCAPE = re.compile(r"\\(t|x[0-9a-fA-F]{2}|0[0-7]{2}|u00[0-9a-fA-F]{2})")
+_PARTED_BY = {
+    "label_separator": 'labels, such as ","',
+    "level_separator": 'the levels of a label, such as "/"',
+    "delimiter": 'the cells, such as ","',
+}
+T = TypeVar("T")
+
+
+class RowFormat(NamedTuple):
+    """How a model's texts and labels are put together. Its checkpoint and bundle record this."""
+
+    fields: tuple[str, ...] = ()
+    """The columns that are joined into a text, with a line break between. Empty for one column."""
+    level_separator: str = ""
+    """What stands between the levels of a label. Empty where labels have none."""
+
+
+PLAIN = RowFormat()
 
 
 @dataclass(frozen=True)
 class FileOptions:
-    """Each field is a flag of every command that reads data."""
+    """Each field but the last is a flag of every command that reads data."""
 
     text_column: str | None = None
     label_column: str | None = None
@@ -27,10 +48,31 @@ class FileOptions:
     label_names: Path | None = None
     label_separator: str | None = None
     skip_bad_rows: bool = False
+    delimiter: str | None = None
+    level_separator: str | None = None
+    remembered: RowFormat = PLAIN
+    """That of the model which the rows are for. It holds where no flag says otherwise."""
 
     def __post_init__(self) -> None:
-        if self.label_separator == "":
-            raise SettingsError('--label-separator is empty; give what parts labels, such as ","')
+        for name, parted in _PARTED_BY.items():
+            if getattr(self, name) == "":
+                raise SettingsError(
+                    f"--{name.replace('_', '-')} is empty; give what parts {parted}"
+                )
+        if {"\n", "\r"} & set(self.cell_delimiter or ""):
+            raise SettingsError("--delimiter parts the cells of a line, so it holds no line break")
+        if self.level_separator and self.level_separator == self.label_separator:
+            raise SettingsError("--level-separator and --label-separator must differ")
+
+    @property
+    def cell_delimiter(self) -> str | None:
+        r"""A shell makes a control character hard to type, so \t, \x01 and \001 stand for them."""
+        return self.delimiter and _ESCAPE.sub(
+            lambda found: found[0].encode().decode("unicode_escape"), self.delimiter
+        )
+
+    def like(self, remembered: RowFormat) -> "FileOptions":
+        return replace(self, remembered=remembered)
 
 
 @dataclass(slots=True)
@@ -51,6 +93,8 @@ class Row:
     """In a review queue, "dev" for a row of its uniform sample and "train" for any other."""
     values: Sequence[object] = ()
     """What `cells` were before they became text, in a format that has types."""
+    row_format: RowFormat = PLAIN
+    """Its file's, if it comes from `read_rows`. Such a row keeps no `cells` or `values`."""
 
     @property
     def label(self) -> str:
@@ -69,6 +113,7 @@ class Table:
     """In this kind of file a blank label is work not yet done, and no fault."""
     warnings: list[str] = field(default_factory=list)
     """Doubts about how the file was understood, for the command to show once."""
+    row_format: RowFormat = PLAIN
 
 
 @dataclass
@@ -79,6 +124,21 @@ class Unreadable:
     cause: str
 
 
+def first_few(items: Iterator[T], size: Callable[[T], int], most: int = HEAD_ROWS) -> list[T]:
+    """Takes `most` items, or fewer if they are very large."""
+    taken, total = [], 0
+    for item in items:
+        taken.append(item)
+        total += size(item)
+        if len(taken) >= most or total >= HELD_CHARACTERS:
+            break
+    return taken
+
+
+def row_size(row: Row) -> int:
+    return sum(map(len, row.cells))
+
+
 def chunks(rows: Iterable[Row], most_rows: int = MOST_ROWS) -> Iterator[list[Row]]:
     """Cuts a stream of rows into calls that keep the model busy and memory flat."""
     chunk: list[Row] = []
@@ -86,7 +146,7 @@ def chunks(rows: Iterable[Row], most_rows: int = MOST_ROWS) -> Iterator[list[Row
     for row in rows:
         chunk.append(row)
         characters += len(row.text)
-        size += sum(map(len, row.cells))
+        size += row_size(row)
         if len(chunk) >= most_rows or characters >= MOST_CHARACTERS or size >= HELD_CHARACTERS:
             yield chunk
             chunk, characters, size = [], 0, 0

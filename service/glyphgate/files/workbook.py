@@ -2,16 +2,18 @@
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, time
-from itertools import chain, count, islice
+from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.escape import unescape
 
 from glyphgate.errors import DataError
@@ -19,7 +21,8 @@ from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.formulas import guarded
 from glyphgate.files.header import Grid, find_grid, find_header, width
 from glyphgate.files.output import drafting
-from glyphgate.files.table import HEAD_ROWS, Row, Table, cell_text, warn
+from glyphgate.files.table import Row, Table, cell_text, first_few, row_size, warn
+from glyphgate.files.workbook_archive import Archive
 from glyphgate.text.display import excerpt
 
 LONGEST_CELL, MOST_ROWS, EXACT_NUMBERS = 32_767, 1_048_576, 10**15
@@ -29,11 +32,14 @@ _UNSAFE_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=
 
 def read_workbook(stream: IO[bytes], finder: ColumnFinder) -> Table:
     with _parsing():
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        reader = ExcelReader(stream, read_only=True, data_only=True, keep_links=False)
+        reader.archive = archive = Archive(stream)
+        reader.read()
+    book = reader.wb
     sheets = {
         sheet.title: _rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"
     }
-    heads = {title: list(islice(rows, HEAD_ROWS)) for title, rows in sheets.items()}
+    heads = {title: first_few(rows, row_size) for title, rows in sheets.items()}
     filled = [title for title, head in heads.items() if any(row.cells for row in head)]
     if not filled:
         return Table([], iter(()))
@@ -51,7 +57,9 @@ def read_workbook(stream: IO[bytes], finder: ColumnFinder) -> Table:
         for row in head:
             row.cells += [""] * (widest - len(row.cells))
     grid = find_grid(head, finder)
-    return Table(grid.columns, _fill(chain(head[grid.start :], sheets[titles[0]]), grid))
+    with _parsing():
+        merged = set(archive.merged_ranges(book[titles[0]]._worksheet_path))
+    return Table(grid.columns, _fill(chain(head[grid.start :], sheets[titles[0]]), grid, merged))
 
 
 @contextmanager
@@ -70,13 +78,14 @@ def _parsing() -> Iterator[None]:
 
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs record too small a size, which would drop rows
-    source = enumerate(sheet.iter_rows(), 1)
+    shown = enumerate((list(map(_shown, row)) for row in sheet.iter_rows()), 1)
+    source = (Row(f"row {number}", cells[: width(cells)]) for number, cells in shown)
     while True:
         with _parsing():
-            rows = [(at, [_shown(cell) for cell in row]) for at, row in islice(source, 256)]
+            rows = first_few(source, row_size, 256)
         if not rows:
             return
-        yield from (Row(f"row {number}", cells[: width(cells)]) for number, cells in rows)
+        yield from rows
 
 
 def _shown(cell: Any) -> str:
@@ -92,13 +101,23 @@ def _shown(cell: Any) -> str:
     return cell_text(value)
 
 
-def _fill(rows: Iterator[Row], grid: Grid) -> Iterator[Row]:
-    columns = grid.columns
-    for row in rows:
+def _fill(rows: Iterator[Row], grid: Grid, merged: Iterable[tuple[int, int, int]]) -> Iterator[Row]:
+    """A merged cell holds for all its rows. The text's does not, or one row would become many."""
+    columns, starts, running = grid.columns, defaultdict(list), dict[int, tuple[int, str]]()
+    for first, last, column in merged:
+        if list(grid.layout.texts) != [column - 1]:
+            starts[first].append((column - 1, last))
+    for number, row in enumerate(rows, grid.start + 1):
+        for at, last in starts.get(number, ()):
+            if at < len(row.cells):
+                running[at] = last, row.cells[at]
         if not width(row.cells) or row.cells == grid.header:
             continue
         columns += [""] * (len(row.cells) - len(columns))
         row.cells += [""] * (len(columns) - len(row.cells))
+        for at, (last, cell) in running.items():
+            if number <= last and at < len(row.cells):
+                row.cells[at] = cell
         grid.layout.fill(row, row.cells)
         yield row
 

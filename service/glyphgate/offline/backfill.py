@@ -16,7 +16,9 @@ from glyphgate.errors import DataError
 from glyphgate.files import FileOptions
 from glyphgate.files.output import check_target
 from glyphgate.offline.parts import Location, Part, find_parts
+from glyphgate.offline.repeats import Repeats
 from glyphgate.offline.resume import FOOTER_KEY, Folder, Record, answer_settings
+from glyphgate.offline.texts import joined_texts
 from glyphgate.offline.writing import conformed, open_parquet, with_partitions
 from glyphgate.pipeline.arrow import answer_schema
 from glyphgate.pipeline.columns import free_names
@@ -70,21 +72,23 @@ class Backfill:
     def _run(self, classifier: Classifier, aggregation: str) -> Tally:
         classifier.reader.any_label(aggregation)
         made_with = answer_settings(classifier, aggregation) | {
-            "text column": ", ".join(sorted({part.text_column for part in self._parts})),
+            "text column": ", ".join(sorted({",".join(one.text_columns) for one in self._parts})),
             "columns": ", ".join(own.name for own in self._added),
         }
         done = self._folder.resume(made_with) if self._folder else {}
         parts, messages = [one for one in self._parts if one.name not in done], console(stderr=True)
         if done:
             messages.print(f"{len(done):,} of {len(self._parts):,} parts are done already")
-        columns = [*self._columns, *_COUNTED]
+        columns, pool = [*self._columns, *_COUNTED], ThreadPoolExecutor(_BATCHES_AHEAD)
+        repeats = Repeats(
+            pool, lambda texts: classifier.classify_arrow(texts, columns, aggregation)
+        )
 
         def start(read: _Read) -> Future[pa.RecordBatch]:
-            texts = read[1][read[0].text_column]
-            return pool.submit(classifier.classify_arrow, texts, columns, aggregation)
+            part, batch = read
+            return repeats.start(part.name, joined_texts(batch, part.text_columns))
 
         batches = ((part, batch) for part in parts for batch in part.batches())
-        pool = ThreadPoolExecutor(_BATCHES_AHEAD)
         with (
             progress_bar("Classifying", sum(part.rows for part in parts), messages) as advance,
             closing(ahead(start, batches, _BATCHES_AHEAD)) as answered,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -20,8 +21,8 @@ from glyphgate.files.encoding import fail_bad_bytes
 from glyphgate.files.objects import read_objects
 from glyphgate.files.parquet import MAGIC, READING, parquet_items
 from glyphgate.files.parquet_batches import read_batches
-from glyphgate.files.table import FileOptions, Table, listed, warn
-from glyphgate.pipeline.arrow import holds_text
+from glyphgate.files.table import HEAD_ROWS, FileOptions, Table, listed, warn
+from glyphgate.offline.texts import find_texts
 from glyphgate.text.display import excerpt, visible
 
 _OBJECT_STORES = "s3", "gcs", "abfs"
@@ -112,7 +113,7 @@ class Part:
     rows: int
     schema: pa.Schema = field(repr=False)
     """Without the file's metadata."""
-    text_column: str
+    text_columns: tuple[str, ...]
 
     @property
     def partition(self) -> dict[str, str | None]:
@@ -165,17 +166,10 @@ def find_parts(source: Location, options: FileOptions, prefix: str = "") -> list
             return None
         with location.parquet() as file:
             rows, schema = file.metadata.num_rows, file.schema_arrow.remove_metadata()
-        try:
-            text = schema.field(finder.text.find(schema.names))
-        except DataError as error:
-            raise DataError(f"{location.shown}: {error}") from error
-        if not holds_text(text.type):
-            raise DataError(
-                f'{location.shown}: the column "{excerpt(text.name)}" holds {text.type}, not text; '
-                "choose another with --text-column"
-            )
+        with _naming(location):
+            texts = find_texts(schema, finder)
         name, stamp = name if info.is_file else prefix + name, f"{own.size} {own.mtime_ns}"
-        return Part(location, name, stamp, rows, schemas.setdefault(schema, schema), text.name)
+        return Part(location, name, stamp, rows, schemas.setdefault(schema, schema), texts)
 
     names = [info.base_name] if info.is_file else list(filter(is_data, listing))
     with ThreadPoolExecutor(FOOTER_THREADS) as pool:
@@ -184,7 +178,22 @@ def find_parts(source: Location, options: FileOptions, prefix: str = "") -> list
         raise DataError(f"{source.shown}: holds no Parquet files")
     if others := [name for name, part in zip(names, found, strict=True) if not part]:
         warn(f"{source.shown}: files that are not Parquet are not read: {listed(others)}")
-    return list(filter(None, found))
+    parts = list(filter(None, found))
+    for part in {id(one.schema): one for one in reversed(parts) if one.rows}.values():
+        with part.location.parquet() as file, _naming(part.location):
+            head = [list(item.values()) for _, item in islice(parquet_items(file, {}), HEAD_ROWS)]
+            finder.look_over(part.schema.names, head)
+    for doubt in dict.fromkeys(finder.warnings):
+        warn(f"{source.shown}: {doubt}")
+    return parts
+
+
+@contextmanager
+def _naming(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{location.shown}: {error}") from error
 
 
 def partition_fields(parts: Sequence[Part]) -> list[pa.Field]:
@@ -221,12 +230,9 @@ class Dataset:
                 key: pa.scalar(value).cast(types[key]).as_py()
                 for key, value in part.partition.items()
             }
-            with part.location.parquet() as file:
-                try:
-                    for place, item in parquet_items(file, {}):
-                        yield f"{visible(part.name)}: {place}", item | shared
-                except DataError as error:
-                    raise DataError(f"{part.location.shown}: {error}") from error
+            with part.location.parquet() as file, _naming(part.location):
+                for place, item in parquet_items(file, {}):
+                    yield f"{visible(part.name)}: {place}", item | shared
 
 
 def _has_magic(location: Location) -> bool:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from glyphgate.errors import DataError
 from glyphgate.files.table import listed, warn
 from glyphgate.offline.parts import FOOTER_THREADS, Location, Part, is_data
+from glyphgate.offline.texts import joined_texts
 from glyphgate.offline.writing import DRAFT
 from glyphgate.pipeline.model import Model
 from glyphgate.report.tally import Tally
@@ -156,10 +157,11 @@ class Folder:
 
 def _same_texts(part: Part, answers: Location) -> bool:
     def texts(one: Part) -> Iterator[bytes | None]:
-        for batch in one.batches([part.text_column]):
-            yield from batch[part.text_column].cast(pa.large_binary()).to_pylist()
+        for batch in one.batches():
+            yield from joined_texts(batch, part.text_columns).cast(pa.large_binary()).to_pylist()
 
     with answers.parquet() as file:
-        if file.metadata.num_rows != part.rows:
+        is_alike = file.schema_arrow.names[: len(part.schema)] == part.schema.names
+        if not is_alike or file.metadata.num_rows != part.rows:
             return False
     return all(map(operator.eq, texts(part), texts(replace(part, location=answers))))

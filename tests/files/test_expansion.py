@@ -1,0 +1,111 @@
+"""Small files that unpack to gigabytes."""
+
+import gzip
+import io
+import subprocess
+import sys
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from glyphgate.errors import DataError
+from glyphgate.files import FileOptions, open_table, read_texts
+from glyphgate.files.parquet_batches import MOST_BYTES, read_batches
+from tests.files.test_reading import SHEET, workbook
+from tests.offline.tables import SMALL
+
+MEGABYTE = gzip.compress(b"a" * 2**20)
+LIMIT = "over the limit of 16,777,216 characters"
+SHARED = (
+    b'<Override PartName="/xl/sharedStrings.xml" ContentType="application/vnd.openxmlformats-'
+    b'officedocument.spreadsheetml.sharedStrings+xml"/>'
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.txt.gz", ""),
+        ("a.csv.gz", 'text,label\n好,pos\n"'),
+        ("a.jsonl.gz", '{"text": "好"}\n' * 60 + '{"text": "'),
+        ("a.json.gz", '[{"text": "好"}, {"text": "'),
+    ],
+    ids=["txt", "csv", "jsonl", "json"],
+)
+def test_a_huge_line_is_refused_before_its_end_is_unpacked(save, name, start):
+    path = save(name, gzip.compress(start.encode()) + MEGABYTE * 40 + b"damaged")
+    with pytest.raises(DataError, match=LIMIT):
+        read_texts([path], FileOptions(skip_bad_rows=True))
+
+
+def test_an_array_on_one_line_may_be_of_any_size(save):
+    item = gzip.compress(b'{"text": "ok", "raw": "') + MEGABYTE + gzip.compress(b'"},')
+    path = save("a.json.gz", gzip.compress(b"[") + item * 18 + gzip.compress(b'"end"]'))
+    assert read_texts([path]) == ["ok"] * 18 + ["end"]
+
+
+def test_few_long_lines_are_held_to_find_the_layout(save):
+    path = save("a.txt.gz", (MEGABYTE + gzip.compress(b"\n")) * 8 + b"damaged")
+    with open_table(path, FileOptions()) as table:
+        assert next(table.rows).place == "line 1"
+
+
+@pytest.mark.parametrize(
+    ("is_shared", "filler"),
+    [(False, b"a"), (True, b"a"), (True, b"</t></r><r><t>" + b"a" * 999)],
+    ids=["inline", "shared", "runs"],
+)
+def test_a_huge_cell_is_refused(tmp_path, is_shared, filler):
+    text = filler * (17 * 2**20 // len(filler))
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(SHEET))) as old,
+        zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new,
+    ):
+        for name in old.namelist():
+            content = old.read(name)
+            if is_shared:
+                content = content.replace(b"</Types>", SHARED + b"</Types>")
+            else:
+                content = content.replace(b"</row>", b"<c><is><t>%s</t></is></c></row>" % text, 1)
+            new.writestr(name, content)
+        if is_shared:
+            new.writestr("xl/sharedStrings.xml", b"<sst><si><r><t>%s</t></r></si></sst>" % text)
+    with pytest.raises(DataError, match=r"a cell.* is over the limit of 16 MiB"):
+        read_texts([tmp_path / "a.xlsx"])
+
+
+def repeating(path, rows, length, **options):
+    texts = pa.DictionaryArray.from_arrays(pa.array([0] * rows), ["好" * length])
+    pq.write_table(pa.table({"text": texts, "id": range(rows)}), path, **options)
+    return path
+
+
+@pytest.mark.parametrize(("rows", "length"), [(400, 90_000), (5, 3_000_000)])
+@pytest.mark.parametrize("stays_a_dictionary", [False, True])
+def test_a_batch_is_bounded_by_its_decoded_size(tmp_path, rows, length, stays_a_dictionary):
+    path = repeating(tmp_path / "a.parquet", rows, length, store_schema=stays_a_dictionary)
+    batches = list(read_batches(pq.ParquetFile(path)))
+    assert [at for batch in batches for at in batch["id"].to_pylist()] == list(range(rows))
+    assert max(map(len, batches)) * 3 * length <= 2 * MOST_BYTES
+
+
+@pytest.mark.long
+def test_a_repeated_text_is_classified_in_bounded_memory(tmp_path):
+    """The texts are 1.2 GB when decoded."""
+    path = repeating(tmp_path / "a.parquet", 4000, 100_000, store_schema=False)
+    program = (
+        "import atexit; from glyphgate.cli.main import main\n"
+        "atexit.register(lambda: print(open('/proc/self/status').read())); main()"
+    )
+    flags = "--model", SMALL, "--device", "cpu", "--file", path, "--out", tmp_path / "out"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "classify", *flags],
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=120,
+    )
+    assert "4,000 answered" in done.stderr
+    assert int(done.stdout.partition("VmHWM:")[2].split()[0]) < 800_000
