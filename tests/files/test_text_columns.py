@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glyphgate.errors import DataError
-from glyphgate.files import FileOptions, RowFormat, json_items, read_examples, read_texts
+from glyphgate.files import FileOptions, RowFormat, read_examples, read_texts
 from glyphgate.files.examples import format_of
+from glyphgate.files.objects.json_items import json_items
 from tests.files.advice import followed
 from tests.files.test_reading import workbook
 
@@ -85,6 +86,18 @@ def test_a_name_with_a_comma_is_one_column(save):
 def test_a_file_that_lacks_one_of_the_models_columns_is_refused(save, name, content):
     with pytest.raises(DataError, match=r'"正文" is not among .*--text-column'):
         read_texts([save(name, content)], REMEMBERED)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [FileOptions("问题", "类别"), FileOptions("3", "2", no_header=True, delimiter="_!_")],
+)
+def test_a_queue_ignores_the_flags_that_are_meant_for_other_files(save, options):
+    rows = [["text", "label", "receipts"], ["退钱", "退款", "r1"]]
+    task = {"data": {"text": "退钱", "label": "退款", "receipts": "r1"}}
+    saved_as = {"csv": "\n".join(map(",".join, rows)), "xlsx": workbook(rows), "json": lines(task)}
+    for ending, content in saved_as.items():
+        assert pairs(save(f"queue.{ending}", content), options) == [("退钱", "退款")]
 
 
 def test_whole_texts_need_no_columns(save):
@@ -221,7 +234,7 @@ VALUES = st.recursive(
 def test_an_array_is_the_same_wherever_its_pieces_end(values, indent, cut):
     source = json.dumps(["x" * 70_000, *values], indent=indent)
     pieces = filter(None, [source[: 70_000 + cut], source[70_000 + cut :]])
-    assert [item for _, item in json_items.json_items(pieces)][1:] == values
+    assert [item for _, item in json_items(pieces)][1:] == values
 
 
 def test_a_fault_far_into_an_array_has_its_place(save):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from glyphgate.errors import DataError
 from glyphgate.files.formulas import as_written, is_guarded
@@ -225,6 +225,7 @@ class ColumnFinder:
     def look_over(self, names: Sequence[str], head: Sequence[Sequence[object]]) -> None:
         """Decides from the first rows what the columns' names leave open."""
         columns = [[row[at] for row in head if at < len(row)] for at in range(len(names))]
+        self.expect_own_file(names)
         if self.labelled:
             self._look_at_labels(names, columns)
         if not self.text.wanted(names) and not is_joined(names):
@@ -250,7 +251,6 @@ class ColumnFinder:
 
     def _look_at_labels(self, names: Sequence[str], columns: Sequence[Sequence[object]]) -> None:
         """They may be in one column, in one for each level, or in marks of 0 and 1."""
-        self.forget_levels(names)
         own = self.label.candidates(names)
         values = columns[own[0]] if own else []
         self._separator = self._label_separator(names, values)
@@ -303,10 +303,16 @@ class ColumnFinder:
         if self.text.chosen is None:
             self._fields = self.text.fields = self.options.remembered.fields
 
-    def forget_levels(self, names: Sequence[str]) -> None:
-        """Ignores several chosen label columns, which are meant for other files than a queue."""
-        if is_joined(names) and len(self.label.wanted(names)) > 1:
-            self.label.chosen = None
+    def expect_own_file(self, names: Sequence[str], labels: Sequence[str] = ()) -> None:
+        """A queue is read as we wrote it, whatever flags the command's other files need.
+
+        `labels` are further names that --label-column may choose.
+        """
+        if is_joined(names):
+            self.forget_numbers()
+            self.options = replace(self.options, no_header=False, delimiter=None)
+            if not self.label.candidates([*names, *labels]):
+                self.label.chosen = None
 
     def enter(self, key: str) -> None:
         """The rows are what lies under `key`, which a flag may have put before their columns."""

@@ -3,6 +3,7 @@
 import copy
 import gzip
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -13,7 +14,6 @@ from typing import IO, cast
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnError, ColumnFinder
-from glyphgate.files.delimited import read_delimited
 from glyphgate.files.encoding import (
     BAD_BYTE,
     MARK_BAD_BYTES,
@@ -23,9 +23,10 @@ from glyphgate.files.encoding import (
     not_text,
 )
 from glyphgate.files.folder import read_folder
+from glyphgate.files.grids.delimited import read_delimited
 from glyphgate.files.labels import name_labels, parse_names
 from glyphgate.files.lines import PLAIN_ENDINGS, is_fasttext, read_fasttext, read_plain
-from glyphgate.files.objects import is_json, read_json
+from glyphgate.files.objects.rows import is_json, read_json
 from glyphgate.files.parquet import read_parquet
 from glyphgate.files.review_queue import as_review_queue
 from glyphgate.files.table import (
@@ -142,9 +143,10 @@ def _head(lines: Iterator[str], enough: int) -> tuple[list[str], Iterator[str]]:
 
 
 def _read_text(lines: Iterator[str], head: list[str], ending: str, finder: ColumnFinder) -> Table:
-    options = finder.options
     if ending in _JSON:
         return read_json(lines, finder)
+    finder.expect_own_file(re.split("[,;\t]", head[0].strip()))
+    options = finder.options
     if options.delimiter:
         return read_delimited(lines, finder, "")
     if is_json(head):

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from glyphgate.files.columns import ColumnFinder
-from glyphgate.files.delimited import DELIMITERS, flags_for, guess_delimiter, odd_delimiter
-from glyphgate.files.header import ID, are_keys, leading_keys
+from glyphgate.files.grids.delimited import DELIMITERS, flags_for, guess_delimiter, odd_delimiter
+from glyphgate.files.grids.header import ID, are_keys, leading_keys
 from glyphgate.files.labels import hash_separator
 from glyphgate.files.table import FileOptions, Row, Table
 from glyphgate.settings import MAX_CHARACTERS

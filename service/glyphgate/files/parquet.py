@@ -10,7 +10,7 @@ from typing import IO, Any
 from glyphgate.errors import DataError
 from glyphgate.files.columns import Column, ColumnFinder
 from glyphgate.files.encoding import MARK_BAD_BYTES
-from glyphgate.files.objects import read_objects
+from glyphgate.files.objects.rows import read_objects
 from glyphgate.files.table import Table, distinct_names
 from glyphgate.text.display import excerpt
 

@@ -19,10 +19,10 @@ from openpyxl.utils.escape import unescape
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.formulas import guarded
-from glyphgate.files.header import Grid, find_grid, find_header, width
+from glyphgate.files.grids.header import Grid, find_grid, find_header, width
+from glyphgate.files.grids.workbook_archive import Archive
 from glyphgate.files.output import drafting
 from glyphgate.files.table import Row, Table, cell_text, first_few, row_size, warn
-from glyphgate.files.workbook_archive import Archive
 from glyphgate.text.display import excerpt
 
 LONGEST_CELL, MOST_ROWS, EXACT_NUMBERS = 32_767, 1_048_576, 10**15
@@ -43,6 +43,7 @@ def read_workbook(stream: IO[bytes], finder: ColumnFinder) -> Table:
     filled = [title for title, head in heads.items() if any(row.cells for row in head)]
     if not filled:
         return Table([], iter(()))
+    finder.expect_own_file(heads[filled[0]][0].cells)
     titles = [title for title in filled if find_header(heads[title], finder)] or filled[:1]
     if finder.options.no_header:
         titles = filled

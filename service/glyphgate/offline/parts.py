@@ -18,7 +18,7 @@ from pyarrow import fs
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.encoding import fail_bad_bytes
-from glyphgate.files.objects import read_objects
+from glyphgate.files.objects.rows import read_objects
 from glyphgate.files.parquet import MAGIC, READING, parquet_items
 from glyphgate.files.parquet_batches import read_batches
 from glyphgate.files.table import HEAD_ROWS, FileOptions, Table, listed, warn

@@ -1,4 +1,4 @@
-"""Rows that are objects: those of JSON and of Parquet."""
+"""From objects to rows, by the keys that hold their texts and labels."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import chain
 
 from glyphgate.files.columns import Column, ColumnError, ColumnFinder
-from glyphgate.files.json_items import json_items
-from glyphgate.files.label_studio import flatten_tasks, is_task
 from glyphgate.files.labels import LabelError
-from glyphgate.files.nested import (
+from glyphgate.files.objects.json_items import json_items
+from glyphgate.files.objects.label_studio import flatten_tasks, is_task
+from glyphgate.files.objects.nested import (
     MISSING,
     count_votes,
     holds_votes,

@@ -25,8 +25,9 @@ def flatten_tasks(
     """Each task as a plain object. A model's `predictions` are never labels."""
     tasks = [item for _, item in items if is_task(item, finder)]
     finder.enter("data")
-    finder.forget_levels(list(tasks[0]["data"]))
-    questions = _questions(tasks, finder.label) if finder.labelled else []
+    asked = list(dict.fromkeys(name for task in tasks for one in _answers(task) for name in one))
+    finder.expect_own_file(list(tasks[0]["data"]), asked)
+    questions = _questions(tasks, asked, finder.label) if finder.labelled else []
     if questions:
         finder.label.chosen = ",".join(questions)
         results = (one for task in tasks for done in _results(task) for one in done)
@@ -36,9 +37,8 @@ def flatten_tasks(
         yield place, _flatten(item, questions, finder) if is_task(item, finder) else item
 
 
-def _questions(tasks: Sequence[dict[str, Any]], label: Column) -> list[str]:
+def _questions(tasks: Sequence[dict[str, Any]], asked: list[str], label: Column) -> list[str]:
     """Which choices are the label, or its levels. Empty where the tasks' own data holds it."""
-    asked = list(dict.fromkeys(name for task in tasks for one in _answers(task) for name in one))
     if label.chosen is None:
         if len(asked) > 1:
             raise ColumnError(

@@ -9,7 +9,7 @@ from typing import Literal
 
 from glyphgate.files.columns import ColumnError, ColumnFinder
 from glyphgate.files.encoding import LONGEST_LINE, too_long
-from glyphgate.files.header import (
+from glyphgate.files.grids.header import (
     Grid,
     find_grid,
     find_header,

@@ -1,0 +1,1 @@
+"""Rows that are objects with keys: those of JSON and Parquet."""
