@@ -19,7 +19,11 @@ class _Versioned(BaseModel):
     format_version: int
 
 
-class ModelRecord(BaseModel):
+class _Readable(BaseModel):
+    format_version: int = Field(le=FORMAT_VERSION)
+
+
+class ModelRecord(_Readable):
     kind: Literal["model"]
     time: AwareDatetime
     model: str
@@ -27,7 +31,7 @@ class ModelRecord(BaseModel):
     multi_label: bool
 
 
-class AnswerRecord(BaseModel):
+class AnswerRecord(_Readable):
     kind: Literal["answer"]
     time: AwareDatetime
     model: str
@@ -46,7 +50,7 @@ class AnswerRecord(BaseModel):
     """From format 3 on."""
 
 
-class FeedbackRecord(BaseModel):
+class FeedbackRecord(_Readable):
     kind: Literal["feedback"]
     time: AwareDatetime
     receipt: str
@@ -76,11 +80,10 @@ def _records(path: Path) -> Iterator[tuple[_Record, bytes]]:
                 if not (line := raw.removeprefix(b"\xef\xbb\xbf").strip()):
                     continue
                 try:
-                    if _Versioned.model_validate_json(line).format_version > FORMAT_VERSION:
-                        raise DataError(f"{path}: written by a later release; upgrade glyphgate")
                     yield _RECORD.validate_json(line), line
                     good += 1
                 except ValidationError:
+                    _refuse_later_format(path, line)
                     bad += 1
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise DataError(f"{path}: is cut short or damaged ({error}); copy it again") from error
@@ -88,3 +91,9 @@ def _records(path: Path) -> Iterator[tuple[_Record, bytes]]:
         raise DataError(f"{path}: not a journal in UTF-8, as `serve --journal` writes one")
     if bad:
         warn(f"{path}: left out lines that are cut short or damaged: {bad:,}")
+
+
+def _refuse_later_format(path: Path, line: bytes) -> None:
+    with suppress(ValidationError):
+        if _Versioned.model_validate_json(line).format_version > FORMAT_VERSION:
+            raise DataError(f"{path}: written by a later release; upgrade glyphgate")
