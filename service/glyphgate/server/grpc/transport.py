@@ -196,7 +196,7 @@ class Listener:
         secure = [credentials._credentials] if credentials else []  # type: ignore[attr-defined]
         if not self._server.add_http2_port(address.encode(), *secure):
             return False
-        self._server.start()
+        self._server.start(backup_queue=False)
         self._events.start()
         for _ in range(_ACCEPTS):
             self._accept()
