@@ -8,11 +8,20 @@ from typing import NamedTuple
 
 
 class Raw(NamedTuple):
-    """A response that is no completion."""
-
     status: int
     body: str = "{}"
-    headers: tuple = (("Retry-After-Ms", "1"),)
+    """Or its pieces, each sent when it comes."""
+    headers: tuple = ()
+
+
+def completion(content, finish="stop", **more):
+    choices = [{"finish_reason": finish, "message": {"content": content, **more}}]
+    usage = {"prompt_tokens": 100, "completion_tokens": 7}
+    return Raw(200, json.dumps({"choices": choices, "usage": usage}))
+
+
+def _text(request):
+    return request["messages"][-1]["content"].partition("\nText:\n")[2]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -20,17 +29,16 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request |= {"key": self.headers["Authorization"], "path": self.path}
         self.server.requests.append(request)
-        reply = self.server.answer(request["messages"][-1]["content"], request)
+        reply = self.server.answer(_text(request), request)
         if not isinstance(reply, Raw):
-            choices = [{"message": {"role": "assistant", "content": reply}}]
-            usage = {"prompt_tokens": 100, "completion_tokens": 7}
-            reply = Raw(200, json.dumps({"choices": choices, "usage": usage}))
+            reply = completion(reply)
         with suppress(ConnectionError):  # the client has stopped waiting
             self.send_response(reply.status)
             for header in (("Content-Type", "application/json"), *reply.headers):
                 self.send_header(*header)
             self.end_headers()
-            self.wfile.write(reply.body.encode())
+            for piece in [reply.body] if isinstance(reply.body, str) else reply.body:
+                self.wfile.write(piece.encode())
 
     def log_message(self, *_):
         pass
@@ -41,7 +49,7 @@ class _Server(ThreadingHTTPServer):
 
     @property
     def texts(self):
-        return [request["messages"][-1]["content"] for request in self.requests]
+        return list(map(_text, self.requests))
 
 
 @contextmanager

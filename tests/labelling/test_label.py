@@ -162,8 +162,45 @@ def test_labels_are_read_with_their_descriptions_and_examples(tmp_path, name, co
 
 
 @pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "Labels:\n物流\n退款"),
+        ("a.txt", "客服工单：\n标签列表\n物流\n退款"),
+        ("a.txt", "工单\n- 物流\n- 退款"),
+        ("a.txt", "## 工单\n---\n* 物流\n* 退款"),
+        ("a.txt", "好的，如下\n```text\n物流\n退款\n```\n希望有帮助"),
+        ("a.txt", "~~~\n物流\n退款\n~~~"),
+        ("a.txt", "```\nlabel\n物流\n退款\n```\n希望有帮助"),
+        ("a.txt", "工单\n标签名称\t说明\n物流\t慢\n退款\t钱"),
+        ("a.txt", "| 标签 | 说明 |\n|---|---|\n| 物流 | 慢 |\n| 退款 | 钱 |"),
+        ("a.csv", "```csv\nlabel,description\n物流,慢\n退款,钱\n```"),
+        ("a.csv", "标签,\n名称,说明\n物流,慢\n退款,钱"),
+    ],
+)
+def test_titles_and_markdown_are_no_labels(tmp_path, name, content):
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    assert list(read_categories(tmp_path / name, "utf-8")) == ["物流", "退款"]
+
+
+@pytest.mark.parametrize(
+    ("content", "is_doubted"),
+    [
+        ("工单\n\n物流\n退款", True),
+        ("工单\n物流\t慢\n退款\t钱", True),
+        ("工单\n\n物流\n\n退款", False),
+        ("垃圾分类\n图书分类\n其他", False),
+    ],
+)
+def test_a_first_line_that_may_be_a_label_is_kept(tmp_path, capsys, content, is_doubted):
+    (tmp_path / "a.txt").write_text(content, encoding="utf-8")
+    assert len(read_categories(tmp_path / "a.txt", "utf-8")) == 3
+    assert ("may be a title" in capsys.readouterr().err) == is_doubted
+
+
+@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
+        ("a.txt", "客服工单分类\n物流\n退款", "line 1: .* may be a title"),
         ("a.txt", "美食，体育", "has 1:"),
         ("a.txt", "", "has 0:"),
         ("a.csv", "美食,吃的\n体育,动的\n", "header row"),

@@ -61,10 +61,16 @@ def label(
     ] = None,
     llm_model: Annotated[str | None, _teacher_option("The model's name there.")] = None,
     llm_concurrency: Annotated[int, _teacher_option("Calls at a time.", min=1, max=256)] = 8,
-    llm_timeout: Annotated[float, _teacher_option("Seconds to wait for a reply.", min=0.1)] = 120,
+    llm_timeout: Annotated[float, _teacher_option("Seconds for a whole reply.", min=0.1)] = 120,
     llm_max_tokens: Annotated[
-        int | None,
-        _teacher_option("The longest reply, with any reasoning.", min=1, show_default="the API's"),
+        int, _teacher_option("The longest reply, with any reasoning.", min=1)
+    ] = 2048,
+    llm_extra: Annotated[
+        str | None,
+        _teacher_option(
+            """Further fields of each request, such as '{"reasoning_effort": "none"}'.""",
+            metavar="JSON",
+        ),
     ] = None,
     *,
     settings: Settings,
@@ -72,8 +78,10 @@ def label(
 ) -> None:
     """Choose texts from logs for people or a chat model to label, as a queue for `fit`."""
     from glyphgate.bundle.loading import read_manifest
+    from glyphgate.files.output import check_target
     from glyphgate.files.table import listed
     from glyphgate.labelling.categories import Category, read_categories
+    from glyphgate.labelling.earlier import keep_earlier
     from glyphgate.labelling.first_queue import choose
     from glyphgate.labelling.pool import stream_texts
     from glyphgate.labelling.prompt import Labels, Prompt
@@ -84,9 +92,11 @@ def label(
     if dev_rows is not None and dev_rows > limit:
         raise SettingsError(f"--dev-rows are part of --limit, which is {limit:,}; raise that")
     if llm and llm_model:
-        from glyphgate.labelling.teacher import ChatApi, Teacher
+        from glyphgate.labelling.chat import ChatApi, parse_extra
+        from glyphgate.labelling.teacher import Teacher
 
-        api = ChatApi(llm, llm_model, llm_concurrency, llm_timeout, llm_max_tokens)
+        extra = parse_extra(llm_extra)
+        api = ChatApi(llm, llm_model, llm_concurrency, llm_timeout, llm_max_tokens, extra)
     task = read_manifest(model).task if model else None
     if labels:
         categories = read_categories(labels, reading.encoding)
@@ -95,15 +105,19 @@ def label(
     else:
         raise SettingsError("give --labels a file with the labels' names, one to a line")
     multi_label |= bool(task and task.multi_label)
-    write = writer_for(out, [*texts, *(skip or []), *filter(None, [labels])], force)
+    inputs = [*texts, *(skip or []), *filter(None, [labels])]
+    write, kept = writer_for(out, inputs, force), out.with_suffix(".replies.jsonl")
+    if llm:
+        check_target(kept, inputs)
 
     print(f"The {len(categories):,} labels: {listed(list(categories))}", flush=True)
     earlier = list(stream_texts(skip or [], FileOptions()))
     queue = choose(stream_texts(texts, reading), limit, dev_rows, earlier, model, settings, seed)
     taught: list[Labels] = [None] * len(queue.texts)
     if llm:
-        prompt, kept = Prompt(categories, multi_label), out.with_suffix(".replies.jsonl")
-        taught = Teacher(api, prompt, kept).label(queue.texts)
+        taught = Teacher(api, Prompt(categories, multi_label), kept).label(queue.texts)
+    if not force and (copy := keep_earlier(out, dict(zip(queue.texts, taught, strict=True)))):
+        print(f"The earlier queue has labels or notes that this one lacks, and is kept as {copy}.")
     write(queue.sheet(list(categories), multi_label, taught))
 
     print(f"Wrote {out}: {len(queue.texts):,} of {queue.rows_read:,} texts, without repeats.")

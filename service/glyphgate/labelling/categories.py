@@ -14,12 +14,13 @@ from glyphgate.files.labels import LabelError, parse_labels
 from glyphgate.files.lines import PLAIN_ENDINGS
 from glyphgate.files.spelling import respellings
 from glyphgate.files.table import listed, warn
+from glyphgate.labelling.framing import unframed
 
-_NAMES = ("label", "标签", "name", "名称", "category", "类别")
+_NAMES = ("label", "标签", "name", "名称", "category", "类别", "标签名称", "标签名", "分类")
 _DESCRIPTION = Column("description", [("description", "definition", "描述", "说明", "定义")], None)
 _EXAMPLES = Column("example", [("example", "examples", "示例", "例子", "text", "文本")], None)
 _DESCRIBED = re.compile(r".+?([：，,；;]|: | - ).{4,}")
-_LINE_BREAK, _REMARK = re.compile(r"\n"), re.compile(r"```|# ")
+_LINE_BREAK = re.compile(r"\n")
 _MOST_LABELS, _MOST_EXAMPLES = 1000, 5
 
 
@@ -51,11 +52,9 @@ def read_categories(path: Path, encoding: str) -> dict[str, Category]:
 def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, list[str]]]:
     column = _name_column(path, encoding)
     with open_table(path, FileOptions(text_column=column, encoding=encoding)) as table:
-        for row in table.rows:
+        for row in unframed(list(table.rows), column is not None, path):
             name, description, examples = row.text, "", []
             if column is None:
-                if _REMARK.match(row.text):
-                    continue
                 name, description, *examples = map(_unquoted, f"{row.text}\t".split("\t"))
             else:
                 names, cells = table.columns[: len(row.cells)], row.cells
@@ -70,7 +69,10 @@ def _name_column(path: Path, encoding: str) -> str | None:
     """None for plain lines. The reader finds a header by its text column, here that of names."""
     for name in _NAMES:
         try:
-            with open_table(path, FileOptions(text_column=name, encoding=encoding)):
+            with open_table(path, FileOptions(text_column=name, encoding=encoding)) as table:
+                first = next(table.rows, None)
+            # A title such as 标签 passes for a header, with the real one under it.
+            if not (first and first.text.strip().lower() in set(_NAMES) - {name}):
                 return name
         except DataError as error:
             if not isinstance(error.__cause__, ColumnError):

@@ -1,0 +1,101 @@
+"""The label that a chat model's reply concludes with, apart from those that it weighs or quotes."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from glyphgate.files.spelling import respellings
+from glyphgate.files.table import cell_text
+from glyphgate.labelling.prompt import MOST_CHARACTERS, Labels, Prompt
+
+_LONGEST_ANSWER = 12_000
+_OPENING = re.compile(r'\{\s*"')
+_LEAD_IN = re.compile(r"(?i)^\W*(final answer|answer|labels?|答案|标签|类别|分类)\W*[:：]")
+_FENCE = re.compile(r"```[a-z]*|</?answer>|<\|[a-z_]+\|>")
+_WRAPPING = " \t\r\n\"'`*“”‘’「」【】。."
+_PROSE = re.compile(r"\w")
+
+
+class NoConclusion(Exception):
+    """The reply settles on none of the labels, nor says that none fits."""
+
+
+class _Object(NamedTuple):
+    start: int
+    end: int
+    said: object
+
+
+def conclusion(reply: str, text: str, prompt: Prompt, is_reasoning: bool = False) -> Labels:
+    """`text` is what was classified. Reasoning counts only by what it ends with."""
+    text = text[:MOST_CHARACTERS]
+    if "think>" in text:
+        reply = reply.replace(text, "")
+    answer = reply.rpartition("</think>")[2].partition("<think>")[0][-_LONGEST_ANSWER:]
+    answer = _FENCE.sub("", answer).strip()
+    # A reply that is an answer and nothing else quotes nothing, unless the text forged its start.
+    is_whole = "think>" not in text or "think>" not in reply
+    quoted = [one.said for one in _objects(text.replace('\\"', '"'))]
+    objects = list(_objects(answer))
+    if is_whole and len(objects) == 1 and _opens(answer, objects[0]) and _ends(answer, objects[0]):
+        return _labels(objects[0].said, prompt)
+    if own := [one for one in objects if one.said not in quoted]:
+        first, last = own[0], own[-1]
+        opens = _opens(answer, first) and not is_reasoning
+        if opens and all(one.said == first.said for one in own):
+            return _labels(first.said, prompt)
+        if not opens and _ends(answer, last):
+            return _labels(last.said, prompt)
+        raise NoConclusion
+    lines = answer.splitlines()
+    if len(lines) > 1 or not is_whole:
+        lines = [line for line in lines if not _quotes(line, text, quoted)]
+    if not lines:
+        raise NoConclusion
+    line = lines[-1].strip()
+    bare = line if line in prompt.labels else _LEAD_IN.sub("", line).strip(_WRAPPING)
+    return _labels(bare, prompt)
+
+
+def _objects(words: str) -> Iterator[_Object]:
+    """The JSON objects that give a label, but not those inside one of them."""
+    decoder, end = json.JSONDecoder(strict=False), 0
+    for opening in _OPENING.finditer(words):
+        if opening.start() < end:
+            continue
+        try:
+            fields, after = decoder.raw_decode(words, opening.start())
+        except (ValueError, RecursionError):
+            continue
+        if given := [fields[key] for key in ("label", "labels") if key in fields]:
+            end = after
+            yield _Object(opening.start(), end, given[0])
+
+
+def _opens(answer: str, found: _Object) -> bool:
+    return not _PROSE.search(_LEAD_IN.sub("", answer[: found.start]))
+
+
+def _ends(answer: str, found: _Object) -> bool:
+    return not _PROSE.search(answer, found.end)
+
+
+def _quotes(line: str, text: str, quoted: list[object]) -> bool:
+    """Blank lines count too."""
+    bare = line.strip(_WRAPPING + ">")
+    is_in_text = any(bare == one.strip(_WRAPPING) for one in text.splitlines())
+    is_lead_in_of_text = bool(_LEAD_IN.match(bare)) and bare in text
+    return not bare or is_in_text or is_lead_in_of_text or bool(quoted and any(_objects(line)))
+
+
+def _labels(said: object, prompt: Prompt) -> Labels:
+    if said is None:
+        return None
+    names = [cell_text(one) for one in (said if isinstance(said, list) else [said])]
+    spellings = respellings(Counter(names), prompt.labels)
+    labels = tuple(dict.fromkeys(spellings.get(name, name) for name in names))
+    if set(labels) <= set(prompt.labels) and (prompt.multi_label or len(labels) == 1):
+        return labels
+    raise NoConclusion
