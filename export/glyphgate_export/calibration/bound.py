@@ -26,7 +26,7 @@ _WEAKEST_PROMISE = 0.3
 # a share of them falls on any row whatever its score, or wrong labels use up most of the level.
 _ERROR_SCALES, _STRAY_SHARES, _LABEL_NOISE = (0.5, 1, 1.3), (0, 0.05, 0.15, 0.3), (0.6, 0.7)
 # The weaker level's share of the risk grows as the target gets less likely to pass.
-_LEAST_FOR_WEAKER, _MOST_FOR_WEAKER, _GROWTH_FOR_WEAKER = 0.05, 0.8, 1.5
+_LEAST_FOR_WEAKER, _MOST_FOR_WEAKER = 0.05, 0.8
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,7 @@ def lowest_threshold(
     spared, fallback = 0.0, None
     if weakest > target:
         _, chance = _plan(pipelines, target, risk)
-        share = (1 - chance) ** _GROWTH_FOR_WEAKER
-        offered = risk * min(max(share, _LEAST_FOR_WEAKER), _MOST_FOR_WEAKER)
+        offered = risk * min(max((1 - chance) ** 2, _LEAST_FOR_WEAKER), _MOST_FOR_WEAKER)
         thresholds, chance = _plan(pipelines, weakest, offered)
         if chance:
             spared, fallback = offered, _test(pipelines, thresholds, weakest, offered)

@@ -38,7 +38,7 @@ class RuleCounts:
         """By rule and key, the texts that the rule would miss without that key."""
         self._narrower: dict[tuple[str, str], RuleSet] = {}
         for rule in rules.rules:
-            for key in rule.style.keys_on:
+            for key in rule.widening_keys:
                 self.by_key[rule.id, key] = Count()
                 self._narrower[rule.id, key] = RuleSet([rule.model_copy(update={key: False})])
 
@@ -48,7 +48,7 @@ class RuleCounts:
             is_right = None if truth is None else rule.label in truth
             first = next(match.spans(), (0, 0))
             self.by_rule[rule.id].add(text, first, is_right)
-            for key in rule.style.keys_on:
+            for key in rule.widening_keys:
                 if not self._narrower[rule.id, key].matches(text):
                     self.by_key[rule.id, key].add(text, first, is_right)
             for phrase, span in dict(reversed(findings)).items():

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.gate.rules.styled import plain_forms
+from glyphgate.gate.rules.styled import AS_DIGITS, plain_forms
 from glyphgate.text.han import simplified_table
 from glyphgate.text.normalize import INVISIBLE, Normalization, code_points, text_of
 from glyphgate.text.windows import Span
@@ -19,7 +19,11 @@ _LINE_BREAKS = (0x0A, 0x0B, 0x0C, 0x0D, 0x85, 0x2028, 0x2029)
 
 
 @cache
-def _table(simplified: bool, plain: bool) -> NDArray[np.uint32]:
+def _table(simplified: bool, plain: bool, numerals: bool) -> NDArray[np.uint32]:
+    if numerals:
+        digits = np.arange(len(table := _table(simplified, plain, False)), dtype=np.uint32)
+        digits[list(AS_DIGITS)] = list(AS_DIGITS.values())
+        return digits.take(table)
     table = Normalization.KEEP_FORMS.table.copy()
     for first, last in INVISIBLE:
         table[first : last + 1] = 0
@@ -32,22 +36,30 @@ def _table(simplified: bool, plain: bool) -> NDArray[np.uint32]:
 
 @cache
 def _is_styled(simplified: bool) -> NDArray[np.bool_]:
-    return np.asarray(_table(simplified, True) != _table(simplified, False))
+    return np.asarray(_table(simplified, True, False) != _table(simplified, False, False))
 
 
-def fold(text: str, simplified: bool = False, plain: bool = False) -> str:
-    """With `plain`, styled characters become the ones that they look like."""
-    return text.replace("\r\n", "\n").translate(_table(simplified, plain).data).replace("\0", "")
+@cache
+def _is_numeral(simplified: bool) -> NDArray[np.bool_]:
+    return np.asarray(_table(simplified, True, True) != _table(simplified, True, False))
+
+
+def fold(text: str, simplified: bool = False, plain: bool = False, numerals: bool = False) -> str:
+    """With `plain`, ⓢ and ㈢ become s and 三. With `numerals`, 三 and 叁 become 3."""
+    table = _table(simplified, plain, numerals)
+    return text.replace("\r\n", "\n").translate(table.data).replace("\0", "")
 
 
 class FoldedTexts:
     """Texts end to end, folded once for all rules."""
 
-    def __init__(self, texts: Sequence[str], simplified: bool, plain: bool = False) -> None:
+    def __init__(
+        self, texts: Sequence[str], simplified: bool, plain: bool = False, numerals: bool = False
+    ) -> None:
         self.sent, self._simplified = "\0".join([*texts, ""]), simplified
         self._sent_starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
         sent, starts = code_points(self.sent), np.array(self._sent_starts)
-        mapped = _table(simplified, plain).take(sent)
+        mapped = _table(simplified, plain, numerals).take(sent)
         if "\r\n" in self.sent:
             mapped[:-1][(sent[:-1] == ord("\r")) & (sent[1:] == ord("\n"))] = 0
         mapped[starts[1:] - 1] = ord(END)
@@ -59,10 +71,17 @@ class FoldedTexts:
 
     def styled_rows(self) -> list[int]:
         """The texts that read differently with `plain`."""
-        styled = _is_styled(self._simplified).take(self.points).nonzero()[0]
-        if not len(styled):
+        return self._rows_with(_is_styled(self._simplified))
+
+    def numeral_rows(self) -> list[int]:
+        """The texts with a Chinese numeral, which `numerals` reads as a digit."""
+        return self._rows_with(_is_numeral(self._simplified))
+
+    def _rows_with(self, characters: NDArray[np.bool_]) -> list[int]:
+        places = characters.take(self.points).nonzero()[0]
+        if not len(places):
             return []
-        return sorted(set((np.searchsorted(self.starts, styled, "right") - 1).tolist()))
+        return sorted(set((np.searchsorted(self.starts, places, "right") - 1).tolist()))
 
     def span_of(self, row: int) -> Span:
         return self.starts[row], self.starts[row + 1] - 1

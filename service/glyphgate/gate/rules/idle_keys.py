@@ -12,6 +12,10 @@ from glyphgate.gate.rules.sounds import has_sound
 def idle_keys(rule: Rule, version: int) -> Iterator[str]:
     phrases = [*rule.any, *rule.listed, *rule.all]
     keys = rule.style.keys_on
+    if rule.numerals and not rule.regex:
+        spelt = fold("".join(phrases), rule.simplified, plain=True, numerals=True)
+        if phrases and not any(map(str.isdigit, spelt)):
+            yield "numerals does nothing, since no phrase has a digit or a Chinese numeral"
     if rule.regex and not (phrases or rule.any_file):
         if version > 1 and "whole_words" in rule.model_fields_set and not (rule.unless or rule.but):
             keys.append("whole_words")

@@ -39,10 +39,12 @@ _ASCII_BOUNDARY = r"\b stands only beside a Latin letter or a digit; delete it b
 _UNSEEN = "an invisible character never matches, since rules do not see those; delete it"
 
 
-def translated(pattern: str, simplified: bool) -> str:
+def translated(pattern: str, simplified: bool, numerals: bool = False) -> str:
     def single(token: str) -> str:
         character = _meant(token)
-        folded = fold(character, simplified) or (character if token.isascii() else "")
+        folded = fold(character, simplified, numerals, numerals) or (
+            character if token.isascii() else ""
+        )
         return _escaped(folded) if character else token
 
     def member(found: re.Match[str]) -> str:
@@ -53,7 +55,7 @@ def translated(pattern: str, simplified: bool) -> str:
 
     def token(found: re.Match[str]) -> str:
         if found["quoted"] is not None:
-            return _escaped(fold(found["quoted"], simplified))
+            return _escaped(fold(found["quoted"], simplified, numerals, numerals))
         if found["opening"]:
             return found["opening"] + _MEMBER.sub(member, found["members"]) + found["closing"]
         return f"[{_WORD_CLASSES[found[0]]}]" if found[0] in _WORD_CLASSES else single(found[0])

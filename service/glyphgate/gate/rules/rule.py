@@ -59,6 +59,7 @@ class Rule(BaseModel):
     repeats: bool = False
     near_sounds: bool = False
     pinyin: bool = False
+    numerals: bool = False
     whole_words: bool = True
     priority: int = 0
     always: bool = False
@@ -67,6 +68,10 @@ class Rule(BaseModel):
     @property
     def style(self) -> Style:
         return Style(*(getattr(self, key) for key in Style._fields))
+
+    @property
+    def widening_keys(self) -> list[str]:
+        return [*self.style.keys_on, *["numerals"] * self.numerals]
 
     @model_validator(mode="after")
     def _can_match(self) -> "Rule":

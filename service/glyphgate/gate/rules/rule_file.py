@@ -17,7 +17,8 @@ from glyphgate.gate.rules.word_list import read_word_list
 NO_RULES = 'for no rules, write "rules: []"'
 _FIRST_KEYS = ("id", "label", "any", "all", "regex", "unless", "homophones", "priority", "always")
 _SECOND_KEYS = (*_FIRST_KEYS, "any_file", "except", "gaps", "whole_words", "review")
-_KEYS = {1: _FIRST_KEYS, 2: _SECOND_KEYS, 3: (*_SECOND_KEYS, "repeats", "near_sounds", "pinyin")}
+_THIRD_KEYS = (*_SECOND_KEYS, "repeats", "near_sounds", "pinyin")
+_KEYS = {1: _FIRST_KEYS, 2: _SECOND_KEYS, 3: _THIRD_KEYS, 4: (*_THIRD_KEYS, "numerals")}
 FORMAT_VERSION = max(_KEYS)
 _FIRST_MEANING = {"simplified": False, "whole_words": False}
 _ASCII_WORD = r'\w and \W know only ASCII; for Chinese, write \p{Han} or set "version: 2"'

@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from glyphgate.errors import RuleError
-from glyphgate.gate.rules.folding import FoldedTexts
+from glyphgate.gate.rules.folding import FoldedTexts, fold
 from glyphgate.gate.rules.pattern_syntax import translated
 from glyphgate.gate.rules.patterns import PatternSet, pattern_spans
 from glyphgate.gate.rules.phrases import Finding, PhraseIndex, Sighting, Term
@@ -30,7 +30,11 @@ class _Condition:
         self.rule = rule
         groups = [[*rule.any, *rule.listed], *([phrase] for phrase in rule.all)]
         self.needs = groups if rule.any or rule.any_file else groups[1:]
-        self.patterns = {translated(one, rule.simplified): one for one in rule.regex}
+        self.patterns = {
+            translated(one, rule.simplified, numerals): one
+            for one in rule.regex
+            for numerals in {False, rule.numerals}
+        }
 
     def terms(self, index: int) -> Iterator[Term]:
         rule = self.rule
@@ -40,6 +44,13 @@ class _Condition:
             term = Term(index, part, rule.whole_words)
             term.add(phrases, style, rule.simplified)
             yield term
+            if rule.numerals:
+                # 一直 is still a veto after a number, where its 1 is the end of a longer word.
+                term = Term(index, part, rule.whole_words and part >= 0)
+                forms = (fold(one, rule.simplified, plain=True, numerals=True) for one in phrases)
+                changed = (new for new, old in zip(forms, phrases, strict=True) if new != old)
+                term.add(changed, style, rule.simplified)
+                yield term
 
 
 class Match:
@@ -55,7 +66,7 @@ class Match:
         self._clear: list[Span] = []
         """If the text holds an exception, the stretches that none covers."""
         self.as_written: Match | None = None
-        """Where styled characters were read as plain ones, the match without that."""
+        """Where styled characters or numerals were read as plain ones, the match without that."""
 
     def spans(self) -> Iterator[Span]:
         """Where the rule's phrases and patterns stand in the text as sent."""
@@ -64,7 +75,7 @@ class Match:
     def findings(self) -> Iterator[Finding]:
         """Each phrase with its first span as sent, and each pattern with its first few."""
         if self.as_written:
-            return _without_repeats(chain(self._findings(), self.as_written._findings()))
+            return _without_repeats(chain(self._findings(), self.as_written.findings()))
         return self._findings()
 
     def _findings(self) -> Iterator[Finding]:
@@ -128,30 +139,44 @@ class _Matcher:
     """For the rules of one file, which all fold a text alike."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._conditions = conditions = [_Condition(rule) for rule in rules]
-        self._phrases = PhraseIndex(t for at, one in enumerate(conditions) for t in one.terms(at))
+        self._rules = rules
+        self._all = _Index({rank: _Condition(rule) for rank, rule in enumerate(rules)})
+        wanting = {rank: _Condition(rule) for rank, rule in enumerate(rules) if rule.numerals}
+        self._with_numerals = _Index(wanting) if wanting else None
+
+    def find(self, sent: Sequence[str], most: int | None) -> dict[int, list[Match]]:
+        if not self._rules:
+            return {}
+        simplified = self._rules[0].simplified
+        texts = FoldedTexts(sent, simplified)
+        found = self._all.holding(texts, most)
+        # A styled character may be a letter, as in ⓢⓟⓐⓜ, or a filler, as in 骗Ⓜ️子. Both count.
+        readings = [(self._all, texts.styled_rows(), False)]
+        if self._with_numerals:
+            readings.append((self._with_numerals, texts.numeral_rows(), True))
+        for index, rows, numerals in readings:
+            if rows:
+                plain = FoldedTexts([sent[row] for row in rows], simplified, True, numerals)
+                for at, matches in index.holding(plain, most).items():
+                    own = found.setdefault(rows[at], {})
+                    for rank, match in matches.items():
+                        match.as_written, own[rank] = own.get(rank), match
+        return {row: [own[at] for at in sorted(own)[:most]] for row, own in sorted(found.items())}
+
+
+class _Index:
+    """Finds the phrases and patterns of many rules at once."""
+
+    def __init__(self, conditions: dict[int, _Condition]) -> None:
+        self._conditions = conditions
+        self._phrases = PhraseIndex(t for at, one in conditions.items() for t in one.terms(at))
         self._users: dict[str, list[int]] = defaultdict(list)
-        for index, condition in enumerate(conditions):
+        for index, condition in conditions.items():
             for pattern in condition.patterns:
                 self._users[pattern].append(index)
         self._patterns = PatternSet(sorted(self._users))
 
-    def find(self, sent: Sequence[str], most: int | None) -> dict[int, list[Match]]:
-        if not self._conditions:
-            return {}
-        simplified = self._conditions[0].rule.simplified
-        texts = FoldedTexts(sent, simplified)
-        found = self._holding(texts, most)
-        # A styled character may be a letter, as in ⓢⓟⓐⓜ, or a filler, as in 骗Ⓜ️子. Both count.
-        if rows := texts.styled_rows():
-            plain = FoldedTexts([sent[row] for row in rows], simplified, plain=True)
-            for at, matches in self._holding(plain, most).items():
-                own = found.setdefault(rows[at], {})
-                for index, match in matches.items():
-                    match.as_written, own[index] = own.get(index), match
-        return {row: [own[at] for at in sorted(own)[:most]] for row, own in sorted(found.items())}
-
-    def _holding(self, texts: FoldedTexts, most: int | None) -> dict[int, dict[int, Match]]:
+    def holding(self, texts: FoldedTexts, most: int | None) -> dict[int, dict[int, Match]]:
         """By row, and then by the rule's rank."""
         found: dict[int, dict[int, list[Sighting | str]]] = defaultdict(lambda: defaultdict(list))
         for row, sighting in self._phrases.find(texts):

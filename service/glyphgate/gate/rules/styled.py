@@ -24,6 +24,12 @@ _RADICALS = (
     "⻉贝 ⻊足 ⻋车 ⻑長 ⻒长 ⻓长 ⻔门 ⻗雨 ⻘青 ⻙韦 ⻚页 ⻛风 ⻜飞 ⻝食 ⻡首 ⻢马 ⻣骨 ⻤鬼 "
     "⻥鱼 ⻦鸟 ⻧卤 ⻨麦 ⻩黄 ⻪黾 ⻫齐 ⻬齐 ⻭齿 ⻮齿 ⻯龙 ⻰龙 ⻱龟 ⻲龟"
 )
+_NUMERALS = (
+    *("〇零○◯", "一壹幺弌壱〡", "二贰两弍弐〢", "三叁叄参弎〣", "四肆〤"),
+    *("五伍〥", "六陆〦", "七柒〧", "八捌〨", "九玖〩"),
+)
+AS_DIGITS = {ord(one): ord(str(digit)) for digit, own in enumerate(_NUMERALS) for one in own}
+"""For plain, simplified characters. 十 and 百 are missing, since they are no single digit."""
 
 
 def plain_forms() -> Iterator[tuple[int, int]]:
