@@ -11,17 +11,14 @@ import os
 import shutil
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from glyphgate.errors import DataError
-from glyphgate.files.output import blaming, cleaning_up
-
-_DRAFT = ".glyphgate-draft"
-# A draft's folders: the new files, the old ones while they move out, and those once all are out.
-_NEW, _LEAVING, _LEFT = "new", "leaving", "left"
+from glyphgate.files.output import NO_ROOM, blaming, cleaning_up, not_moved
+from glyphgate.files.recovery import DRAFT, LEAVING, LEFT, NEW, settle
 
 
 @contextmanager
@@ -31,7 +28,7 @@ def replacing_folder(
     """An empty folder, whose files take the place of their namesakes in `out` if all ends well.
 
     Readers know a whole folder by the file `marker`. Entries named in `owned` go even if nothing
-    takes their place. A file that `backups` names stays under its other name, if it is replaced
+    takes their place. An entry that `backups` names stays under its other name, if it is replaced
     by one that differs. All else in `out` stays, even if it changes meanwhile.
     """
     real = out.resolve()
@@ -40,30 +37,40 @@ def replacing_folder(
     beside, inside = _drafts(real)
     draft = inside if real.exists() else beside
     with blaming(out, draft), _claimed(draft, real, marker):
-        new = draft / _NEW
+        new = draft / NEW
         new.mkdir()
         yield new
         for path in new.rglob("*"):
             _sync(path)
-        if real.exists():
-            _move_out(real, draft, marker, _names(new) | set(owned), backups or {})
-        else:
-            new.rename(real)
+        try:
+            if real.exists():
+                _move_out(real, draft, marker, _names(new) | set(owned), backups or {})
+            else:
+                new.rename(real)
+        except OSError as error:
+            if error.errno in NO_ROOM:  # the draft's room is needed to bring the old files back
+                raise
+            raise _keep(new, real, out, error) from error
 
 
 def recover(out: Path, marker: str = "") -> None:
     """Makes `out` whole again after a killed replacement, and removes its draft."""
     for draft in _drafts(out.resolve()):
         with suppress(OSError):  # a reader may have no right to write there
-            _settle(draft, out.resolve(), marker)
+            settle(draft, out.resolve(), marker)
+
+
+def previous(path: Path) -> Path:
+    """Where a file that users may edit is kept when it is replaced."""
+    return path.with_name(f"{path.stem}.previous{path.suffix}")
 
 
 def is_empty(folder: Path) -> bool:
-    return not _names(folder) - {_DRAFT}
+    return not _names(folder) - {DRAFT}
 
 
 def _drafts(out: Path) -> tuple[Path, Path]:
-    return out.parent / f".{out.name[:50]}{_DRAFT}", out / _DRAFT
+    return out.parent / f".{out.name[:50]}{DRAFT}", out / DRAFT
 
 
 @contextmanager
@@ -72,7 +79,7 @@ def _claimed(draft: Path, out: Path, marker: str) -> Iterator[None]:
     lock = FileLock(draft / "lock", timeout=0)
     with ExitStack() as stack:
         stack.callback(lock.release, force=True)
-        stack.enter_context(cleaning_up(lambda: _settle(draft, out, marker, lock.is_locked)))
+        stack.enter_context(cleaning_up(lambda: settle(draft, out, marker, lock.is_locked)))
         draft.mkdir(exist_ok=True)
         try:
             lock.acquire()
@@ -84,28 +91,35 @@ def _claimed(draft: Path, out: Path, marker: str) -> Iterator[None]:
 def _move_out(
     out: Path, draft: Path, marker: str, replaced: set[str], backups: Mapping[str, str]
 ) -> None:
-    leaving, new = draft / _LEAVING, draft / _NEW
+    leaving, new = draft / LEAVING, draft / NEW
     leaving.mkdir()
     for name in sorted(replaced & _names(out), key=lambda name: name != marker):
         (out / name).rename(leaving / name)
     for name, backup in backups.items():
         old, fresh = leaving / name, new / name
-        if old.is_file() and fresh.is_file() and not filecmp.cmp(old, fresh, shallow=False):
+        if not (fresh.exists() and _differ(old, fresh)):
+            continue
+        if old.is_dir() and not old.is_symlink():
+            shutil.copytree(old, new / backup, symlinks=True)
+        else:
             shutil.copy2(old, new / backup, follow_symlinks=False)
-    leaving.rename(draft / _LEFT)
+        if (out / backup).is_dir():  # a rename would not replace it
+            (out / backup).rename(leaving / backup)
+    leaving.rename(draft / LEFT)
 
 
-def _settle(draft: Path, out: Path, marker: str, is_claimed: bool = False) -> None:
-    """Brings the new files in if all the old ones have left, or else the old ones back."""
-    if not draft.is_dir() or draft.is_symlink():
-        return
-    lock = nullcontext() if is_claimed else FileLock(draft / "lock", timeout=0)
-    with suppress(Timeout), lock:  # another process may be at work in it
-        source = draft / (_NEW if (draft / _LEFT).exists() else _LEAVING)
-        if source.is_dir() and not source.is_symlink() and out.is_dir():
-            for name in sorted(_names(source), key=lambda name: name == marker):
-                (source / name).replace(out / name)
-        shutil.rmtree(draft, ignore_errors=True)
+def _keep(new: Path, out: Path, shown: Path, error: OSError) -> DataError:
+    """Takes the finished files out of the draft, which is about to go."""
+    kept = new.parent.with_name(f"{out.name[:50]}.finished-{os.getpid()}")
+    shutil.move(new, kept)
+    return not_moved(shown, kept, error)
+
+
+def _differ(old: Path, new: Path) -> bool:
+    """Whether `old`, a file or a folder, holds anything that `new` does not."""
+    if old.is_dir():
+        return any(_differ(inner, new / inner.name) for inner in old.iterdir())
+    return old.is_file() and not (new.is_file() and filecmp.cmp(old, new, shallow=False))
 
 
 def _names(folder: Path) -> set[str]:

@@ -13,15 +13,17 @@ from pathlib import Path
 
 import pytest
 
-from glyphgate.errors import DataError
+from glyphgate.errors import DataError, TrainingError
 from glyphgate_export import folders
 from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
 from glyphgate_export.exporting.folder import replacing
 from glyphgate_export.exporting.sources import load_source
 from glyphgate_export.training.data.corpus import Corpus, write_examples
 from glyphgate_export.training.folder import MODEL_FILES, RunFolder
+from tests.support.commands import invoke
 from tests.support.models import topic_rows, untrained_checkpoint
 from tests.training.runs import TOPICS, make_trainer
+from tests.training.test_slips import SENTENCES
 
 RULES = "rules:\n  - {id: mine, label: food, any: [今天]}\n"
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -212,3 +214,50 @@ def test_the_page_is_written_though_the_figures_cannot_be_printed(small_bundle, 
         )
     assert b"error: standard output cannot be written: No space" in ran.stderr
     assert "</html>" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_folder_that_cannot_be_moved_into_place_is_kept(
+    small_bundle, tmp_path, monkeypatch, is_first
+):
+    def rename(path, target, usual=Path.rename):
+        if out in (target, path.parent) and path.name != "manifest.json":
+            raise PermissionError(errno.EACCES, "it is in use")
+        return usual(path, target)
+
+    old, _, work = export_case(small_bundle)
+    out = write(tmp_path / "out", old := {} if is_first else old)
+    monkeypatch.setattr(Path, "rename", rename)
+    with pytest.raises(DataError, match=r"in use\). It is kept as") as caught:
+        work(out)
+    [kept] = tmp_path.rglob("out.finished-*")
+    assert str(kept) in str(caught.value) and files_of(kept)["model.int8.onnx"] == b"new"
+    shutil.rmtree(kept)
+    assert files_of(out) == old
+
+
+def test_word_lists_that_an_export_replaces_are_kept(small_bundle, tmp_path):
+    out = write(tmp_path / "out", export_case(small_bundle)[0])
+    for edit in b"first", b"second":
+        write(out, {"words.txt": edit, "lists/mine.txt": edit})
+        with replacing(out) as new:
+            manifest = (small_bundle / "manifest.json").read_bytes()
+            write(new, {"manifest.json": manifest, "words.txt": b"new", "lists/a.txt": b"new"})
+        found = files_of(out)
+        assert found["words.previous.txt"] == found["lists.previous/mine.txt"] == edit
+
+
+def test_commands_lose_no_file_that_they_did_not_write(small_bundle, tmp_path):
+    own = {"lexicon.tsv": b"ours", "dev.jsonl": b'{"text": "ours", "label": "a"}'}
+    data, bundle = write(tmp_path / "data", own), write(tmp_path / "b", files_of(small_bundle))
+    write_examples(rows := tmp_path / "rows.jsonl", topic_rows(30))
+    (tmp_path / "clean.txt").write_text("\n".join(SENTENCES), "utf-8")
+    with pytest.raises(TrainingError, match=r"lexicon\.tsv that train did not write"):
+        RunFolder(data)
+    with pytest.raises(DataError, match=r"dev\.jsonl: holds other rows"):
+        invoke("slips", tmp_path / "clean.txt", "--out", data, "--rounds", 1)
+    assert files_of(data) == own
+    invoke("lexicon", rows, "--out", bundle / "lexicon.tsv")
+    assert files_of(bundle)["lexicon.previous.tsv"] == files_of(small_bundle)["lexicon.tsv"]
+    for seed in 0, 1:
+        invoke("slips", tmp_path / "clean.txt", "--out", tmp_path, "--rounds", 1, "--seed", seed)

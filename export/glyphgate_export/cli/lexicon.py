@@ -1,5 +1,6 @@
 """`glyphgate lexicon`"""
 
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -26,14 +27,20 @@ def lexicon(
 ) -> None:
     """Learn the weighted phrases that the gate consults, without training the model again."""
     from glyphgate.bundle.fingerprints import beside, fingerprint, write_fingerprints
-    from glyphgate.files.output import check_target
+    from glyphgate.bundle.loading import MANIFEST_FILE
+    from glyphgate.files.output import check_target, drafting
     from glyphgate_export.calibration.lexicon import write_lexicon
+    from glyphgate_export.folders import previous
     from glyphgate_export.training.data.corpus import task_of
 
     check_target(out, data)
     examples = read_examples(data, reading, multi_label=multi_label or None)
     if len((task := task_of(examples)).labels) < 2:
         raise DataError(f"{data[0]}: a lexicon tells labels apart, so it needs rows of two or more")
+    if out.is_file() and (out.parent / MANIFEST_FILE).exists():
+        with drafting(kept := previous(out)) as draft:  # it may have been edited by hand
+            shutil.copyfile(out, draft)
+        print(f"The bundle's earlier lexicon is kept as {kept}.")
     count = write_lexicon(examples, task, out, Normalization(normalization))
     if out.is_file():
         write_fingerprints(out.parent, {fingerprint(row.text) for row in examples}, beside(out))

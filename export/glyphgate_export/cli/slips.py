@@ -1,12 +1,14 @@
 """`glyphgate slips`"""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from glyphgate.cli.file_options import reads_files
-from glyphgate.files import FileOptions, read_texts
+from glyphgate.errors import DataError
+from glyphgate.files import FileOptions, open_table, read_texts
 from glyphgate.files.output import check_target
 
 
@@ -25,17 +27,26 @@ def slips(
     reading: FileOptions,
 ) -> None:
     """Make `clean` and `typo` rows from correct sentences, by swapping 在/再 and 的/地/得."""
+    from glyphgate_export.folders import replacing_folder
     from glyphgate_export.training.data.corpus import write_examples
     from glyphgate_export.training.data.slips import build_task
 
-    texts = read_texts(sentences, reading)
-    task = build_task(texts, rounds, excerpts, seed)
-    out.mkdir(parents=True, exist_ok=True)
+    task = build_task(read_texts(sentences, reading), rounds, excerpts, seed)
     files = {out / f"{name}.jsonl": rows for name, rows in task.splits.items()}
-    for path in files:
+    for path in filter(Path.exists, files):
         check_target(path, sentences)
+        if not _holds_slips(path):
+            raise DataError(f"{path}: holds other rows than slips writes; choose another --out")
+    with replacing_folder(out, "train.jsonl") as new:  # splits of two seeds would share sentences
+        for path, rows in files.items():
+            write_examples(new / path.name, rows)
     for path, rows in files.items():
-        write_examples(path, rows)
         print(f"{path}: {len(rows):,} rows")
     print(f"Counting the five characters scores {task.counting_accuracy:.1%} on the test split.")
     print("Train with --augment 0: homophone augmentation would spoil these labels.")
+
+
+def _holds_slips(path: Path) -> bool:
+    with suppress(DataError), open_table(path, FileOptions(), labelled=True) as table:
+        return all(row.labels in (("clean",), ("typo",)) for row in table.rows)
+    return False

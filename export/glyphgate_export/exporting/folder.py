@@ -13,7 +13,7 @@ from glyphgate.bundle.loading import (
     read_manifest,
 )
 from glyphgate.errors import BundleError, ExportError
-from glyphgate_export.folders import is_empty, recover, replacing_folder
+from glyphgate_export.folders import is_empty, previous, recover, replacing_folder
 
 BACKUPS = {LEXICON_FILE: "lexicon.previous.tsv", RULES_FILE: "rules.previous.yaml"}
 
@@ -24,8 +24,12 @@ def replacing(out: Path, report: Callable[[str], None] = lambda note: None) -> I
     recover(out, MANIFEST_FILE)
     owned = _generated_files(out)
     before = {name: _content(out / name) for name in (*BACKUPS, *BACKUPS.values())}
-    with replacing_folder(out, MANIFEST_FILE, owned, BACKUPS) as new:
+    backups = dict(BACKUPS)
+    with replacing_folder(out, MANIFEST_FILE, owned, backups) as new:
         yield new
+        for path in new.iterdir():  # such as the rules' word lists
+            if path.name not in (*owned, MANIFEST_FILE) and path.suffix != ".md":
+                backups.setdefault(path.name, previous(path).name)
         if _content(new / RULES_FILE) == before[RULES_FILE]:
             # The user's own file stays: it may be a link, or have been edited meanwhile.
             (new / RULES_FILE).unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from glyphgate.bundle.fingerprints import FINGERPRINTS_FILE
 from glyphgate.bundle.loading import LEXICON_FILE, MANIFEST_FILE
 from glyphgate.errors import TrainingError
 from glyphgate.files.output import blaming
+from glyphgate.files.recovery import DRAFT
 from glyphgate_export.checkpoint import BEST_FILE
 from glyphgate_export.folders import recover, replacing_folder
 from glyphgate_export.pretrained.loading import CONFIG_FILE
@@ -44,6 +45,12 @@ class RunFolder:
                 f"{path}: holds a model that train did not write; choose another --out"
             )
         self.path = path
+        own = [name for name in MODEL_FILES if (path / name).exists()]
+        if own and not (self.holds_model or (path / DRAFT).exists()):
+            raise TrainingError(
+                f"{path}: holds a {own[0]} that train did not write, and would replace; choose "
+                "another --out"
+            )
         self.unfinished = path / "unfinished"
         self.resume_file = self.unfinished / "resume.safetensors"
         self.log = path / "log"

@@ -31,7 +31,7 @@ from glyphgate.errors import GlyphgateError, describe_invalid
 from glyphgate.files.output import NO_ROOM
 from glyphgate_export.cli import COMMANDS as TRAINING_COMMANDS
 
-_EXPORT_EXTRA = {"torch", "onnx", "filelock", "sklearn", "scipy", "tensorboardX"}
+_EXPORT_EXTRA = {"torch", "onnx", "sklearn", "scipy", "tensorboardX"}
 
 app = typer.Typer(
     cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
