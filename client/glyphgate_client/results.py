@@ -178,6 +178,9 @@ class Model:
     canary_standing: Standing | None = None
     activity: Activity | None = None
     new_labels: Mapping[str, int] = field(default_factory=dict)
+    fields: Sequence[str] = ()
+    """Send these columns as one text, in this order, with a line break between."""
+    level_separator: str = ""
 
 
 @dataclass(slots=True)

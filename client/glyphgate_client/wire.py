@@ -123,6 +123,8 @@ def models(response: pb.ListModelsResponse) -> list[Model]:
             early_exit=found.early_exit,
             rule_count=found.rule_count,
             multi_label=found.multi_label,
+            fields=list(found.fields),
+            level_separator=found.level_separator,
             promised_error=_promised_error(found),
             label_promises=[
                 LabelPromise(own.label, own.threshold, _promised_error(own))

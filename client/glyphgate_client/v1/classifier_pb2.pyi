@@ -295,7 +295,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version", "standing", "canary_standing", "activity", "new_labels")
+    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version", "standing", "canary_standing", "activity", "new_labels", "fields", "level_separator")
     class NewLabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -324,6 +324,8 @@ class Model(_message.Message):
     CANARY_STANDING_FIELD_NUMBER: _ClassVar[int]
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
     NEW_LABELS_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_SEPARATOR_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     labels: _containers.RepeatedScalarFieldContainer[str]
@@ -345,7 +347,9 @@ class Model(_message.Message):
     canary_standing: Standing
     activity: Activity
     new_labels: _containers.ScalarMap[str, int]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ..., canary_standing: _Optional[_Union[Standing, _Mapping]] = ..., activity: _Optional[_Union[Activity, _Mapping]] = ..., new_labels: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    fields: _containers.RepeatedScalarFieldContainer[str]
+    level_separator: str
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ..., canary_standing: _Optional[_Union[Standing, _Mapping]] = ..., activity: _Optional[_Union[Activity, _Mapping]] = ..., new_labels: _Optional[_Mapping[str, int]] = ..., fields: _Optional[_Iterable[str]] = ..., level_separator: _Optional[str] = ...) -> None: ...
 
 class Activity(_message.Message):
     __slots__ = ("seconds", "texts", "accepted", "review", "rules")
