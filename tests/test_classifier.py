@@ -47,7 +47,9 @@ def test_a_sure_text_leaves_early_and_an_unsure_one_gets_full_depths_answer(clas
     bundle, whole = classifier.bundle, Settings(device="cpu", early_exit=False)
     stages = [stage.model_copy(update={"threshold": 0.8}) for stage in bundle.manifest.stages]
     strict = replace(bundle, manifest=bundle.manifest.model_copy(update={"stages": stages}))
-    inputs = classifier.reader.preprocess([PRAISE, *mixed]).windows
+    inputs = classifier.reader.preprocess(
+        classifier.views([PRAISE, *mixed], None).texts, {}
+    ).windows
     staged = OnnxBackend.open(strict, "cpu", classifier.settings).run(inputs)
     full = OnnxBackend.open(bundle, "cpu", whole).run(inputs)
     deep = staged.blocks == 4
@@ -74,7 +76,7 @@ def test_an_explanation_blames_the_words_that_matter(classifier):
 
 
 def test_no_texts_give_no_readings(classifier):
-    assert len(classifier.read([])) == 0 and classifier.classify_many([]) == []
+    assert len(classifier.read([]).labels) == 0 and classifier.classify_many([]) == []
 
 
 @pytest.mark.parametrize("cache_size, runs", [(0, 3), (10, 1)])

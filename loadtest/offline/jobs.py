@@ -15,7 +15,7 @@ def bare(bundle: str, source: str, out: str) -> None:
 
     texts = Path(source).read_text(encoding="utf-8").split("\n")
     with Classifier.open(bundle, Settings(device="cpu", threads=1, cache_size=0)) as classifier:
-        deque((classifier.answer(classifier.read(part)) for part in parts_of(texts)), 0)
+        deque((classifier.answer(part) for part in parts_of(texts)), 0)
 
 
 def on_spark(bundle: str, source: str, out: str) -> None:

@@ -16,9 +16,10 @@ from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.engine.runner import Runner
 from glyphgate.errors import GlyphgateError
-from glyphgate.gate.reading import Readings
+from glyphgate.gate.decisions import Verdicts
+from glyphgate.gate.reading import Opinion
 from glyphgate.gate.rules.rule_set import RuleSet
-from glyphgate.pipeline.answers import Answers
+from glyphgate.pipeline.answers import Answers, verdicts_of
 from glyphgate.pipeline.columns import USUAL_COLUMNS
 from glyphgate.pipeline.model import Model, T, answered, load_corrections, load_expert, load_rules
 from glyphgate.pipeline.pipeline import Pipeline
@@ -95,8 +96,8 @@ class Classifier(Model):
         """A row for each text, in order. A text that cannot be used fails alone, in `error`."""
         from glyphgate.pipeline.arrow import answer_array
 
-        def start(part: Sequence[str]) -> Future[Answers]:
-            return self._submit(self._pipeline.answer_batch(part, options))
+        def start(part: Sequence[str]) -> Future[list[Answers]]:
+            return self._submit(self._pipeline.answer(part, options))
 
         options = Options(aggregation, expert_wait=math.inf, alone=True)
         return answer_array(texts, columns, start)
@@ -104,13 +105,14 @@ class Classifier(Model):
     def explain(self, text: str, aggregation: str = "") -> Explanation:
         return self._wait(self._pipeline.explain(text, Options(aggregation, expert_wait=math.inf)))
 
-    def read(self, texts: Sequence[str], aggregation: str = "") -> Readings:
-        """What the model makes of the texts, before the gate."""
+    def read(self, texts: Sequence[str], aggregation: str = "") -> Opinion:
+        """What the model alone makes of the texts."""
         return self._wait(self._pipeline.read(texts, Options(aggregation)))
 
-    def answer(self, readings: Readings) -> Answers:
-        """What the gate and the expert make of `read`."""
-        return self._wait(self._pipeline.answer(readings, Options(expert_wait=math.inf)))
+    def answer(self, texts: Sequence[str], aggregation: str = "") -> Verdicts:
+        """The answers as columns. Raises the first text's error, if any has one."""
+        options = Options(aggregation, expert_wait=math.inf)
+        return verdicts_of(self._wait(self._pipeline.answer(texts, options)))
 
     async def classify_async(
         self, texts: Sequence[str], aggregation: str = "", deadline: float | None = None

@@ -16,8 +16,8 @@ INT8_TOLERANCE = 0.03  # the self-test's, since processors round differently
 pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
 
 
-def check(stored, model, fields):
-    with Classifier.open(model, Settings(device="cpu")) as classifier:
+def check(stored, model, fields, early_exit=True):
+    with Classifier.open(model, Settings(device="cpu", early_exit=early_exit)) as classifier:
         for then in json.loads((stored / "answers.json").read_bytes())["bundle"]:
             now = classifier.classify(then["text"])
             for field in fields:
@@ -35,7 +35,7 @@ def test_a_checkpoint_or_bundle_exports_again_to_the_same_model(stored, source, 
 
     checkpoint = load_source(stored / source)
     export_bundle(checkpoint, topic_rows(60, seed=1), tmp_path / "new", ExportOptions("topics"))
-    check(stored, tmp_path / "new", ["scores"])
+    check(stored, tmp_path / "new", ["scores"], early_exit=False)
     for weights in (stored / "bundle").glob("*.safetensors"):
         assert (tmp_path / "new" / weights.name).read_bytes() == weights.read_bytes()
 

@@ -7,12 +7,11 @@ import pytest
 
 from glyphgate.bundle.task import Task, highest, ranks_of
 from glyphgate.errors import SettingsError
-from glyphgate.gate.lexicon.lexicon import Lexicon
-from glyphgate_export.calibration.fit import GateFit
+from glyphgate_export.calibration.bare import fit_on_opinions
+from glyphgate_export.calibration.opinions import Opinions
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.calibration.ranking import promise_ranking
 from glyphgate_export.exporting.card import target_table
-from tests.gate.readings import readings
 
 TASK = Task([f"l{at}" for at in range(20)])
 
@@ -26,7 +25,7 @@ def draw(rows, sharpness, seed=0):
 
 def fitted(rows, sharpness, seed=0):
     probabilities, truth = draw(rows, sharpness, seed)
-    return GateFit({"int8": readings(["好"] * rows, probabilities)}, truth, TASK, Lexicon([], TASK))
+    return fit_on_opinions(TASK, ["好"] * rows, truth, Opinions(model=probabilities))
 
 
 def test_the_target_that_export_names_is_the_lowest_that_accepts_half():
@@ -42,9 +41,7 @@ def test_the_target_that_export_names_is_the_lowest_that_accepts_half():
 def test_the_dev_rows_that_export_asks_for_accept_half():
     def model(rows):
         sure = np.tile(np.eye(20)[0] * 0.98 + 0.001, (rows, 1))
-        return GateFit(
-            {"int8": readings(["好"] * rows, sure)}, np.zeros(rows, int), TASK, Lexicon([], TASK)
-        )
+        return fit_on_opinions(TASK, ["好"] * rows, np.zeros(rows, int), Opinions(model=sure))
 
     targets = Targets(0.05)
     fit = model(8)

@@ -9,11 +9,15 @@ from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.lexicon.lexicon_file import Entry
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
+from glyphgate.text.normalize import Normalization
 from glyphgate_export.calibration.escalation import rows_to_consult, weigh_expert
 from glyphgate_export.calibration.familiarity import UNFAMILIAR_SHARE, fit_bar
 from glyphgate_export.calibration.fit import GateFit
+from glyphgate_export.calibration.opinions import opinion_of, unfitted_gate
 from glyphgate_export.calibration.promise import CONFIDENCE, Targets
-from tests.gate.readings import SURE, TASK, readings
+from glyphgate_export.calibration.scoring import Scoring
+from tests.gate.readings import SURE, TASK, read_by, readings
 
 NO_PHRASES = Lexicon([], TASK)
 
@@ -31,8 +35,21 @@ def draw_truth(rng, risks):
     return (rng.random(len(risks)) >= risks).astype(int)
 
 
+def scoring(pipelines, truth, task, lexicon):
+    unfitted = unfitted_gate(pipelines[0].texts, Normalization.KEEP_FORMS)
+    served = [read_by(Gate(task, unfitted, lexicon, RuleSet()), said) for said in pipelines]
+    return Scoring(task, served, truth, unfitted, lexicon)
+
+
 def fit_gate(pipelines, truth, task, lexicon, target, **by_label):
-    return GateFit(pipelines, truth, task, lexicon).parameters(Targets(target, by_label))
+    fitted = GateFit(scoring(list(pipelines.values()), truth, task, lexicon))
+    return fitted.parameters(Targets(target, by_label))
+
+
+def served(parameters, said, task=TASK, lexicon=NO_PHRASES, expert=None):
+    judge = Gate(task, parameters, lexicon, RuleSet())
+    top = MODEL_RUNG if expert is None else judge.highest
+    return judge.climb(read_by(judge, said, expert), judge.lowest, top)
 
 
 def fit(dev, truth, target):
@@ -40,7 +57,7 @@ def fit(dev, truth, target):
 
 
 def accepted(parameters, found):
-    return ~Gate(TASK, parameters, NO_PHRASES, RuleSet()).decide(found).doubtful
+    return served(parameters, found).accepted
 
 
 @pytest.mark.long
@@ -102,7 +119,7 @@ def test_too_few_rows_for_the_target_give_the_weaker_promise_that_they_support()
 def test_unreadable_rows_count_as_doubtful_and_not_toward_the_promise():
     parameters = fit(readings(["好"] * 297 + ["good"] * 3, SURE), [1] * 297 + [0] * 3, 0.02)
     assert parameters.promised_error == 0.02
-    assert parameters.expected_doubtful == pytest.approx(0.01)
+    assert parameters.expected.doubtful == pytest.approx(0.01)
 
 
 @pytest.mark.parametrize(("windows", "words"), [(1, "No long text"), (2, "were among them: 300")])
@@ -115,7 +132,7 @@ def test_the_gate_learns_to_follow_and_to_accept_a_lexicon_that_knows_better():
     lexicon = Lexicon([Entry(word, label, 30) for label, word in enumerate(words)], task)
     dev = readings([*words] * 100, (0.5, 0.3, 0.2))
     parameters = fit_gate({"int8": dev}, np.array([0, 1, 2] * 100), task, lexicon, 0.05)
-    decisions = Gate(task, parameters, lexicon, RuleSet()).decide(dev)
+    decisions = served(parameters, dev, task, lexicon)
     assert decisions.labels[:3].tolist() == [0, 1, 2]
     assert decisions.doubtful[:3].tolist() == [False, False, False]
 
@@ -129,7 +146,7 @@ def test_the_final_answer_is_never_right_less_often_than_the_lexicon():
     said[:40] = np.eye(2)[truth[:40]] * 0.1 + 0.45
     dev = readings(texts, said)
     parameters = fit_gate({"": dev}, truth, TASK, lexicon, 0.05)
-    assert (Gate(TASK, parameters, lexicon, RuleSet()).decide(dev).labels == truth).mean() >= 0.8
+    assert (served(parameters, dev, TASK, lexicon).labels == truth).mean() >= 0.8
 
 
 def with_expert(rng, rows, gaps=(1.0, 1.5)):
@@ -140,21 +157,22 @@ def with_expert(rng, rows, gaps=(1.0, 1.5)):
     return readings(["好"] * rows, both[0]), both[1], truth
 
 
-def fit_pair(dev, opinion, truth):
-    fitted = GateFit({"": dev}, truth, TASK, NO_PHRASES)
-    rows = rows_to_consult(fitted)
-    weigh_expert(fitted, rows, {"": opinion[rows]}, Targets(0.05))
-    return fitted.parameters(Targets(0.05))
+def fit_pair(dev, opinion, truth, most=None):
+    fitted, targets = GateFit(scoring([dev], truth, TASK, NO_PHRASES)), Targets(0.05)
+    readable = np.ones(len(truth), bool)
+    fitted.scoring.add_expert(
+        rows_to_consult(fitted, targets), [opinion_of(TASK, opinion, readable)]
+    )
+    weigh_expert(fitted, targets, most)
+    return fitted.parameters(targets)
 
 
 def serve_pair(parameters, found, opinion, truth):
     """The share accepted and the error among those, without the expert and then with it."""
-    judge = Gate(TASK, parameters, NO_PHRASES, RuleSet())
-    decisions, figures = judge.decide(found), []
-    for rows in (np.zeros(0, int), judge.escalating(found, decisions)):
-        judge.reconsider(found, decisions, rows, opinion[rows])
-        wrong = (decisions.labels != truth)[decisions.accepted]
-        figures.append((decisions.accepted.mean(), wrong.sum() / max(len(wrong), 1)))
+    figures = []
+    for verdicts in (served(parameters, found), served(parameters, found, expert=opinion)):
+        wrong = (verdicts.labels != truth)[verdicts.accepted]
+        figures.append((verdicts.accepted.mean(), wrong.sum() / max(len(wrong), 1)))
     return figures
 
 
@@ -167,10 +185,22 @@ def test_neither_threshold_pays_for_the_other():
     assert together > alone + 0.15 and max(error_alone, error) < pair.promised_error == 0.05
 
 
-def test_in_a_hard_task_the_expert_reads_the_texts_just_under_the_threshold_too():
+@pytest.mark.parametrize("most", [None, 0.1])
+def test_the_expert_reads_every_doubt_unless_its_share_is_capped(most):
+    rng = np.random.default_rng(9)
+    pair = fit_pair(*with_expert(rng, 3000), most)
+    found, opinion, _ = with_expert(rng, 10_000)
+    doubts = served(pair, found).needs_review
+    read = served(pair, found, expert=opinion).rungs == EXPERT_RUNG
+    assert doubts[read].all() and doubts.mean() > 0.2
+    assert read.mean() == pytest.approx(most or doubts.mean(), abs=0.015 if most else 0)
+    assert pair.expected.escalated <= (most or 1) + 0.005
+
+
+def test_an_expert_keeps_a_target_that_the_model_alone_misses():
     rng, gaps = np.random.default_rng(8), (0.5, 1.0)
     pair = fit_pair(*with_expert(rng, 3000, gaps))
-    assert pair.escalation.below >= min(pair.threshold, 1)
+    assert pair.promised_error == 0.05
     (alone, _), (together, error) = serve_pair(pair, *with_expert(rng, 20_000, gaps))
     assert together > alone + 0.3 and error < pair.promised_error
 

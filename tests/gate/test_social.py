@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from glyphgate.classifier import Classifier
@@ -71,7 +70,8 @@ def test_a_batch_with_marks_gives_each_text_its_own_answer_and_offsets(classifie
 def test_only_a_text_with_marks_is_read_twice_and_a_failure_of_either_reading_is_its_own(
     classifier,
 ):
-    passages = classifier.reader.preprocess(["好吃", "@小王 好吃", "难吃"])
-    assert np.diff(passages.offsets).tolist() == [1, 2, 1]
-    error = Unavailable("stopped")
-    assert classifier.reader.postprocess(passages, Outcome(None, {2: error})).errors == {1: error}
+    views = classifier.views(["好吃", "@小王 好吃", "难吃"], None)
+    assert views.owners.tolist() == [0, 1, 1, 2] and views.texts.originals[2] == "好吃"
+    error, batch = Unavailable("stopped"), classifier.reader.preprocess(views.texts, {})
+    opinion = classifier.reader.postprocess(batch, Outcome(None, {2: error}))
+    assert views.with_model(opinion, classifier.bundle.lexicon).errors == {1: error}

@@ -14,13 +14,12 @@ from glyphgate.gate.parameters import (
     CLOSED,
     Blend,
     Coefficients,
-    Escalation,
     GateParameters,
-    LabelGate,
 )
 from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
 from glyphgate.gate.scripts import usual_scripts
-from glyphgate.prediction import GateStep, ReviewReason, Source
+from glyphgate.prediction import GateStep, Source
 from glyphgate.text.normalize import Normalization, TextBatch
 from tests.gate.readings import FOREIGN, SURE, UNSURE, answers, gate, reading, readings, rule
 
@@ -85,16 +84,10 @@ def test_the_label_is_the_first_of_the_ranking(multi_label, kind, mode):
     lexicon = Lexicon([Entry(word, at, 700) for at, word in enumerate(words)], task)
     texts = ["".join(rng.choice([*words, "无"], 2)) for _ in range(200)]
     found = readings(texts, task.activate(rng.normal(0, 2, (200, 4))), attention=0.2)
-    found.labels = task.choose(found.probabilities)
-    parameters = GateParameters(escalation=Escalation(below=0.6, blend=Blend(expert=1)), **kind)
-    judge = Gate(task, parameters, lexicon, RuleSet(), mode)
-    decided = answers(judge, found)
-    rows = judge.escalating(found, decided.decisions)
-    judge.reconsider(
-        found, decided.decisions, rows, task.activate(rng.normal(0, 2, (len(rows), 4)))
-    )
-    decided.refresh()
-    for one in decided.predictions():
+    judge = Gate(task, GateParameters(**kind), lexicon, RuleSet(), mode)
+    expert = task.activate(rng.normal(0, 2, (200, 4)))
+    rungs = [answers(judge, found, rung, expert=expert) for rung in (MODEL_RUNG, EXPERT_RUNG)]
+    for one in rungs[0].predictions() + rungs[1].predictions():
         assert sorted(rank.label for rank in one.ranking) == task.labels
         assert [rank.label for rank in one.ranking[: len(one.labels)]] == one.labels
 
@@ -104,37 +97,6 @@ def test_the_highest_scores_come_first_and_ties_keep_their_order(most):
     scores = np.random.default_rng(0).integers(20, size=(9, 100)).astype(float)
     expected = [sorted(range(100), key=lambda at: -row[at])[: most or None] for row in scores]
     assert highest(scores, most).tolist() == expected
-
-
-@pytest.mark.parametrize(
-    ("thresholds", "raised", "reason"),
-    [
-        ({}, 0, ReviewReason.DOUBTFUL),
-        ({"expert": 0.7}, 0, ReviewReason.NONE),
-        ({"expert": 0.7}, 0.76, ReviewReason.TIGHTENED),
-        ({"expert": 0.7, "own": 0.9}, 0, ReviewReason.DOUBTFUL),
-    ],
-)
-def test_the_expert_has_thresholds_of_its_own(thresholds, raised, reason):
-    escalation = Escalation(below=1, blend=Blend(expert=1), threshold=thresholds.get("expert"))
-    own = LabelGate(
-        threshold=0.8, target_error=0.1, promised_error=0.1, expert_threshold=thresholds.get("own")
-    )
-    judge = gate(escalation=escalation, by_label={"positive": own} if "own" in thresholds else {})
-    judge.whole.raised_threshold, found = raised, reading("好", (0.5, 0.5))
-    decided = answers(judge.whole, found)
-    judge.whole.reconsider(found, decided.decisions, np.array([0]), np.array([[0.25, 0.75]]))
-    assert decided.predictions()[0].review_reason is reason
-
-
-@pytest.mark.parametrize("raised", [0.99, CLOSED])
-def test_a_raised_threshold_sends_accepted_answers_to_the_fallback(raised):
-    judge = gate(rule(any="退货"))
-    judge.whole.raised_threshold = raised
-    found = judge.decide(reading("好", SURE))
-    assert (found.label, found.review_reason) == ("positive", ReviewReason.TIGHTENED)
-    assert judge.decide(reading("好")).review_reason is ReviewReason.DOUBTFUL
-    assert judge.decide(reading("退货", SURE)).step is GateStep.RULE
 
 
 def test_a_weak_phrase_does_not_overturn_the_model():
@@ -158,10 +120,10 @@ def test_with_the_gate_off_only_always_rules_overrule_the_model():
 
 def test_the_lexicon_weighs_the_focus_and_rules_see_the_whole_text():
     text = "菜凉了。退货。汤也凉了"
-    assert gate(phrases=[COLD]).decide(reading(text, focus=(4, 7))).step is GateStep.UNDECIDED
-    [found] = gate(phrases=[COLD]).decide(reading(text, focus=(7, 11))).evidence
+    assert gate(phrases=[COLD]).decide(reading(text, passage=(4, 7))).step is GateStep.UNDECIDED
+    [_, found] = gate(phrases=[COLD]).decide(reading(text, passage=(7, 11))).evidence
     assert (found.start, found.end) == (9, 11)
-    assert gate(rule(any="退货")).decide(reading(text, focus=(7, 11))).step is GateStep.RULE
+    assert gate(rule(any="退货")).decide(reading(text, passage=(7, 11))).step is GateStep.RULE
 
 
 @pytest.mark.parametrize("mode", ["calibrated", "attention"])

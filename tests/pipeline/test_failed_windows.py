@@ -6,6 +6,7 @@ import pytest
 from glyphgate.backends.backend import Output
 from glyphgate.engine.runner import Outcome
 from glyphgate.errors import Expired
+from glyphgate.gate.scorers import MODEL_RUNG
 from glyphgate.server.grpc.wire import predictions
 
 LONG = "房间很干净，服务也很好。" * 100
@@ -18,13 +19,16 @@ def test_whichever_windows_fail_only_their_own_texts_do(classifier, aggregation,
     chance, reader = random.Random(0), classifier.reader
     for _ in range(10):
         texts = chance.choices(TEXTS, k=chance.randint(1, 4))
-        passages = reader.preprocess(texts, reader.any_label(aggregation))
+        views = classifier.views(texts, reader.any_label(aggregation))
+        passages = reader.preprocess(views.texts, views.errors, views.any_label)
         ran = np.array([chance.random() >= share for _ in range(len(passages.windows))], bool)
         output = Output(np.outer(ran, [0.9, 0.1]).astype("f4"), ran.astype("f4"), ran.astype(int))
         errors = dict.fromkeys(np.flatnonzero(~ran).tolist(), Expired("too late"))
-        readings = reader.postprocess(passages, Outcome(output if ran.any() else None, errors))
-        own = np.split(ran, passages.offsets[1:-1])
-        assert readings.errors.keys() == {
-            row for row, windows in enumerate(own) if not (len(windows) and windows.all())
-        }
-        assert len(predictions(classifier.judge(readings))) == len(texts)
+        opinion = reader.postprocess(passages, Outcome(output if ran.any() else None, errors))
+        readings = views.with_model(opinion, classifier.bundle.lexicon)
+        own = zip(views.owners, np.split(ran, passages.offsets[1:-1]), strict=True)
+        failed = {text for text, windows in own if not (len(windows) and windows.all())}
+        answers = classifier.judge(readings, MODEL_RUNG, MODEL_RUNG)
+        assert {views.owners[row] for row in readings.errors} == failed
+        assert set(views.owners[answers.decisions.leaving]) == set(range(len(texts))) - failed
+        assert len(predictions(answers)) == len(views)

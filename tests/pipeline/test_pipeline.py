@@ -15,8 +15,9 @@ from glyphgate.engine.engine import Device, Engine
 from glyphgate.errors import Expired, InvalidInput
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers
+from glyphgate.pipeline.delivery import Observer
 from glyphgate.pipeline.model import Model
-from glyphgate.pipeline.pipeline import Observer, Pipeline
+from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.settings import Settings
 from tests.support.backends import Watched
 

@@ -13,8 +13,10 @@ from glyphgate.gate.gate import Gate
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import GateParameters, PassageBar
 from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.gate.scorers import MODEL_RUNG
+from glyphgate.gate.views import checked_texts, views_of
 from glyphgate.pipeline.reader import Reader
-from glyphgate.text.normalize import normalize
+from glyphgate.text.normalize import Normalization, normalize
 from glyphgate.text.vocabulary import CLS, PUNCTUATION, Vocabulary
 from glyphgate.text.windows import added_lengths, cut_passages, cut_windows
 
@@ -29,6 +31,10 @@ def reader(length=9, overlap=2):
     return Reader(Vocabulary(PUNCTUATION + "好差"), shape, gate)
 
 
+def cut(judge, texts, any_label=None):
+    return judge.preprocess(*checked_texts(texts, Normalization.KEEP_FORMS), any_label)
+
+
 def merged(judge, passages, yes):
     yes = np.resize(yes, len(passages.windows))
     output = Output(np.column_stack([1 - yes, yes]), np.full(len(yes), 0.5), np.ones(len(yes), int))
@@ -37,11 +43,11 @@ def merged(judge, passages, yes):
 
 def read(text, yes, aggregation=""):
     judge = reader()
-    return merged(judge, judge.preprocess([text], judge.any_label(aggregation)), yes)
+    return merged(judge, cut(judge, [text], judge.any_label(aggregation)), yes)
 
 
-def focus(readings):
-    return readings.focus_starts[0], readings.focus_ends[0]
+def focus(opinion):
+    return opinion.passages[0].span if opinion.passages else None
 
 
 @pytest.mark.parametrize(
@@ -80,9 +86,9 @@ def test_window_offsets_are_right_around_emoji_and_dropped_characters(text):
 @given(st.lists(TEXTS, min_size=1, max_size=8))
 def test_each_text_of_a_batch_gets_the_windows_that_it_gets_alone(texts):
     judge = reader()
-    together = judge.preprocess(texts)
+    together = cut(judge, texts)
     for row, text in enumerate(texts):
-        alone = judge.preprocess([text])
+        alone = cut(judge, [text])
         own = [together.windows[at].tolist() for at in range(*together.offsets[row : row + 2])]
         assert own == [alone.windows[at].tolist() for at in range(len(alone.windows))]
         assert (row in together.errors) == (not own) == (not normalize(text).strip())
@@ -104,12 +110,12 @@ def test_one_window_suffices_for_any():
 @given(st.integers(129, 3000), st.data())
 def test_under_any_a_passage_suffices_and_marks_a_window_that_holds_it(length, data):
     judge = reader(512, 128)
-    passages = judge.preprocess(["好" * length], any_label=1)
+    passages = cut(judge, ["好" * length], any_label=1)
     cuts, yes = passages.cuts[0], np.full(len(passages.windows), 0.1)
     clean = merged(judge, passages, yes)
     assert (clean.labels[0], focus(clean), len(clean.windows[0])) == (
         0,
-        (0, length),
+        None,
         len(cuts.windows),
     )
 
@@ -142,11 +148,12 @@ def test_a_sentence_is_ignored_reviewed_or_accepted_by_its_reliability(yes, labe
         reader(512, 128),
         "好好好好好好好。" * 20 + "差差差差差\n" + "好好好好好好好。" * 5,
     )
-    passages = judge.preprocess([text], any_label=1)
+    passages = cut(judge, [text], any_label=1)
     found = merged(
         judge, passages, [yes if part == (160, 165) else 0.01 for part in passages.cuts[0].parts]
     )
-    assert (found.labels[0], judge._gate.decide(found).doubtful[0]) == (label, doubtful)
-    assert [passage.text.strip() for passage, _ in found.passages.values()] == [
-        "差差差差差"
-    ] * label
+    gate = judge._gate
+    views = views_of([text], Normalization.KEEP_FORMS, gate.lexicon, None, any_label=1)
+    decisions = gate.decide(views.with_model(found, gate.lexicon), MODEL_RUNG, MODEL_RUNG)
+    assert (found.labels[0], decisions.doubtful[0]) == (label, doubtful)
+    assert [one.evidence.text.strip() for one in found.passages.values()] == ["差差差差差"] * label

@@ -1,66 +1,56 @@
-"""The dev rows as one way of serving read them, and what the gate would make of them."""
+"""What the gate makes of the dev rows at one rung, before it has any threshold."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.bundle.task import Choices, Scores, Task
-from glyphgate.gate.lexicon.lexicon import Phrases
-from glyphgate.gate.parameters import Blend
-from glyphgate.gate.reading import Readings
-from glyphgate.gate.reliability import blended, confidence
+from glyphgate.bundle.task import Choices, Scores
+from glyphgate.gate.gate import Gate
+from glyphgate.gate.reading import Flags, Readings
+from glyphgate.gate.scorers import LEXICON_RUNG, MODEL_RUNG
 from glyphgate.text.ragged import Indexes
-from glyphgate_export.calibration.bound import Judged
-from glyphgate_export.calibration.regression import fit_blend
 
 NEVER = -1.0
-"""The confidence of a row that the gate could not accept."""
+"""The score of a row that no threshold would accept."""
 
 
 @dataclass
-class Verdicts:
-    """Columns, with an entry for each dev row, from a fit that did not see the row."""
+class Scored:
+    """Columns, with a row for each text."""
 
     final: Scores
-    confidence: NDArray[np.float64]
-    wrong: NDArray[np.bool_]
+    labels: Choices
     top: Indexes
     """The answer's most probable label."""
+    confidence: NDArray[np.float64]
+    score: NDArray[np.float64]
+    """The highest threshold at which the gate accepts the row."""
+    may_leave: Flags
+    """False where a text must climb on, however sure the rung is."""
 
-    def among(self, labels: list[int]) -> Judged:
-        rows = np.isin(self.top, labels) & (self.confidence > NEVER)
-        return Judged(self.confidence[rows], self.wrong[rows])
+    @classmethod
+    def of(cls, gate: Gate, readings: Readings, rung: int) -> "Scored":
+        """`gate` has thresholds of 0, so all else that it holds against a row shows."""
+        decisions = gate.decide(readings, rung, MODEL_RUNG if rung == LEXICON_RUNG else rung)
+        rows, labels = readings.sent_rows, gate.task.choose(decisions.final)
+        score = np.where(decisions.accepted & ~decisions.climbing, decisions.least_score, NEVER)
+        top = gate.task.top(labels, decisions.final)
+        every = cls(decisions.final, labels, top, decisions.gate_score, score, ~decisions.climbing)
+        return cls._each([every], lambda column: column[rows])
 
-    def but(self, rows: NDArray[np.bool_], other: "Verdicts") -> "Verdicts":
+    @classmethod
+    def joined(cls, parts: Sequence["Scored"], rows: Indexes) -> "Scored":
+        """`rows` says which row each of the parts' is."""
+        order = rows.argsort()
+        return cls._each(parts, lambda *columns: np.concatenate(columns)[order])
+
+    def but(self, rows: Flags, other: "Scored") -> "Scored":
         """With the other's in these rows."""
-        pairs = zip(vars(other).values(), vars(self).values(), strict=True)
-        return Verdicts(*(np.where(rows, new.T, old.T).T for new, old in pairs))
+        return self._each([other, self], lambda new, old: np.where(rows, new.T, old.T).T)
 
-
-class DevReading:
-    def __init__(self, task: Task, readings: Readings, found: Phrases, truth: Choices) -> None:
-        self.task, self.readings, self.found, self.truth = task, readings, found, truth
-        self.expert: Scores | None = None
-        """Its probabilities; filler in the rows that it did not read."""
-
-    @property
-    def model_accuracy(self) -> float:
-        return float(self.task.right(self.readings.labels, self.truth).mean())
-
-    def verdicts(self, final: Scores, blend: Blend, eligible: NDArray[np.bool_]) -> Verdicts:
-        task, chosen = self.task, self.task.choose(final)
-        trust = np.where(eligible, confidence(task, blend, final, chosen), NEVER)
-        return Verdicts(final, trust, ~task.right(chosen, self.truth), task.top(chosen, final))
-
-    def fit_blend(self, rows: Indexes) -> Blend:
-        """With the expert's opinion, once there is one."""
-        opinions = [self.task.logits(self.readings.probabilities[rows]), self.found.scores[rows]]
-        if self.expert is not None:
-            opinions.append(self.task.logits(self.expert[rows]))
-        return fit_blend(self.task, opinions, self.truth[rows])
-
-    def blended(self, blend: Blend, rows: Indexes) -> Scores:
-        expert = None if self.expert is None else self.expert[rows]
-        model = self.readings.probabilities[rows]
-        return blended(self.task, blend, model, self.found.scores[rows], expert)
+    @classmethod
+    def _each(cls, parts: Sequence["Scored"], merge: Callable[..., NDArray[Any]]) -> "Scored":
+        return cls(*(merge(*(getattr(one, own.name) for one in parts)) for own in fields(cls)))

@@ -1,27 +1,19 @@
-"""Decides from the dev rows how many texts go to an expert, or that none should."""
+"""Decides from the dev rows whether an expert helps, and which doubts it reads under a cap."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from glyphgate.bundle.task import Scores
-from glyphgate.gate.parameters import Escalation
-from glyphgate.text.ragged import Indexes
+from glyphgate.gate.parameters import CLOSED, Escalation
+from glyphgate.gate.reading import Flags
+from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 
-SHARES = (0.1, 0.22, 0.35, 0.5, 0.75, 1.0)
-# The expert is slow, so each further share must mend this many answers for each text that it adds.
-# The bar is lower for the first shares, and for answers that are often wrong.
-_LEAST_YIELD, _LEAST_YIELD_OF_EASY = 0.017, 0.11
-_FEW, _MOST_EASY, _HARD_UNDER = 0.22, 0.5, 0.7
-LEAST_GAIN = 0.003
-# Where so many texts are hard, few of those can become sure enough to accept, but the ones between
-# them and the threshold can. The expert reads these too, if this share of them would.
-_MANY_HARD, _LEAST_SETTLED = 1 / 3, 0.1
-_EVERY_DOUBTFUL = 1.0
+SHARES = (0.1, 0.25, 0.5)
+"""The caps whose effect the model card shows."""
+LEAST_ACCEPTED, LEAST_MENDED = 0.01, 0.003
+"""An expert is kept if it gets this share of all texts accepted, or mends that share."""
 
 
 @dataclass(frozen=True)
@@ -31,77 +23,62 @@ class Choice:
     review: float
 
 
-class _Trial(NamedTuple):
-    below: float
-    choice: Choice
-    expected: float
-    counted: float
-    """Two estimates of the gain in accuracy."""
-    settled: float
-    """The share of all texts that the expert makes as sure as the target asks."""
-
-
-def rows_to_consult(fit: GateFit) -> Indexes:
-    """All that any share on offer would send, in any way of serving."""
-    lowest = np.min([first.confidence for first in fit.without_expert], axis=0)
-    below = _EVERY_DOUBTFUL if _is_hard(fit) else _offers(fit)[-1]
-    return np.flatnonzero(fit.eligible & (lowest < below))
+def rows_to_consult(fit: GateFit, targets: Targets) -> Flags:
+    """All that would go to the expert, in any way of serving."""
+    pledges, scoring = fit.pledges(targets), fit.scoring
+    wanted = np.any([way.may_escalate for way in scoring.ways], axis=0)
+    if not all(own.keeps_target for own in pledges.values()):
+        return np.asarray(wanted)
+    wanted &= ~np.all([outcome.accepted for outcome in fit.outcomes(pledges)], axis=0)
+    # The finished gate's blend has seen every row, so its doubts differ by a few.
+    served = scoring.gate(fit.thresholds(pledges)).decide(scoring.default, MODEL_RUNG, EXPERT_RUNG)
+    return np.asarray(wanted | served.climbing[scoring.default.sent_rows])
 
 
 def weigh_expert(
-    fit: GateFit, rows: Indexes, opinions: Mapping[str, Scores], targets: Targets
+    fit: GateFit, targets: Targets, most: float | None = None
 ) -> tuple[list[Choice], Choice]:
-    """Sets the fit's escalation. Gives the choices and the one taken, whose share may be 0.
+    """Sets the fit's escalation, once the expert has read `rows_to_consult`.
 
-    `opinions` holds the expert's probabilities for `rows`, by pipeline.
+    Gives what several caps would do, and the choice taken, whose share may be 0.
     """
-    for name, one in fit.served.items():
-        one.expert = one.readings.probabilities.copy()
-        one.expert[rows] = opinions[name]
-    blend, fit.with_expert = fit.cross_blend(rows)
-    task, first, second = fit.task, fit.without_expert[0], fit.with_expert[0]
-    # A few hundred rows count a gain only to within a point. The pair's own odds are steadier.
-    expected = task.top_probability(second.final) - task.probability_of(
-        second.final, task.choose(first.final)
-    )
-    counted = first.wrong.astype(float) - second.wrong
-    is_sure = second.confidence >= 1 - targets.overall
 
-    def adopt(below: float) -> _Trial:
-        fit.escalation = Escalation(below=below, blend=blend) if below else None
-        way = fit.ways(fit.pledges(targets))[0]
-        shares = way.escalated.mean(), 1 - way.verdicts.wrong.mean(), 1 - way.accepted.mean()
-        gains = (float((gain * way.escalated).mean()) for gain in (expected, counted, is_sure))
-        return _Trial(below, Choice(*map(float, shares)), *gains)
+    def adopt(escalation: Escalation | None) -> Choice:
+        fit.escalation = escalation
+        outcome = fit.outcomes(fit.pledges(targets))[0]
+        right = ~fit.wrong(outcome.answers)
+        shares = outcome.escalated.mean(), right.mean(), 1 - outcome.accepted.mean()
+        return Choice(*map(float, shares))
 
-    trials = list(map(adopt, [0.0, *_offers(fit)]))
-    taken = trials[0]
-    for trial in trials[1:]:
-        is_easy = trial.choice.share > _FEW + 0.01 and trial.below > _HARD_UNDER
-        least = _LEAST_YIELD_OF_EASY if is_easy else _LEAST_YIELD
-        if trial.expected - taken.expected < least * (trial.choice.share - taken.choice.share):
-            break
-        taken = trial
-    if (taken.expected + taken.counted) / 2 < LEAST_GAIN:
-        taken = trials[0]
-    elif _is_hard(fit):
-        trials.append(every := adopt(_EVERY_DOUBTFUL))
-        added = every.choice.share - taken.choice.share
-        if every.settled - taken.settled > _LEAST_SETTLED * added:
-            taken = every
-    return list(dict.fromkeys(trial.choice for trial in trials)), adopt(taken.below).choice
+    without = adopt(None)
+    doubts = fit.scoring.ways[0].may_escalate & ~fit.outcomes(fit.pledges(targets))[0].accepted
+    others = [
+        adopt(_capped(fit, doubts, targets, share)) for share in SHARES if share < doubts.mean()
+    ]
+    others.append(adopt(Escalation()))
+    taken = adopt(Escalation() if most is None else _capped(fit, doubts, targets, most))
+    mended = (taken.accuracy - without.accuracy + _expected_gain(fit, targets)) / 2
+    if without.review - taken.review < LEAST_ACCEPTED and mended < LEAST_MENDED:
+        taken = adopt(None)
+    return sorted({without, *others, taken}, key=lambda choice: choice.share), taken
 
 
-def _is_hard(fit: GateFit) -> bool:
-    is_unsure = fit.without_expert[0].confidence < _HARD_UNDER
-    return bool((fit.eligible & is_unsure).mean() > _MANY_HARD)
+def _expected_gain(fit: GateFit, targets: Targets) -> float:
+    """A few hundred rows count a gain only to within a point. The pair's own odds are steadier."""
+    task, outcome = fit.task, fit.outcomes(fit.pledges(targets))[0]
+    final, before = outcome.answers.final, fit.scoring.ways[0].model.labels
+    gains = task.top_probability(final) - task.probability_of(final, before)
+    return float((gains * outcome.escalated).mean())
 
 
-def _offers(fit: GateFit) -> list[float]:
-    """The confidences under which texts might go, rising: one for each share worth a try."""
-    trust = np.append(np.sort(fit.without_expert[0].confidence[fit.eligible]), 1.0)
-    offers: set[float] = set()
-    for share in SHARES:
-        below = float(trust[min(int(share * len(fit.eligible)), len(trust) - 1)])
-        offers.add(below if share <= _MOST_EASY else max(min(below, _HARD_UNDER), *offers))
-    return sorted(offers)
+def _capped(fit: GateFit, doubts: Flags, targets: Targets, share: float) -> Escalation:
+    """The surest doubts or the least sure, whichever the expert makes sure more often."""
+    way, room = fit.scoring.ways[0], int(share * len(doubts))
+    assert way.expert
+    rising = np.sort(way.model.confidence[doubts])
+    if room >= len(rising):
+        return Escalation(share=share)
+    above = float(np.nextafter(rising[-room - 1], CLOSED))
+    ranges = Escalation(above=above, share=share), Escalation(below=rising[room], share=share)
+    sure = way.model.confidence[doubts & (way.expert.score >= 1 - 3 * targets.overall)]
+    return max(ranges, key=lambda one: np.count_nonzero((one.above <= sure) & (sure < one.below)))

@@ -12,12 +12,18 @@ _FEWEST_ROWS, _USUAL_LENGTHS = 50, 0.9
 _ROUNDING = 1e-6
 
 
-def least_familiarity(familiarity: Scores) -> float:
-    """A text with no known phrase is unfamiliar at any length, unless such dev rows are common."""
-    return _ROUNDING if (familiarity == 0).mean() <= UNFAMILIAR_SHARE else 0.0
+def fit_veto(familiarity: Scores, lengths: Indexes, share: float) -> dict[str, object]:
+    """The gate's fields that send this share of the dev rows to review."""
+    if not share:
+        return {}
+    # A text with no known phrase is unfamiliar at any length, unless such dev rows are common.
+    least = _ROUNDING if (familiarity == 0).mean() <= share else 0.0
+    return {"least_familiarity": least, "familiarity_bar": fit_bar(familiarity, lengths, share)}
 
 
-def fit_bar(familiarity: Scores, lengths: Indexes) -> FamiliarityBar | None:
+def fit_bar(
+    familiarity: Scores, lengths: Indexes, share: float = UNFAMILIAR_SHARE
+) -> FamiliarityBar | None:
     """A line under which the same share of short and of long dev rows lies."""
     familiarity, lengths = familiarity[lengths > 1], lengths[lengths > 1]
     if len(lengths) < _FEWEST_ROWS:
@@ -33,7 +39,7 @@ def fit_bar(familiarity: Scores, lengths: Indexes) -> FamiliarityBar | None:
     # Few rows lie near the bar, so its slope is taken from those of the mean and of the spread.
     mean_slope, means = line(logs)
     spread_slope, spreads = line(np.abs(logs - means))
-    deviations = np.quantile((logs - means) / np.maximum(spreads, _ROUNDING), UNFAMILIAR_SHARE)
+    deviations = np.quantile((logs - means) / np.maximum(spreads, _ROUNDING), share)
     slope = float(np.clip(mean_slope + deviations * spread_slope, -100, 0))
-    level = np.quantile(logs - slope * shortness, UNFAMILIAR_SHARE, method="lower") - _ROUNDING
+    level = np.quantile(logs - slope * shortness, share, method="lower") - _ROUNDING
     return FamiliarityBar(level=float(level), slope=slope, longest=longest)

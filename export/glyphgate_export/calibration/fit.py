@@ -1,4 +1,4 @@
-"""Fits the gate on dev readings, by the same code that the server judges with."""
+"""Fits the gate on the dev rows. Every answer that it counts comes from `Gate.decide`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,215 +7,243 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Choices, Task
+from glyphgate.gate.decisions import Verdicts
 from glyphgate.gate.editable import quoted
-from glyphgate.gate.lexicon.lexicon import Lexicon
-from glyphgate.gate.parameters import CLOSED, Blend, Escalation, GateParameters, LabelGate
-from glyphgate.gate.reading import Readings
-from glyphgate.gate.scripts import Readability, usual_scripts
-from glyphgate.text.marks import usual_marks
-from glyphgate.text.ragged import Indexes
-from glyphgate_export.calibration import familiarity
+from glyphgate.gate.parameters import (
+    CLOSED,
+    Escalation,
+    GateParameters,
+    LabelPromise,
+    Rung,
+    RungName,
+)
+from glyphgate.gate.reading import Flags
+from glyphgate.gate.scorers import EXPERT_RUNG, LEXICON_RUNG, MODEL_RUNG
 from glyphgate_export.calibration.advice import advise
-from glyphgate_export.calibration.bound import (
-    Judged,
-    lowest_threshold,
-    rows_needed,
-)
-from glyphgate_export.calibration.dev import DevReading, Verdicts
-from glyphgate_export.calibration.folds import folds
-from glyphgate_export.calibration.promise import (
-    CONFIDENCE,
-    Pledge,
-    Targets,
-    word_promise,
-)
-from glyphgate_export.calibration.regression import with_confidence
+from glyphgate_export.calibration.agreement import lexicon_exit
+from glyphgate_export.calibration.bound import Judged, lowest_threshold, rows_needed
+from glyphgate_export.calibration.dev import NEVER, Scored
+from glyphgate_export.calibration.expected import expected_of
+from glyphgate_export.calibration.promise import CONFIDENCE, Pledge, Targets, word_promise
+from glyphgate_export.calibration.scoring import Scoring, Way
+
+Pledges = Mapping[str, Pledge]
+"""For each label with a target, and under "" for the rest. All hold together."""
 
 
 @dataclass
-class Way:
-    """The dev rows' answers in one way of serving."""
+class Outcome:
+    """The dev rows' cross-fitted answers in one way of serving, under some thresholds."""
 
-    verdicts: Verdicts
-    escalated: NDArray[np.bool_]
-    accepted: NDArray[np.bool_]
+    answers: Scored
+    escalated: Flags
+    accepted: Flags
 
 
 class GateFit:
-    """`pipelines` holds the same rows as read by each way of serving, the default one first.
+    """The promise holds in every way of serving, with the expert and without.
 
-    The promise holds for every one of them, with the expert and without.
+    The labels are spent on one threshold for the model and one for the expert. The lexicon has
+    the model's, or the confidence from which it agrees with the model if that is higher.
     """
 
-    def __init__(
-        self, pipelines: Mapping[str, Readings], truth: Choices, task: Task, lexicon: Lexicon
-    ) -> None:
-        self.task = task
-        self.served = {
-            name: DevReading(task, readings, lexicon.find(readings.focused), truth)
-            for name, readings in pipelines.items()
-        }
-        self.default = default = next(iter(self.served.values()))
-        found = default.found
-        self._fitted = GateParameters(
-            scripts=usual_scripts(default.readings.texts),
-            marks=usual_marks(default.readings.texts.originals),
-            least_familiarity=familiarity.least_familiarity(found.familiarity),
-            familiarity_bar=familiarity.fit_bar(found.familiarity, found.lengths),
-            lexicon=lexicon.digest,
-        )
-        least = self._fitted.familiarity_by_length().take(found.lengths, mode="clip")
-        is_readable = Readability(self._fitted.scripts).readable(default.readings)
-        self.eligible = is_readable & (found.familiarity >= least)
-        """The rows that the gate could accept."""
-        self.blend, self.without_expert = self.cross_blend(np.arange(len(truth)))
-        """The latter has each pipeline's answers."""
+    def __init__(self, scoring: Scoring, least_confidence: float = 0.0) -> None:
+        self.scoring, self._least = scoring, least_confidence
+        self.task: Task = scoring.task
+        self.truth: Choices = scoring.truth
         self.can_promise = True
         """False where a model labelled the rows, and no person."""
         self.escalation: Escalation | None = None
-        self.with_expert: list[Verdicts] = []
-        """The same with the expert, and filler in the rows that it did not read."""
-
-    def cross_blend(self, rows: Indexes) -> tuple[Blend, list[Verdicts]]:
-        """A blend fitted on these rows, and each pipeline's cross-fitted answers."""
-        readings, task = list(self.served.values()), self.task
-        finals = [one.readings.probabilities.copy() for one in readings]
-        for fitted, scored in folds(rows):
-            blend = self.default.fit_blend(fitted) if len(fitted) else Blend()
-            for final, one in zip(finals, readings, strict=True):
-                final[scored] = one.blended(blend, scored)
-        blend = self.default.fit_blend(rows)
-        if task.multi_label:
-            right = task.right(task.choose(finals[0][rows]), self.default.truth[rows])
-            blend = with_confidence(blend, task.top_probability(finals[0][rows]), right)
-        pairs = zip(readings, finals, strict=True)
-        return blend, [one.verdicts(final, blend, self.eligible) for one, final in pairs]
+        """Set once the expert has read the rows, if it is to be used."""
 
     def pledges(self, targets: Targets, open_without_promise: bool = False) -> dict[str, Pledge]:
-        """For each label with a target, and under "" for the rest. All hold together."""
         labels = self.task.labels
         groups = {label: [labels.index(label)] for label in targets.by_label}
         rest = [at for at, label in enumerate(labels) if label not in groups]
         if rest := rest + [-1] * self.task.multi_label:
             groups[""] = rest
         confidence, pledges = 1 - (1 - CONFIDENCE) / len(groups), {}
+        exit = lexicon_exit(self.task, self.scoring.lowest_pairs, targets.strictest)
         for label, members in groups.items():
             target = targets.by_label.get(label, targets.overall)
-            judged = [first.among(members) for first in self.without_expert]
-            threshold, promised = _bound(judged, target, confidence)
+            judged = [self._judged(way, members, exit) for way in self.scoring.ways]
+            threshold, promised = self._bound(judged, target, confidence)
             others = " with any other label" * bool(targets.by_label)
             subject = f" as {quoted(label)}" if label else others
-            needed = rows_needed(target, confidence)
-            pledges[label] = Pledge(
-                subject, target, promised, threshold, len(judged[0].wrong), needed
-            )
+            rows, needed = len(judged[0].wrong), rows_needed(target, confidence)
+            pledges[label] = Pledge(subject, target, promised, threshold, rows, needed, exit=exit)
         if self.escalation:
-            ways = self.ways(pledges)
-            for label, members in groups.items():
-                pledges[label] = _with_expert(pledges[label], ways, members, confidence)
+            pledges = self._with_expert(pledges, groups, confidence)
         for label, pledge in pledges.items():
             if not self.can_promise:
                 pledge = replace(pledge, promised=None, threshold=CLOSED, expert_threshold=CLOSED)
                 pledges[label] = pledge
             if open_without_promise and pledge.promised is None:
-                usual = GateParameters().threshold
+                usual = max(Rung().threshold, self._least)
                 pledges[label] = replace(pledge, threshold=usual, expert_threshold=usual)
         return pledges
 
-    def ways(self, pledges: Mapping[str, Pledge], with_expert: bool = True) -> list[Way]:
-        """The answers of each pipeline under these pledges."""
-        own = [pledges.get(name) or pledges.get("") for name in [*self.task.labels, ""]]
-        usual = np.array([one.threshold if one else CLOSED for one in own])
-        expert = np.array([one.expert_threshold if one else CLOSED for one in own])
-        ways = []
-        for at, first in enumerate(self.without_expert):
-            way = Way(first, np.zeros_like(first.wrong), first.confidence >= usual[first.top])
-            if with_expert and self.escalation:
-                second, is_low = self.with_expert[at], first.confidence < self.escalation.below
-                going = self.eligible & is_low & ~way.accepted
-                accepted = way.accepted | going & (second.confidence >= expert[second.top])
-                way = Way(first.but(going, second), going, accepted)
-            ways.append(way)
-        return ways
+    def outcomes(self, pledges: Pledges, with_expert: bool = True) -> list[Outcome]:
+        """One for each way of serving, the default first."""
+        lexicon, model, expert = self._table(pledges)
+        outcomes = []
+        for way in self.scoring.ways:
+            answers = way.model
+            accepted = answers.score >= model[answers.top]
+            going = np.zeros_like(accepted)
+            if with_expert and (wanted := self.escalation) and way.expert:
+                going = way.may_escalate & ~accepted & self.scoring.consulted
+                going &= (wanted.above <= answers.confidence) & (answers.confidence < wanted.below)
+                answers = answers.but(going, way.expert)
+                accepted = accepted | going & (answers.score >= expert[answers.top])
+            if low := way.lexicon:
+                left = low.may_leave & (low.confidence >= lexicon[low.top])
+                left &= (low.score == NEVER) | (low.score >= lexicon[low.top])
+                answers, going = answers.but(left, low), going & ~left
+                accepted = np.where(left, low.score > NEVER, accepted)
+            outcomes.append(Outcome(answers, going, accepted))
+        return outcomes
 
-    def accepted(self, pledges: Mapping[str, Pledge]) -> float:
+    def wrong(self, answers: Scored) -> Flags:
+        return ~self.task.right(answers.labels, self.truth)
+
+    def accepted(self, pledges: Pledges) -> float:
         """The share of the dev rows, as the bundle serves them by default."""
-        return float(self.ways(pledges)[0].accepted.mean())
+        return float(self.outcomes(pledges)[0].accepted.mean())
 
     def share_at(self, target: float) -> float:
         """The share that this target would accept, or 0 if the rows do not support it."""
         pledges = self.pledges(Targets(target))
         return self.accepted(pledges) if pledges[""].keeps_target else 0.0
 
+    def judged(self, pledges: Pledges) -> Judged:
+        """The answers that a threshold could accept, as the bundle serves them by default."""
+        answers = self.outcomes(pledges)[0].answers
+        eligible = answers.score > NEVER
+        return Judged(answers.score[eligible], self.wrong(answers)[eligible])
+
     def advice(self, targets: Targets) -> str:
         pledges = self.pledges(targets)
-        verdicts = self.ways(pledges)[0].verdicts
-        judged = Judged(verdicts.confidence[self.eligible], verdicts.wrong[self.eligible])
-        rows, accepted = len(self.eligible), self.accepted(pledges)
-        return advise(judged, rows, targets.strictest, accepted, self.share_at)
+        rows, accepted = len(self.truth), self.accepted(pledges)
+        return advise(self.judged(pledges), rows, targets.strictest, accepted, self.share_at)
 
     def parameters(self, targets: Targets, open_without_promise: bool = False) -> GateParameters:
-        pledges, readings = self.pledges(targets, open_without_promise), self.default.readings
-        accepting = [
+        """Its figures are those of the finished gate on the dev rows."""
+        pledges, scoring = self.pledges(targets, open_without_promise), self.scoring
+        gate, rungs = self.thresholds(pledges), {}
+        for name, top in ("model", MODEL_RUNG), ("expert", EXPERT_RUNG):
+            if rung := gate.rungs.get(name):  # type: ignore[call-overload]
+                expected = expected_of(self.task, self.verdicts(gate, top), self.truth)
+                rungs[name] = rung.model_copy(update={"expected": expected})
+        bounds = [
             one.promised
             for one in pledges.values()
             if min(one.threshold, one.expert_threshold) < CLOSED
         ]
-        accepted = self.accepted(pledges)
-        long_rows = sum(len(windows) > 1 for windows in readings.windows.values())
-        general = pledges.get("") or min(pledges.values(), key=lambda one: one.threshold)
-        escalation = self.escalation and self.escalation.model_copy(
-            update={"threshold": general.expert_threshold}
-        )
+        accepted, windows = sum(expected.settled.values()), scoring.default.windows.values()
+        long_rows = sum(len(own) > 1 for own in windows)
         fields = {
-            "threshold": general.threshold,
-            "promise": word_promise(list(pledges.values()), len(readings), accepted, long_rows),
+            "rungs": gate.rungs | rungs,
+            "promise": word_promise(list(pledges.values()), len(self.truth), accepted, long_rows),
             "target_error": targets.overall,
-            "promised_error": None
-            if None in accepting
-            else max(filter(None, accepting), default=None),
+            "promised_error": None if None in bounds else max(filter(None, bounds), default=None),
             "by_label": {
-                label: LabelGate(
-                    threshold=one.threshold,
-                    target_error=one.target,
-                    promised_error=one.promised,
-                    expert_threshold=one.expert_threshold if escalation else None,
-                )
+                label: LabelPromise(target_error=one.target, promised_error=one.promised)
                 for label, one in pledges.items()
                 if label
             },
-            "expected_doubtful": 1 - accepted,
-            "blend": self.blend,
-            "escalation": escalation,
         }
-        return self._fitted.model_copy(update=fields)
+        return gate.model_copy(update=fields)
 
+    def verdicts(self, gate: GateParameters, top: int = EXPERT_RUNG) -> Verdicts:
+        """What a server with this gate answers to the dev rows by default."""
+        served = self.scoring.gate(gate)
+        return served.climb(self.scoring.default, served.lowest, min(top, served.highest))
 
-def _bound(
-    judged: Sequence[Judged], target: float, confidence: float, weaker: bool = True
-) -> tuple[float, float | None]:
-    """A threshold, and the error that it lets us promise."""
-    bounded = lowest_threshold(judged, target, confidence, weaker)
-    return (bounded.threshold, bounded.error) if bounded else (CLOSED, None)
+    def thresholds(self, pledges: Pledges) -> GateParameters:
+        """A gate that decides as these pledges say, but states no promise."""
+        labels, rungs = self.task.labels, dict[RungName, Rung]()
+        table, blends = self._table(pledges), self.scoring.blends
+        wanted: dict[RungName, int] = {"model": MODEL_RUNG}
+        if table[LEXICON_RUNG].min() <= 1:
+            wanted = {"lexicon": LEXICON_RUNG, **wanted}
+        if self.escalation:
+            wanted["expert"] = EXPERT_RUNG
+        for name, rung in wanted.items():
+            own = {label: table[rung, labels.index(label)] for label in pledges if label}
+            usual = table[rung, -1] if "" in pledges else min(own.values())
+            rungs[name] = Rung(blend=blends[rung], threshold=usual, by_label=own)
+        changes = {"rungs": rungs, "escalation": self.escalation or Escalation()}
+        return self.scoring.unfitted.model_copy(update=changes)
 
+    def _table(self, pledges: Pledges) -> NDArray[np.float64]:
+        """By rung and label, and last for an answer with no label."""
+        own = [pledges.get(name) or pledges.get("") for name in [*self.task.labels, ""]]
+        columns = [
+            (max(one.exit, one.threshold), one.threshold, one.expert_threshold)
+            if one
+            else (CLOSED,) * 3
+            for one in own
+        ]
+        return np.array(columns).T
 
-def _with_expert(
-    pledge: Pledge, ways: Sequence[Way], members: list[int], confidence: float
-) -> Pledge:
-    """Adds the threshold for the texts that the expert reads.
+    def _judged(self, way: Way, members: list[int], exit: float) -> Judged:
+        """A threshold accepts a row if either of the two lower rungs reaches it.
 
-    The other threshold was fitted without it, so it keeps the promise whenever the expert is off
-    or skipped. This one must keep it for all that the two accept together.
-    """
+        The row counts as wrong if it is so at any rung where some threshold accepts it.
+        """
+        scores = np.where(np.isin(way.model.top, members), way.model.score, NEVER)
+        wrong = self.wrong(way.model)
+        if low := way.lexicon:
+            leaves = (low.score >= exit) & np.isin(low.top, members)
+            first = np.where(leaves, low.score, NEVER)
+            wrong = leaves & self.wrong(low) | (scores > first) & wrong
+            sure = np.where(scores > NEVER, scores, first)
+            scores = np.maximum(scores, first)
+            rows = scores >= self._least
+            return Judged(scores[rows], wrong[rows], sure[rows])
+        return Judged(scores[scores >= self._least], wrong[scores >= self._least])
 
-    def judged(way: Way) -> Judged:
-        verdicts = way.verdicts
-        rows = np.isin(verdicts.top, members) & (way.accepted | way.escalated)
-        scores = np.where(way.escalated, verdicts.confidence, CLOSED)
-        return Judged(scores[rows], verdicts.wrong[rows], verdicts.confidence[rows])
+    def _bound(
+        self, judged: Sequence[Judged], target: float, confidence: float, weaker: bool = True
+    ) -> tuple[float, float | None]:
+        """A threshold, and the error that it lets us promise."""
+        bounded = lowest_threshold(judged, target, confidence, weaker)
+        return (max(bounded.threshold, self._least), bounded.error) if bounded else (CLOSED, None)
 
-    target, weaker = pledge.promised or pledge.target, pledge.promised is None
-    threshold, promised = _bound(list(map(judged, ways)), target, confidence, weaker)
-    if promised is None:
-        return pledge
-    return replace(pledge, promised=promised, expert_threshold=threshold)
+    def _with_expert(
+        self, pledges: Pledges, groups: Mapping[str, list[int]], confidence: float
+    ) -> dict[str, Pledge]:
+        """Adds the threshold for the texts that the expert reads.
+
+        The model's was fitted without it, so it keeps the promise whenever the expert is off or
+        skipped. Where the model alone misses a target that the expert keeps, the expert reads all.
+        """
+
+        def fitted(first: Pledges) -> dict[str, Pledge]:
+            outcomes, both = self.outcomes(first), dict(first)
+            for label, own in first.items():
+                judged = [self._judged_with_expert(one, groups[label]) for one in outcomes]
+                level, weaker = own.promised or own.target, own.promised is None
+                threshold, promised = self._bound(judged, level, confidence, weaker)
+                if promised is not None:
+                    both[label] = replace(own, promised=promised, expert_threshold=threshold)
+            return both
+
+        missed = [label for label, own in pledges.items() if own.promised and not own.keeps_target]
+        if missed and self.escalation == Escalation():
+            closed = {
+                label: replace(pledges[label], promised=None, threshold=CLOSED) for label in missed
+            }
+            stricter = fitted({**pledges, **closed})
+            if all(stricter[label].keeps_target for label in missed):
+                return stricter
+        return fitted(pledges)
+
+    def _judged_with_expert(self, outcome: Outcome, members: list[int]) -> Judged:
+        """All that the rungs accept together. The lower ones' answers pass any threshold."""
+        answers = outcome.answers
+        may_pass = outcome.escalated & (answers.score >= self._least)
+        rows = np.isin(answers.top, members) & (outcome.accepted | may_pass)
+        scores = np.where(outcome.escalated, answers.score, CLOSED)
+        return Judged(scores[rows], self.wrong(answers)[rows], answers.confidence[rows])

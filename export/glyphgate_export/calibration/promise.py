@@ -78,6 +78,8 @@ class Pledge:
     rows_needed: int
     expert_threshold: float = CLOSED
     """For the texts that the expert reads."""
+    exit: float = CLOSED
+    """The confidence from which the lexicon agrees with the model."""
 
     @property
     def keeps_target(self) -> bool:

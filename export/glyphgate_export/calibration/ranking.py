@@ -29,7 +29,8 @@ def promise_ranking(fit: GateFit, targets: Targets) -> tuple[RankingPromise | No
 
 def _errors(fit: GateFit, targets: Targets) -> NDArray[np.float64]:
     """For each k from 1, a bound on the share of misses that holds in every way of serving."""
-    truth, ks = fit.default.truth, np.arange(1, len(fit.task.labels))
-    verdicts = [*fit.without_expert, *(way.verdicts for way in fit.ways(fit.pledges(targets)))]
-    ranks = [np.sort(ranks_of(truth, one.final)) for one in verdicts]
+    truth, ks = fit.truth, np.arange(1, len(fit.task.labels))
+    pledges = fit.pledges(targets)
+    outcomes = [*fit.outcomes(pledges), *fit.outcomes(pledges, with_expert=False)]
+    ranks = [np.sort(ranks_of(truth, one.answers.final)) for one in outcomes]
     return error_bound(len(truth) - np.min([own.searchsorted(ks) for own in ranks], 0), len(truth))

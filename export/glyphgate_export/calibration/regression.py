@@ -12,16 +12,16 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logsumexp
 
 from glyphgate.bundle.task import Choices, Scores, Task, log_odds
-from glyphgate.gate.parameters import Blend
+from glyphgate.gate.parameters import RUNGS, Blend
 
 _BIAS_PULL = 30.0  # which labels a few hundred dev rows happen to have says little
-_LEXICON, _LEAST_WEIGHT, _LEANINGS = 1, 0.01, (0.25, 0.5, 0.75, 1.0)
+_LEXICON, _LEAST_WEIGHT, _LEANINGS = 0, 0.01, (0.25, 0.5, 0.75, 1.0)
 
 Floats = NDArray[np.float64]
 
 
 def fit_blend(task: Task, opinions: Sequence[Scores], truth: Choices) -> Blend:
-    """`opinions` are the logits of the model, of the lexicon, and perhaps of the expert.
+    """`opinions` are the logits of the rungs up to one, from the lexicon on.
 
     The likeliest blend may still be right less often than the lexicon alone, which is the linear
     baseline. It then leans toward the lexicon, as far as it takes.
@@ -30,9 +30,11 @@ def fit_blend(task: Task, opinions: Sequence[Scores], truth: Choices) -> Blend:
     def accuracy(logits: Scores) -> float:
         return float(task.right(task.choose(task.activate(logits)), truth).mean())
 
+    if not len(truth):
+        return Blend()
     count, lexicon = len(opinions), opinions[_LEXICON]
     weights = likeliest = _likeliest(task, opinions, truth)
-    is_informed = np.ptp(lexicon, axis=0).any()
+    is_informed = count > 1 and np.ptp(lexicon, axis=0).any()
     if is_informed and accuracy(_logits(opinions, weights)) < (baseline := accuracy(lexicon)):
         alone = np.zeros(len(weights))
         alone[_LEXICON] = max(_likeliest(task, [lexicon], truth, biased=False)[0], _LEAST_WEIGHT)
@@ -40,7 +42,7 @@ def fit_blend(task: Task, opinions: Sequence[Scores], truth: Choices) -> Blend:
             weights = (1 - share) * likeliest + share * alone
             if accuracy(_logits(opinions, weights)) >= baseline:
                 break
-    named = dict(zip(("model", "lexicon", "expert"), weights[:count].tolist(), strict=False))
+    named = dict(zip(RUNGS, [*weights[:count].tolist(), 0.0], strict=False))
     return Blend(**named, biases=tuple((weights[count] + weights[count + 1 :]).tolist()))
 
 
@@ -69,11 +71,11 @@ def _likeliest(
     return np.asarray(minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x)
 
 
-def with_confidence(blend: Blend, probabilities: Scores, right: NDArray[np.bool_]) -> Blend:
+def confidence_line(probabilities: Scores, right: NDArray[np.bool_]) -> dict[str, float]:
     """Fits the line from the odds that the blend gave its answers to how often they are right."""
     features = np.column_stack([log_odds(probabilities), np.ones(len(right))])
     slope, shift = _logistic(features, right, np.array([1.0, 0.0]))
-    return blend.model_copy(update={"slope": slope, "shift": shift})
+    return {"slope": slope, "shift": shift}
 
 
 def _logistic(features: Floats, right: NDArray[np.bool_], prior: Floats) -> list[float]:

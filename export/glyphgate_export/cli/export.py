@@ -11,11 +11,12 @@ import typer
 from glyphgate.cli.file_options import reads_files
 from glyphgate.errors import BundleError, SettingsError
 from glyphgate.files import FileOptions, read_examples
-from glyphgate.files.examples import split_dev
+from glyphgate.files.examples import read_texts, split_dev
 from glyphgate.text.normalize import Normalization
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.cli.gate_options import (
     AcceptWithoutPromise,
+    ExpertShare,
     RequirePromise,
     TargetErrors,
     TopK,
@@ -43,7 +44,14 @@ def export(
     expert: Annotated[
         Path | None,
         typer.Option(
-            help="A larger model, of any kind that SOURCE can be, for the most doubtful texts."
+            help="A larger model, of any kind that SOURCE can be, for the doubtful texts."
+        ),
+    ] = None,
+    expert_share: ExpertShare = None,
+    unlabelled: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="Texts like your traffic, which help to fit the early exits; repeatable."
         ),
     ] = None,
     no_expert: Annotated[
@@ -88,7 +96,7 @@ def export(
     targets = Targets.parse(target_error) if target_error else None
     if expert and no_expert:
         raise SettingsError("give --expert or --no-expert, not both")
-    from glyphgate.bundle.fingerprints import beside, read_fingerprints
+    from glyphgate.bundle.fingerprints import beside, fingerprint, read_fingerprints
     from glyphgate.bundle.loading import (
         EXPERT_FOLDER,
         LEXICON_FILE,
@@ -124,6 +132,8 @@ def export(
         aggregation = aggregation or earlier.windows.aggregation
         kept = Targets.of(earlier.gate)
         targets = (targets or kept).with_top_k(kept.top_k)
+        if expert_share is None:
+            expert_share = earlier.gate.escalation.share
         if earlier.expert and not (expert or no_expert):
             expert = source / EXPERT_FOLDER
     learnt = read_fingerprints(source)
@@ -145,6 +155,12 @@ def export(
         lexicon=lexicon or _first_existing(source / LEXICON_FILE),
         rules=rules or _first_existing(out / RULES_FILE, source / RULES_FILE),
         expert=expert,
+        expert_share=expert_share,
+        unlabelled=[
+            text
+            for text in read_texts(unlabelled or (), reading)
+            if fingerprint(text) not in learnt
+        ],
         learnt=learnt,
         require_promise=require_promise,
         accept_without_promise=accept_without_promise,
@@ -158,7 +174,8 @@ def export(
             "sample, so give those to train or fit"
         )
     manifest = export_bundle(model, rows, out, options, _report)
-    print(f"{manifest.gate.promise}\nWrote {out}. Serve it with: glyphgate serve --model {out}")
+    advice = f" Serve it with: glyphgate serve --model {out}" * manifest.gate.is_open
+    print(f"{manifest.gate.promise}\nWrote {out}.{advice}")
 
 
 def _report(step: str) -> None:

@@ -45,6 +45,16 @@ AcceptWithoutPromise = Annotated[
         rich_help_panel=PANEL,
     ),
 ]
+ExpertShare = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help="The most of the texts that the expert may read.",
+        show_default="every doubtful one",
+    ),
+]
 MultiLabel = Annotated[
     bool,
     typer.Option(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from glyphgate.bundle.manifest import Manifest
+from glyphgate.gate.parameters import GateParameters
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets, percent
 from glyphgate_export.exporting.exits import ExitPlan
@@ -65,6 +66,20 @@ def model_card(
     return "\n".join(lines) + "\n"
 
 
+def rung_table(gate: GateParameters) -> str:
+    """Where the dev rows are accepted."""
+    settled = gate.expected.settled if gate.expected else {}
+    rows = [
+        [
+            name.capitalize(),
+            "closed" if rung.threshold > 1 else f"{rung.threshold:.3f}",
+            f"{settled.get(name, 0):.0%}",
+        ]
+        for name, rung in gate.rungs.items()
+    ]
+    return _table(["Rung", "Threshold", "Dev rows accepted there"], rows)
+
+
 def target_table(fit: GateFit, targets: Targets) -> str:
     """What other targets would accept."""
     rows = []
@@ -83,7 +98,7 @@ def expert_table(report: ExpertReport) -> str:
             f"{one.share:.0%}{' (chosen)' * (one == report.taken)}",
             f"{one.accuracy:.1%}",
             f"{one.review:.0%}",
-            f"{1 + one.share * report.cost:.0f}×",
+            f"{1 + one.share * report.cost:.0f}×" if report.cost else "",
         ]
         for one in report.choices
     ]

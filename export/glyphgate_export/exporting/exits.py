@@ -1,6 +1,6 @@
 """How sure an early exit has to be for a window to leave there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from glyphgate.bundle.task import Task
 from glyphgate.gate.parameters import CLOSED
+from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.exporting.reference import Answers
 
 AGREEMENT = 0.998
 CANDIDATES = 100
+_FEWEST_WINDOWS, _MOST_WINDOWS = 2000, 10_000
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,23 @@ class ExitPlan:
     thresholds: dict[int, float]
     """By block."""
     shares: dict[int, float]
-    """Of the dev windows that leave after each block."""
+    """Of the windows that leave after each block."""
     agreement: float
+
+
+def windows_for_exits(windows: Sequence[TokenIds]) -> list[TokenIds]:
+    """Enough windows to show agreement. Too few are made up with long pieces of themselves.
+
+    Agreement needs no label, and a piece says less than its whole text, so it is no easier.
+    """
+    chance, pieces = np.random.default_rng(0), []
+    for at in range(_FEWEST_WINDOWS - len(windows)):
+        whole = windows[at % len(windows)]
+        length = chance.integers(len(whole) // 2, len(whole) + 1) or len(whole)
+        start = chance.integers(len(whole) - length + 1)
+        pieces.append(whole[start : start + length])
+    distinct = {window.tobytes(): window for window in [*windows[:_MOST_WINDOWS], *pieces]}
+    return list(distinct.values())
 
 
 def plan_exits(answers: Mapping[int, Answers], task: Task) -> ExitPlan:

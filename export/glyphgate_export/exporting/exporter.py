@@ -10,7 +10,6 @@ from glyphgate.bundle.fingerprints import fingerprint, read_fingerprints, write_
 from glyphgate.bundle.label_map import LabelMap
 from glyphgate.bundle.loading import EXPERT_FOLDER, LEXICON_FILE
 from glyphgate.bundle.manifest import Manifest
-from glyphgate.bundle.task import Choices
 from glyphgate.errors import DataError, ExportError
 from glyphgate.files import Example
 from glyphgate.files.examples import each_text_once
@@ -21,10 +20,16 @@ from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.calibration.ranking import promise_ranking
 from glyphgate_export.checkpoint import Checkpoint
-from glyphgate_export.exporting.card import CARD_FILE, expert_table, model_card, target_table
+from glyphgate_export.exporting.card import (
+    CARD_FILE,
+    expert_table,
+    model_card,
+    rung_table,
+    target_table,
+)
 from glyphgate_export.exporting.encoder_source import EncoderSource
 from glyphgate_export.exporting.folder import replacing
-from glyphgate_export.exporting.gating import Gating
+from glyphgate_export.exporting.gating import GateOptions, Gating
 from glyphgate_export.exporting.helpers import as_bundle, copy_as_expert
 from glyphgate_export.exporting.label_checks import check_better_than_chance, check_order
 from glyphgate_export.exporting.model_files import Report, revised, write_manifest, write_model
@@ -32,9 +37,14 @@ from glyphgate_export.exporting.rule_files import copy_rules
 from glyphgate_export.exporting.source import Source
 from glyphgate_export.training.data.corpus import no_promise_on_teacher
 
+_CROSS_VALIDATED = (
+    "Those rows were also learnt from, and each was scored as if left out, so the bound is "
+    "cross-validated and not exact."
+)
+
 
 @dataclass(frozen=True)
-class ExportOptions:
+class ExportOptions(GateOptions):
     name: str
     targets: Targets = field(default_factory=Targets)
     aggregation: str = "mean"
@@ -46,7 +56,6 @@ class ExportOptions:
     learnt: Set[str] = frozenset()
     """Fingerprints of the texts that the model and the lexicon learnt from."""
     require_promise: bool = False
-    accept_without_promise: bool = False
 
 
 def export_bundle(
@@ -57,6 +66,17 @@ def export_bundle(
     report: Report = lambda step: None,
 ) -> Manifest:
     """`out` is replaced by a whole bundle, or stays as it was."""
+    return export_with_fit(source, dev, out, options, report)[0]
+
+
+def export_with_fit(
+    source: Source | Checkpoint,
+    dev: Sequence[Example],
+    out: Path,
+    options: ExportOptions,
+    report: Report = lambda step: None,
+) -> tuple[Manifest, GateFit]:
+    """The fit can tell the dev rows' answers, and what other targets would accept."""
     source = EncoderSource(source) if isinstance(source, Checkpoint) else source
     parse_aggregation(options.aggregation, source.task)
     options.targets.check(source.task.labels)
@@ -66,10 +86,11 @@ def export_bundle(
 
 def write_bundle(
     source: Source, dev: Sequence[Example], folder: Path, options: ExportOptions, report: Report
-) -> Manifest:
+) -> tuple[Manifest, GateFit]:
     task, targets = source.task, options.targets
     learnt = {*options.learnt, *(read_fingerprints(options.expert) if options.expert else ())}
-    dev = each_text_once(_unseen(dev, learnt, report), lambda said: report(f"warning: {said}"))
+    if not options.out_of_fold:
+        dev = each_text_once(_unseen(dev, learnt, report), lambda said: report(f"warning: {said}"))
     texts, truth = (
         [row.text for row in dev],
         task.truth([row.labels for row in dev], lambda row: "--dev"),
@@ -80,25 +101,30 @@ def write_bundle(
             as_bundle(options.expert, task, texts, "--expert", report)
         )
         aggregation = "any" if task.multi_label else options.aggregation
-        model = write_model(source, texts, folder, options.name, aggregation, report)
-        gating, tables, checksum = Gating(model.bundle, texts, truth, report), [], None
+        model = write_model(
+            source, texts, folder, options.name, aggregation, report, options.unlabelled
+        )
+        gating = Gating(model.bundle, texts, truth, targets, options, report)
+        tables, checksum = [], None
         gating.fit.can_promise = not any(row.by_teacher for row in dev)
-        _check_labels(source, gating.fit, truth, options)
-        if expert and (weighed := gating.weigh(expert, targets)):
+        _check_labels(source, gating, options)
+        gating.fit_passages()
+        gating.add_unlabelled()
+        if expert and (weighed := gating.weigh(expert)):
             tables.append(expert_table(weighed))
         if expert and gating.fit.escalation:
             checksum = copy_as_expert(expert, folder / EXPERT_FOLDER, report)
         elif expert:
             report("The expert gains nothing on the dev rows, so it is left out.")
-    tables.append(target_table(gating.fit, targets))
+    fit = gating.fit
+    gate = _worded(fit.parameters(targets, options.accept_without_promise), fit, options)
+    tables += [rung_table(gate), target_table(fit, targets)]
     report("\n" + "\n\n".join(tables) + "\n")
     if options.require_promise and not all(
-        one.keeps_target for one in gating.fit.pledges(targets).values()
+        one.keeps_target for one in fit.pledges(targets).values()
     ):
-        promise = _worded(gating.fit.parameters(targets), gating.fit, targets).promise
-        raise ExportError(f"--require-promise: no bundle was written. {promise}")
+        raise ExportError(f"--require-promise: no bundle was written. {gate.promise}")
 
-    gate = _worded(gating.parameters(targets, options.accept_without_promise), gating.fit, targets)
     manifest = revised(model.bundle, gate=gate, expert=checksum).manifest
     if learnt:
         write_fingerprints(folder, learnt)
@@ -106,16 +132,18 @@ def write_bundle(
         model_card(manifest, model, gating.accuracies, tables), encoding="utf-8"
     )
     write_manifest(folder, manifest)
-    return manifest
+    return manifest, fit
 
 
-def _worded(gate: GateParameters, fit: GateFit, targets: Targets) -> GateParameters:
+def _worded(gate: GateParameters, fit: GateFit, options: ExportOptions) -> GateParameters:
     """Adds advice, and the promise for the ranking."""
+    targets = options.targets
     if not fit.can_promise:
         closed = " Every answer goes to review." * (gate.threshold == CLOSED)
         return gate.without_promise(no_promise_on_teacher(targets.strictest) + closed)
     ranking, words = promise_ranking(fit, targets)
-    promise = " ".join(filter(None, [gate.promise, fit.advice(targets), words]))
+    method = _CROSS_VALIDATED if options.out_of_fold and gate.promises else ""
+    promise = " ".join(filter(None, [gate.promise, method, fit.advice(targets), words]))
     return gate.model_copy(update={"promise": promise, "ranking": ranking})
 
 
@@ -136,11 +164,11 @@ def _unseen(dev: Sequence[Example], learnt: Set[str], report: Report) -> Sequenc
     return kept
 
 
-def _check_labels(source: Source, fit: GateFit, truth: Choices, options: ExportOptions) -> None:
-    task, chosen = source.task, fit.default.readings.labels
+def _check_labels(source: Source, gating: Gating, options: ExportOptions) -> None:
+    task, chosen, truth = source.task, gating.model_labels(), gating.fit.truth
     check_order(task, chosen, truth)
     if "dev_accuracy" in source.training:  # `train` made it, and its lexicon may carry the task
-        chosen = task.choose(fit.without_expert[0].final)
+        chosen = gating.fit.scoring.ways[0].model.labels
     if not options.accept_without_promise:
         check_better_than_chance(task, chosen, truth)
 

@@ -18,7 +18,7 @@ from glyphgate.settings import Settings
 from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate.text.windows import cut_windows
-from glyphgate_export.exporting.exits import ExitPlan, plan_exits
+from glyphgate_export.exporting.exits import ExitPlan, plan_exits, windows_for_exits
 from glyphgate_export.exporting.packing import with_packed_graph
 from glyphgate_export.exporting.parity import Parity, check_parity, run_backend, synthetic_batches
 from glyphgate_export.exporting.reference import batched
@@ -39,20 +39,20 @@ class CheckedModel:
 
 
 def write_model(
-    source: Source, texts: Sequence[str], folder: Path, name: str, aggregation: str, report: Report
+    source: Source,
+    texts: Sequence[str],
+    folder: Path,
+    name: str,
+    aggregation: str,
+    report: Report,
+    unlabelled: Sequence[str] = (),
 ) -> CheckedModel:
-    """The graphs are checked, and the exits fitted, on `texts`."""
+    """The graphs are checked on `texts`. The exits are fitted on those and on `unlabelled`."""
     if not (folder / LEXICON_FILE).exists():
         write_empty_lexicon(folder, source.tokenizer.normalization)
     length = source.max_length
     shape = Windows(length=length, overlap=length // 4, aggregation=aggregation)
-    ids = source.tokenizer.tokenize(TextBatch(texts, source.tokenizer.normalization)).ids
-    room = source.tokenizer.specials.room(length)
-    windows = [
-        ids[row][start:end]
-        for row in range(len(ids))
-        for start, end in cut_windows(len(ids[row]), room, shape.overlap)
-    ]
+    room, windows = source.tokenizer.specials.room(length), _windows(source, texts, shape)
     chosen = np.random.default_rng(0).permutation(len(windows))[: source.sample_size]
     synthetic = synthetic_batches(source.vocabulary_size, room)
     sample = [*synthetic, *batched([windows[index] for index in chosen])]
@@ -69,7 +69,13 @@ def write_model(
     exits = None
     if len(bundle.manifest.stages) > 1:
         report("fitting the early exits")
+        windows = windows_for_exits(windows + _windows(source, unlabelled, shape))
         exits, bundle = _fit_exits(bundle, windows)
+        if all(threshold > 1 for threshold in list(exits.thresholds.values())[:-1]):
+            report(
+                "warning: no early exit agrees often enough with full depth, so every block runs; "
+                "more texts, as --unlabelled, may show that one does"
+            )
 
     return CheckedModel(bundle, written.reference, parities, exits)
 
@@ -87,6 +93,16 @@ def write_manifest(folder: Path, manifest: Manifest) -> str:
 
 def revised(bundle: Bundle, **changes: object) -> Bundle:
     return replace(bundle, manifest=bundle.manifest.model_copy(update=changes))
+
+
+def _windows(source: Source, texts: Sequence[str], shape: Windows) -> list[TokenIds]:
+    ids = source.tokenizer.tokenize(TextBatch(texts, source.tokenizer.normalization)).ids
+    room = source.tokenizer.specials.room(shape.length)
+    return [
+        ids[row][start:end]
+        for row in range(len(ids))
+        for start, end in cut_windows(len(ids[row]), room, shape.overlap)
+    ]
 
 
 def _draft(source: Source, parts: ModelParts, folder: Path, shape: Windows, name: str) -> Manifest:

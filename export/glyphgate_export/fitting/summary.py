@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.table import Table
@@ -14,7 +14,8 @@ from glyphgate.gate.parameters import Expected
 from glyphgate.report.terminal import table
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import TextBatch
-from glyphgate_export.calibration.fit import GateFit
+from glyphgate_export.calibration.bare import fit_on_opinions
+from glyphgate_export.calibration.opinions import Opinions
 from glyphgate_export.calibration.promise import Targets
 
 _TIMED_ROWS = 100
@@ -50,11 +51,11 @@ def measure_parts(
         gate = encoder.bundle.manifest.gate
         parts = [
             _baseline(encoder, baseline, dev, targets),
-            _measure("The encoder, with the lexicon", encoder, gate.expected, dev),
+            _measure("The encoder, with the lexicon", encoder, gate.rungs["model"].expected, dev),
         ]
-    if gate.escalation:
+    if "expert" in gate.rungs:
         with Classifier.open(bundle) as pair:
-            parts.append(_measure("With the expert too", pair, gate.escalation.expected, dev))
+            parts.append(_measure("With the expert too", pair, gate.expected, dev))
     return parts
 
 
@@ -65,7 +66,7 @@ def _measure(
     assert expected and expected.accuracy is not None
     texts = [row.text for row in dev[:: max(len(dev) // _TIMED_ROWS, 1)]]
     began = time.perf_counter()
-    classifier.answer(classifier.read(texts))
+    classifier.answer(texts)
     speed = len(texts) / (time.perf_counter() - began)
     return Part(name, expected.accuracy, 1 - expected.doubtful, speed)
 
@@ -77,12 +78,13 @@ def _baseline(classifier: Classifier, path: Path, dev: Sequence[Example], target
     began = time.perf_counter()
     probabilities = task.activate(lexicon.find(TextBatch(texts, normalization).points).scores)
     speed = len(dev) / (time.perf_counter() - began)
-    own = replace(
-        classifier.read(texts, "mean"),
-        probabilities=probabilities,
-        labels=task.choose(probabilities),
-    )
-    fit = GateFit({"": own}, task.truth([row.labels for row in dev], str), task, Lexicon([], task))
+    truth = task.truth([row.labels for row in dev], str)
+    fit = fit_on_opinions(task, texts, truth, Opinions(model=probabilities))
     fit.can_promise = not any(row.by_teacher for row in dev)
     accepted = fit.accepted(fit.pledges(targets))
-    return Part("TF-IDF, the baseline", fit.default.model_accuracy, accepted, speed)
+    return Part(
+        "TF-IDF, the baseline",
+        float(task.right(task.choose(probabilities), truth).mean()),
+        accepted,
+        speed,
+    )

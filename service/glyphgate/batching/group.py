@@ -88,14 +88,17 @@ class Group:
                 replies[call], own = None, results[offsets[call] : offsets[call + 1]]
                 reply((has_errors and refusal_among(own)) or own)
 
-    def request(self, windows: Ragged, offsets: Indexes) -> Request:
-        """Text `i` has the windows from `offsets[i]` up to `offsets[i + 1]`."""
-        self._window_offsets = own = list(map(offsets.tolist().__getitem__, self.offsets))
+    def calls_of(self, texts: Indexes) -> Indexes:
+        return np.searchsorted(self.offsets, texts, side="right") - 1
+
+    def request(self, windows: Ragged, offsets: Indexes, owners: Indexes) -> Request:
+        """The windows from `offsets[i]` up to `offsets[i + 1]` are for the text `owners[i]`."""
+        self._window_offsets = own = offsets.take(owners.searchsorted(self.offsets)).tolist()
         ends, deadlines = [options.deadline for options in self.options], None
         if ends.count(None) < len(ends):
             ends = [math.inf if at is None else at for at in ends]
             deadlines = np.repeat(np.array(ends), np.diff(own)).tolist()
-        calls, first = 0 if self._is_admitted else len(ends), self.options[0]
+        calls, first = 0 if self._is_admitted else max(len(set(own)) - 1, 1), self.options[0]
         return Request(
             windows, self.size_class, deadlines, calls, None, first.max_wait, first.alone
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from glyphgate.bundle.manifest import FORMAT_VERSION, Manifest
+from glyphgate.bundle.migration import migrated
 from glyphgate.errors import BundleError, describe_invalid
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import GateParameters, LexiconDigest
@@ -91,7 +92,7 @@ def read_manifest(folder: Path) -> Manifest:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise BundleError(f"{path}: format {version} is from a later release; upgrade glyphgate")
     try:
-        manifest = Manifest.model_validate(fields)
+        manifest = Manifest.model_validate(migrated(fields))
     except ValidationError as error:
         raise BundleError(f"{path}: {describe_invalid(error)}") from error
     if manifest.normalization > LATEST:

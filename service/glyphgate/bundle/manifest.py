@@ -8,7 +8,7 @@ from glyphgate.bundle.task import Task
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.text.tokenizer import SpecialTokens
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
@@ -97,6 +97,10 @@ class Manifest(ModelParts):
     name: str = Field(min_length=1)
     labels: list[str] = Field(min_length=2)
     multi_label: bool = False
+    fields: list[str] = []
+    """The columns whose texts a caller joins with a line break, if there are several."""
+    level_separator: str = ""
+    """What parts the levels of a label; empty where labels have none."""
     normalization: int
     windows: Windows
     gate: GateParameters

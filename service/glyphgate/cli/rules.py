@@ -91,18 +91,22 @@ def _count_answers(
     console, by_id = Console(stderr=True), {rule["id"]: rule for rule in report["rules"]}
     starts = range(0, len(rows), _TEXTS_A_CALL)
     report["errors_without_rules"] = report["errors_with_rules"] = 0
-    with Classifier.open(model, Settings(rules=file)) as classifier:
-        task, bare = classifier.task, classifier.gate_with(RuleSet(), "calibrated")
+    settings = Settings(rules=file)
+    with Classifier.open(model, settings) as classifier:
+        bare = Classifier(
+            classifier.bundle, classifier.engine, settings, classifier.runner, RuleSet()
+        )
+        task = classifier.task
         truth = task.truth([row.labels or () for row in rows], lambda row: data)
         for at in track(starts, console=console, transient=True, disable=not console.is_terminal):
             part = slice(at, at + _TEXTS_A_CALL)
-            readings = classifier.read([row.text for row in rows[part]]).checked()
-            decisions = classifier.gate.decide(readings)
-            was_right = task.right(bare.decide(readings).labels, truth[part]).tolist()
-            is_right = task.right(decisions.labels, truth[part]).tolist()
+            texts = [row.text for row in rows[part]]
+            without, found = bare.answer(texts), classifier.answer(texts)
+            was_right = task.right(without.labels, truth[part]).tolist()
+            is_right = task.right(found.labels, truth[part]).tolist()
             report["errors_without_rules"] += was_right.count(False)
             report["errors_with_rules"] += is_right.count(False)
-            for row, (rule_id, _) in decisions.rules.items():
+            for row, rule_id in found.rule_ids.items():
                 by_id[rule_id]["decides"] += 1
                 by_id[rule_id]["mends"] += is_right[row] > was_right[row]
                 by_id[rule_id]["breaks"] += is_right[row] < was_right[row]

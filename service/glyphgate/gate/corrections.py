@@ -11,9 +11,8 @@ from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, Row, open_table
 from glyphgate.files.faults import Faults, text_problem
 from glyphgate.files.spelling import respellings
+from glyphgate.gate.decisions import CORRECTION, NO_REVIEW, Decisions
 from glyphgate.gate.editable import label_problem
-from glyphgate.gate.gate import CORRECTION, NO_REVIEW, Decisions
-from glyphgate.gate.reading import Readings
 from glyphgate.text.normalize import Normalization, text_of
 
 _NO_FLAGS = (
@@ -49,8 +48,8 @@ class Corrections:
         pairs = sorted((text, row.labels) for text, row in self._rows.items())
         return hashlib.sha256(ascii(pairs).encode()).hexdigest()[:12] if pairs else ""
 
-    def apply(self, readings: Readings, decisions: Decisions) -> None:
-        points = readings.texts.points
+    def apply(self, decisions: Decisions) -> None:
+        points = decisions.readings.texts.points
         joined = text_of(points.values)
         for at, (start, end) in enumerate(pairwise(points.starts.tolist())):
             if row := self._rows.get(joined[start:end].strip()):
@@ -59,8 +58,8 @@ class Corrections:
                 decisions.confidence[at], decisions.steps[at] = 1.0, CORRECTION
                 decisions.doubtful[at], decisions.reasons[at] = False, NO_REVIEW
                 decisions.rules.pop(at, None)
-                decisions.phrases.rows.pop(at, None)
-                readings.passages.pop(at, None)
+                decisions.readings.passages.pop(at, None)
+                decisions.climbing[at] = False
 
     def _label_problem(self, row: Row, unknown: Sequence[str]) -> str:
         if row.labels is None:

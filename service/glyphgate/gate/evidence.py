@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.gate.editable import MAX_PHRASE
-from glyphgate.gate.lexicon.lexicon import Lexicon, Phrases
+from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import Match
 from glyphgate.prediction import Evidence
@@ -16,6 +16,8 @@ from glyphgate.text.ragged import Indexes
 
 MAX_RULE_SPANS = 32
 MAX_PHRASES = 8
+MAX_PHRASES_IF_SURE = 3
+"""For the texts that leave at the lexicon, which are most, and which seldom have a reader."""
 _NONE, _NO_WEIGHTS = np.zeros(0, np.intp), np.zeros(0)
 
 
@@ -33,21 +35,21 @@ class PhraseEvidence:
     weights: NDArray[np.float64]
 
     @classmethod
-    def none(cls) -> "PhraseEvidence":
-        return cls({}, _NONE, _NONE, _NONE, _NONE, _NONE, _NO_WEIGHTS)
-
-    @classmethod
-    def of(
-        cls, lexicon: Lexicon, found: Phrases, readings: Readings, rows: Indexes
-    ) -> "PhraseEvidence":
-        owners, phrases, offsets = lexicon.evidence(found, rows, MAX_PHRASES)
-        places = readings.focus_starts[owners] + offsets
-        starts, ends = readings.texts.sent_spans(owners, places, places + lexicon.lengths[phrases])
-        bounds = [*owners.searchsorted(rows).tolist(), len(places)]
+    def of(cls, lexicon: Lexicon, readings: Readings, rows: Indexes, most: int) -> "PhraseEvidence":
+        """`rows` must have phrases."""
+        if not len(rows):
+            return cls({}, _NONE, _NONE, _NONE, _NONE, _NONE, _NO_WEIGHTS)
+        found = readings.phrases
+        counts, phrases, offsets = lexicon.evidence(found, rows, most)
+        owners = rows.repeat(counts)
+        places = readings.phrase_starts.take(owners) + offsets
+        stops = places + lexicon.lengths.take(phrases)
+        starts, ends = readings.texts.sent_spans(owners, places, stops)
+        bounds = [0, *accumulate(counts.tolist())]
         own = dict(zip(rows.tolist(), map(slice, bounds, bounds[1:]), strict=True))
         quote_ends = np.minimum(ends, starts + MAX_PHRASE)
-        weights = lexicon.highest[phrases] / found.norms[owners]
-        return cls(own, owners, starts, ends, quote_ends, lexicon.favoured[phrases], weights)
+        weights = lexicon.highest.take(phrases) / found.norms.take(owners)
+        return cls(own, owners, starts, ends, quote_ends, lexicon.favoured.take(phrases), weights)
 
     def quotes(self, row: int, text: str) -> list[str]:
         own = self.rows[row]

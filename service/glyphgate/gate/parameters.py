@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from glyphgate.settings import MAX_CHARACTERS
 
+RungName = Literal["lexicon", "model", "expert"]
+RUNGS: tuple[RungName, ...] = "lexicon", "model", "expert"
+"""The ladder: opinions in the order of their cost."""
 DEFAULT_TARGET_ERROR = 0.03
 CLOSED = 2.0
 """A threshold that no probability reaches."""
@@ -50,13 +54,11 @@ class Coefficients(_Fitted):
     disagreement: float = 0.0
 
 
-class LabelGate(_Fitted):
+class LabelPromise(_Fitted):
     """For the answers with one label, which has a target of its own."""
 
-    threshold: float = Field(ge=0, le=CLOSED)
     target_error: float = Field(gt=0, lt=1)
     promised_error: float | None = Field(ge=0, le=1)
-    expert_threshold: float | None = Field(default=None, ge=0, le=CLOSED)
 
 
 class FamiliarityBar(_Fitted):
@@ -101,21 +103,41 @@ class Expected(_Fitted):
 
     doubtful: float
     accuracy: float | None = None
-    labels: dict[str, float]
+    labels: dict[str, float] = {}
     """The share of each."""
-    reliabilities: tuple[float, ...]
+    reliabilities: tuple[float, ...] = ()
     """The share that is at or under each of `RELIABILITIES`."""
+    settled: dict[RungName, float] = {}
+    """The share that was accepted at each rung."""
+    escalated: float = 0.0
+    """The share that the expert read."""
+
+
+class Rung(_Fitted):
+    """How the opinions up to one rung add up, and that rung's row of the threshold table."""
+
+    blend: Blend = Blend()
+    threshold: float = Field(default=0.8, ge=0, le=CLOSED)
+    by_label: dict[str, float] = {}
+    """In place of `threshold`, for some labels."""
+    expected: Expected | None = None
+    """With this rung as the highest."""
+
+    def thresholds(self, labels: Sequence[str]) -> list[float]:
+        """For each label, and last for an answer with no label."""
+        return [self.by_label.get(label, self.threshold) for label in labels] + [self.threshold]
 
 
 class Escalation(_Fitted):
-    """Which doubtful texts go to the expert, and how its opinion counts."""
+    """Which of the texts that the model leaves in doubt go to the expert. By default all do."""
 
-    below: float
-    """The `gate_score` under which a doubtful text goes."""
-    blend: Blend
-    threshold: float | None = Field(default=None, ge=0, le=CLOSED)
-    """For the texts that the expert read; None for the same as without it."""
-    expected: Expected | None = None
+    above: float = 0.0
+    below: float = CLOSED
+    """The range of their `gate_score`."""
+    share: float | None = None
+    """The cap on its share of all texts that the range was fitted for."""
+    plain_only: bool = False
+    """None goes that has marks, that the model cannot read, or that any rule matches."""
 
 
 class LexiconDigest(_Fitted):
@@ -140,18 +162,16 @@ class LexiconDigest(_Fitted):
 class GateParameters(_Fitted):
     """The defaults are an unfitted gate, which weighs the model and the lexicon equally."""
 
-    threshold: float = Field(default=0.8, ge=0, le=CLOSED)
+    rungs: dict[RungName, Rung] = {"model": Rung()}
+    escalation: Escalation = Escalation()
     promise: str = "This gate was not calibrated, and makes no promise."
     target_error: float = Field(default=DEFAULT_TARGET_ERROR, gt=0, lt=1)
     """What export was asked for."""
     promised_error: float | None = Field(default=None, ge=0, le=1)
     """The bound on the error among all accepted answers; None where the dev data supported none."""
-    by_label: dict[str, LabelGate] = {}
-    """In place of `threshold` and `target_error`, for some labels."""
+    by_label: dict[str, LabelPromise] = {}
+    """In place of those two, for some labels."""
     ranking: RankingPromise | None = None
-    expected_doubtful: float = Field(default=0.0, ge=0, le=1)
-    """The share of dev answers that the gate did not accept."""
-    expected: Expected | None = None
     scripts: tuple[str, ...] = ("han",)
     """What the dev texts were written in."""
     marks: tuple[str, ...] = ()
@@ -161,11 +181,30 @@ class GateParameters(_Fitted):
     familiarity_bar: FamiliarityBar | None = None
     coefficients: Coefficients | None = None
     """Where a bundle has them, its thresholds apply to the model's answer, not the final one."""
-    blend: Blend = Blend()
     passages: dict[str, PassageBar] = {}
-    escalation: Escalation | None = None
     lexicon: LexiconDigest | None = None
     """Of the one that all this was fitted with."""
+
+    @field_validator("rungs")
+    @classmethod
+    def _has_a_model(cls, rungs: dict[RungName, Rung]) -> dict[RungName, Rung]:
+        if "model" not in rungs:
+            raise ValueError('the rung "model" is missing')
+        return rungs
+
+    @property
+    def threshold(self) -> float:
+        return self.rungs["model"].threshold
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it can accept any answer."""
+        return any(min([own.threshold, *own.by_label.values()]) <= 1 for own in self.rungs.values())
+
+    @property
+    def expected(self) -> Expected | None:
+        """With every rung at hand."""
+        return self.rungs.get("expert", self.rungs["model"]).expected
 
     @property
     def promises(self) -> dict[str | None, float]:
@@ -173,18 +212,6 @@ class GateParameters(_Fitted):
         own = [(label, one.promised_error) for label, one in self.by_label.items()]
         bounds = [(None, self.promised_error), *own]
         return {label: bound for label, bound in bounds if bound is not None}
-
-    def thresholds(self, labels: Sequence[str], with_expert: bool) -> list[float]:
-        """For each label, and last for an answer with no label."""
-
-        def pick(usual: float, expert: float | None) -> float:
-            return expert if with_expert and expert is not None else usual
-
-        general = pick(self.threshold, self.escalation.threshold if self.escalation else None)
-        own = {
-            name: pick(one.threshold, one.expert_threshold) for name, one in self.by_label.items()
-        }
-        return [own.get(label, general) for label in labels] + [general]
 
     def familiarity_by_length(self) -> NDArray[np.float64]:
         """The least for a text of each length. The last entry holds for all longer texts."""

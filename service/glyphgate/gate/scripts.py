@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.gate.reading import Readings
 from glyphgate.text.normalize import TextBatch
-from glyphgate.text.ragged import Indexes, span_sums
+from glyphgate.text.ragged import Indexes, span_sums, starts_of
 
 # A script is the model's own once it leads in this share of the dev texts.
 _USUAL_SHARE = 0.02
@@ -55,16 +54,34 @@ def _build_table() -> NDArray[np.uint8]:
 _SCRIPT_OF = _build_table()
 
 
+class Alphabet(NamedTuple):
+    votes: NDArray[np.int8]
+    """For each code point."""
+
+    def readable(self, texts: TextBatch) -> NDArray[np.bool_]:
+        totals = starts_of(self.votes.take(texts.points.values)).take(texts.points.starts)
+        return totals[1:] > totals[:-1]
+
+
 class Readability:
     def __init__(self, scripts: Collection[str]) -> None:
         votes = [max(s.worth, 1) if s.name in scripts else -s.worth for s in _SCRIPTS]
         self._votes = np.array(votes, dtype=np.int8)
 
-    def readable(self, readings: Readings) -> NDArray[np.bool_]:
-        votes = self._votes_in(readings.texts, readings.unknown)
-        return span_sums(votes, readings.focus_starts, readings.focus_ends) > 0
+    def readable(
+        self, texts: TextBatch, unknown: NDArray[np.bool_], starts: Indexes, ends: Indexes
+    ) -> NDArray[np.bool_]:
+        """For spans of the normalized texts, of whose characters a reader lacks `unknown`."""
+        return span_sums(self._votes_in(texts, unknown), starts, ends) > 0
 
-    def say_enough(
+    def alphabet(self, known: NDArray[np.uint32] | slice = slice(None)) -> "Alphabet":
+        """For a reader that knows these code points, or all."""
+        usual = self._votes.take(_SCRIPT_OF)
+        votes = -abs(usual)
+        votes[known] = usual[known]
+        return Alphabet(votes)
+
+    def may_decide(
         self, texts: TextBatch, unknown: NDArray[np.bool_], starts: Indexes, ends: Indexes
     ) -> NDArray[np.bool_]:
         """Whether these parts of texts may decide for the whole. A ruled line may not."""

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Ranked, Task
-from glyphgate.gate.gate import EXPERT, REASONS, SOURCES, TIGHTENED, Decisions
-from glyphgate.gate.reading import Readings
+from glyphgate.gate.decisions import REASONS, SOURCES, TIGHTENED, Decisions, Verdicts
 from glyphgate.prediction import Evidence, LabelProbability, Prediction, Window
 from glyphgate.review import receipt
 from glyphgate.text.ragged import Indexes
@@ -37,7 +36,7 @@ class ModelIdentity:
 
 
 class Answers:
-    """A row that is in `readings.errors` holds filler."""
+    """Of one rung. Only the rows of `decisions.leaving` hold an answer, and the rest filler."""
 
     __slots__ = (
         "audit",
@@ -51,7 +50,8 @@ class Answers:
         "serials",
     )
 
-    def __init__(self, model: ModelIdentity, readings: Readings, decisions: Decisions) -> None:
+    def __init__(self, model: ModelIdentity, decisions: Decisions) -> None:
+        task, readings = model.task, decisions.readings
         self.model, self.readings, self.decisions = model, readings, decisions
         self.cached: NDArray[np.bool_] | None = None
         """For each row, whether it needed no run of the model; None if every row did."""
@@ -62,21 +62,11 @@ class Answers:
             self.serials < limit.encode() if model.audit_share else np.zeros(len(readings), bool)
         )
         """A uniform sample of all rows. Those of it that the bundle's gate accepts are audits."""
-        self.refresh()
-
-    def refresh(self) -> None:
-        """Works out what follows from the decisions, as they now stand."""
-        task, decisions = self.model.task, self.decisions
         self.labels = task.ranked(decisions.labels, decisions.order)
         self.model_labels = task.ranked(decisions.model_labels, decisions.probabilities)
         self.audit = self.sampled
-        if self.model.audit_share:
+        if model.audit_share:
             self.audit = self.sampled & (decisions.accepted | (decisions.reasons == TIGHTENED))
-
-    def rows(self, without: Sequence[int] = ()) -> Rows:
-        """Those that hold an answer."""
-        left_out = [*self.readings.errors, *without]
-        return np.delete(np.arange(len(self.readings)), left_out) if left_out else slice(None)
 
     def receipt(self, row: int) -> str:
         head = self.model.receipt_head(self.labels[row], bool(self.audit[row]))
@@ -124,8 +114,12 @@ class Answers:
             confidence=float(decisions.confidence[row]),
             labels=list(model.names(self.labels[row])),
             review_reason=REASONS[decisions.reasons[row]],
-            escalated=bool(decisions.steps[row] == EXPERT),
+            escalated=decisions.escalated,
             receipt=self.receipt(row),
             audit=bool(self.audit[row]),
             ranking=ranking,
         )
+
+
+def verdicts_of(rungs: Sequence[Answers]) -> Verdicts:
+    return Verdicts.of([(answers.decisions, answers.decisions.leaving) for answers in rungs])

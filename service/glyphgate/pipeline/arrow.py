@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from glyphgate.batching.group import parts_of
 from glyphgate.batching.offload import ahead
 from glyphgate.errors import GlyphgateError, InvalidInput
-from glyphgate.gate.gate import EXPERT, NO_REVIEW, REASONS, SOURCES
+from glyphgate.gate.decisions import NO_REVIEW, REASONS, SOURCES
 from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.columns import RANKED_LABELS, checked_columns
 from glyphgate.text.ragged import Indexes
@@ -52,7 +52,7 @@ def holds_text(kind: pa.DataType) -> bool:
 def answer_array(
     array: pa.Array | pa.ChunkedArray,
     columns: Sequence[str],
-    start: Callable[[Sequence[str]], Future[Answers]],
+    start: Callable[[Sequence[str]], Future[list[Answers]]],
 ) -> pa.RecordBatch:
     """`start` gets the texts a part at a time, and only once where a slice repeats a text."""
     if not isinstance(array, pa.Array | pa.ChunkedArray) or not holds_text(array.type):
@@ -72,10 +72,26 @@ def answer_array(
             yield from _parts(distinct)
 
     batches = [
-        arrow_answers(answers, schema, part.errors)
-        for part, answers in ahead(lambda part: start(part.texts), parts(), _PARTS_AHEAD)
+        _in_order(rungs, schema, part.errors)
+        for part, rungs in ahead(lambda part: start(part.texts), parts(), _PARTS_AHEAD)
     ]
     return pa.concat_batches(batches or [pa.RecordBatch.from_pylist([], schema)]).take(positions)
+
+
+def _in_order(
+    rungs: list[Answers], schema: pa.Schema, errors: dict[int, GlyphgateError]
+) -> pa.RecordBatch:
+    """Each text's row from the rung where it left. `errors` are of empty texts, which fail."""
+    places, before = np.zeros(len(rungs[0].readings), np.intp), 0
+    for answers in rungs:
+        readings = answers.readings
+        rows = np.append(answers.decisions.leaving, np.fromiter(readings.errors, np.intp))
+        places[readings.owners[rows]] = rows + before
+        before += len(readings)
+    first = rungs[0].readings
+    first.errors |= {int(places[owner]): error for owner, error in errors.items()}
+    batches = [arrow_answers(answers, schema) for answers in rungs]
+    return pa.concat_batches(batches).take(places[: len(first) - len(first.unmarked)])
 
 
 def _parts(raw: pa.Array) -> Iterator[_Part]:
@@ -97,13 +113,11 @@ def _parts(raw: pa.Array) -> Iterator[_Part]:
         yield _Part(part, {row - rows.start: errors[row] for row in errors if row in rows})
 
 
-def arrow_answers(
-    answers: Answers, schema: pa.Schema, errors: Mapping[int, GlyphgateError]
-) -> pa.RecordBatch:
+def arrow_answers(answers: Answers, schema: pa.Schema) -> pa.RecordBatch:
     """A row that failed needs review, and is null in every other column but `error`."""
     model, decisions, count = answers.model, answers.decisions, len(answers.readings)
     task, names = model.task, pa.array(model.task.labels, pa.string())
-    errors, reasons = {**answers.readings.errors, **errors}, decisions.reasons
+    errors, reasons = answers.readings.errors, decisions.reasons
     failed = np.zeros(count, np.bool_)
     failed[list(errors)] = True
     mask, kept = pa.array(failed), ~failed
@@ -154,7 +168,7 @@ def arrow_answers(
         ),
         "ranking": ranking,
         "scores": scores,
-        "escalated": lambda: pa.array(decisions.steps == EXPERT, mask=failed),
+        "escalated": lambda: pa.array(np.full(count, decisions.escalated), mask=failed),
         "model_version": lambda: pick([model.version], np.zeros(count, np.intp)),
         "rules_version": lambda: pick(
             pa.array([model.rules_version or None], pa.string()), np.zeros(count, np.intp)

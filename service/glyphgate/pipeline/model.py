@@ -1,23 +1,22 @@
 """A loaded model: its bundle, its rules and its gate. `pipeline.py` drives it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
-
-import numpy as np
 
 from glyphgate.bundle.loading import Bundle
 from glyphgate.engine.runner import Runner
 from glyphgate.errors import GlyphgateError, SettingsError
 from glyphgate.gate.corrections import Corrections
 from glyphgate.gate.gate import Gate
+from glyphgate.gate.parameters import GateParameters
 from glyphgate.gate.reading import Readings
 from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.gate.scorers import MODEL_RUNG
+from glyphgate.gate.views import views_of
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 from glyphgate.pipeline.reader import Reader
 from glyphgate.settings import GateMode, Settings
-from glyphgate.text.ragged import Indexes
-
-_NO_ROWS = np.zeros(0, np.intp)
 
 T = TypeVar("T")
 Render = Callable[[Answers], list[T]]
@@ -47,6 +46,11 @@ class Model:
                 "own encoder has an attention score; use --gate calibrated"
             )
         self.gate = self.gate_with(rules, settings.gate)
+        # A GPU reads every text sooner than the host could sort them.
+        is_cheapest_first = settings.early_exit and runner.device == "cpu"
+        self.lowest = self.gate.lowest if is_cheapest_first else MODEL_RUNG
+        self.highest = self.gate.highest if expert else MODEL_RUNG
+        """The rungs of the ladder that this model uses."""
         self.reader = Reader(bundle.tokenizer, manifest.windows, self.gate)
         self._identity = ModelIdentity(
             self.name, bundle.version, rules.version, self.task, settings.audit_share
@@ -57,29 +61,19 @@ class Model:
         return self.bundle.gate.promises if self.gate.mode == "calibrated" else {}
 
     def gate_with(self, rules: RuleSet, mode: GateMode) -> Gate:
-        parameters, threshold = self.bundle.manifest.gate, self.settings.attention_threshold
-        return Gate(self.task, parameters, self.bundle.lexicon, rules, mode, threshold)
+        bundle, threshold = self.bundle, self.settings.attention_threshold
+        room = bundle.tokenizer.specials.room(bundle.manifest.windows.length)
+        return Gate(self.task, bundle.manifest.gate, bundle.lexicon, rules, mode, threshold, room)
 
-    def judge(self, readings: Readings) -> Answers:
-        """The answers as they stand before any expert."""
-        decisions = self.gate.decide(readings)
+    def views(self, texts: Sequence[str], any_label: int | None) -> Readings:
+        normalization, lexicon = self.bundle.tokenizer.normalization, self.bundle.lexicon
+        return views_of(texts, normalization, lexicon, self.gate.usual_marks, any_label)
+
+    def judge(self, readings: Readings, rung: int, top: int) -> Answers:
+        decisions = self.gate.decide(readings, rung, top)
         if self.corrections:
-            self.corrections.apply(readings, decisions)
-        return Answers(self._identity, readings, decisions)
-
-    def escalating(self, answers: Answers) -> Indexes:
-        if not self.expert:
-            return _NO_ROWS
-        return self.gate.escalating(answers.readings, answers.decisions)
-
-    def reconsider(self, answers: Answers, rows: Indexes, opinion: Readings) -> None:
-        """Takes in what the expert made of some rows. Those that it failed on stay as they were."""
-        assert self.expert
-        if len(read := np.delete(np.arange(len(rows)), list(opinion.errors))):
-            order = list(map(self.expert.labels.index, self.labels))
-            probabilities = opinion.probabilities[read][:, order]
-            self.gate.reconsider(answers.readings, answers.decisions, rows[read], probabilities)
-            answers.refresh()
+            self.corrections.apply(decisions)
+        return Answers(self._identity, decisions)
 
 
 def load_rules(bundle: Bundle, settings: Settings) -> RuleSet:
@@ -98,9 +92,12 @@ def load_corrections(
 def load_expert(
     bundle: Bundle, settings: Settings, load: Callable[[Bundle], Runner]
 ) -> Model | None:
-    inner = bundle.open_expert() if settings.expert else None
-    own = settings.model_copy(update={"gate": "calibrated"})
-    return Model(inner, RuleSet(), load(inner), own) if inner else None
+    if not (inner := bundle.open_expert() if settings.expert else None):
+        return None
+    # Only its model counts, and it reads the scripts that the outer bundle's dev rows had.
+    gate = GateParameters(scripts=bundle.manifest.gate.scripts)
+    inner = replace(inner, manifest=inner.manifest.model_copy(update={"gate": gate}))
+    return Model(inner, RuleSet(), load(inner), settings.model_copy(update={"gate": "calibrated"}))
 
 
 def answered(found: T | GlyphgateError) -> T:

@@ -7,10 +7,11 @@ import numpy as np
 
 from glyphgate.backends.backend import Output
 from glyphgate.engine.runner import Outcome, Request, size_class
-from glyphgate.gate.gate import STEPS
+from glyphgate.gate.decisions import STEPS
+from glyphgate.gate.reading import Readings, focus
 from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import Model
-from glyphgate.pipeline.reader import Cuts, Passages
+from glyphgate.pipeline.reader import Cuts, Tokenized
 from glyphgate.prediction import Explanation, Head, Influence
 from glyphgate.text.ragged import Ragged
 from glyphgate.text.windows import window_of
@@ -22,17 +23,24 @@ class Occlusion:
     """Looks at the one window or passage of a single text that speaks most for its label."""
 
     def __init__(
-        self, model: Model, passages: Passages, outcome: Outcome, deadline: float | None
+        self,
+        model: Model,
+        readings: Readings,
+        batch: Tokenized,
+        outcome: Outcome,
+        deadline: float | None,
     ) -> None:
-        self.readings = readings = model.reader.postprocess(passages, outcome).checked()
+        assert readings.model
+        self._readings, opinion = readings, readings.model.checked()
         self._model, specials, output = model, model.bundle.tokenizer.specials, _whole(outcome)
-        self.label = int(readings.probabilities[0].argmax())
-        tokens = passages.tokens
-        cuts = passages.cuts.get(0) or Cuts([(0, len(tokens.ids.values))], [], [])
+        self.label = int(opinion.probabilities[0].argmax())
+        tokens = batch.tokens
+        cuts = batch.cuts.get(0) or Cuts([(0, len(tokens.ids[0]))], [], [])
         part = int(output.probabilities[: len(cuts.windows), self.label].argmax())
-        if readings.passages:
-            starts, ends = passages.characters(0, cuts.parts)
-            is_focus = (starts == readings.focus_starts) & (ends == readings.focus_ends)
+        if 0 in opinion.passages:
+            starts, ends = batch.characters(0, cuts.parts)
+            first, last = focus(batch.texts, opinion.passages)
+            is_focus = (starts == first[0]) & (ends == last[0])
             part = int(is_focus.argmax()) if is_focus.any() else part
         own = slice(*cuts.parts[part])
         self.window = window_of(cuts.windows, cuts.parts[part])
@@ -59,7 +67,7 @@ class Occlusion:
             step=STEPS[decisions.steps[0]],
             gate=gate.mode,
             threshold=float(decisions.thresholds[0]),
-            matches=gate.matches(self.readings, 0),
+            matches=gate.matches(self._readings, 0),
             window=self.window,
             block=self.block,
             influences=self._influences(output),

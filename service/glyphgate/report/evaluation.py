@@ -8,7 +8,7 @@ import numpy as np
 
 from glyphgate.bundle.loading import Bundle
 from glyphgate.bundle.task import Choices
-from glyphgate.gate.gate import EXPERT, STEPS
+from glyphgate.gate.decisions import STEPS
 from glyphgate.prediction import GateStep
 from glyphgate.report import statistics
 from glyphgate.report.statistics import Estimate, Floats, Indices, Share, share
@@ -215,7 +215,7 @@ def _gate_result(trial: Trial, mode: str) -> GateResult:
         accepted=share(found.accepted),
         accepted_error=share(~trial.is_right(found.model_labels)[found.accepted]),
         needs_review=share(found.needs_review),
-        escalated=share(found.steps == EXPERT),
+        escalated=share(found.escalated),
         mended=int((after & ~before).sum()),
         broken=int((before & ~after).sum()),
         errors_saved=statistics.errors_saved(before, after),

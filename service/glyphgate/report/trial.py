@@ -1,4 +1,4 @@
-"""Runs the model once over labelled rows, and puts each reading before both gates."""
+"""Answers labelled rows by the model alone, as they are served, and under the attention gate."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,7 +12,9 @@ from glyphgate.bundle.task import Choices, Scores, Task, ranks_of
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
 from glyphgate.files.table import Row, chunks
-from glyphgate.gate.gate import Decisions, Gate
+from glyphgate.gate.decisions import Verdicts
+from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
+from glyphgate.gate.views import views_of
 from glyphgate.report.statistics import Flags, Floats, Indices
 
 
@@ -27,6 +29,7 @@ class Rulings(NamedTuple):
     scores: Floats
     accepted: Flags
     needs_review: Flags
+    escalated: Flags
     steps: Indices
     ranks: Indices
     """The true label's place in the answer's ranking. It means nothing with several labels."""
@@ -61,26 +64,25 @@ def run_trial(
     truth = task.truth([row.labels or () for row in rows], lambda row: rows[row].place)
     labels, confidence, parts = [], [], defaultdict(list)
     ranks: list[Indices] = []
+    normalization, lexicon = classifier.bundle.tokenizer.normalization, classifier.bundle.lexicon
     for chunk in chunks(rows):
-        readings = classifier.read([row.text for row in chunk], aggregation)
-        if readings.errors:
-            first = min(readings.errors)
-            raise DataError(f"{chunk[first].place}: {readings.errors[first]}")
-        labels.append(label_map.choices(old, readings.labels))
-        confidence.append(task.top_probability(readings.probabilities))
+        texts = [row.text for row in chunk]
+        alone = classifier.read(texts, aggregation)
+        if alone.errors:
+            first = min(alone.errors)
+            raise DataError(f"{chunk[first].place}: {alone.errors[first]}")
+        labels.append(label_map.choices(old, alone.labels))
+        confidence.append(task.top_probability(alone.probabilities))
         done = sum(map(len, ranks))
-        probabilities = label_map.scores(old, readings.probabilities)
+        probabilities = label_map.scores(old, alone.probabilities)
         true = task.top(truth[done : done + len(chunk)], probabilities)
         ranks.append(ranks_of(true, probabilities))
-        decisions = classifier.answer(readings).decisions
-        parts["calibrated"].append(
-            _rulings(classifier.gate, decisions, decisions.gate_score, true, label_map)
-        )
+        served = classifier.answer(texts, aggregation)
+        parts["calibrated"].append(_rulings(old, served, served.gate_score, true, label_map))
         if classifier.has_attention:
-            decisions = by_attention.decide(readings)
-            parts["attention"].append(
-                _rulings(by_attention, decisions, readings.attention, true, label_map)
-            )
+            views = views_of(texts, normalization, lexicon, None).with_model(alone, lexicon)
+            found = by_attention.climb(views, MODEL_RUNG, MODEL_RUNG)
+            parts["attention"].append(_rulings(old, found, alone.attention, true, label_map))
         advance(len(chunk))
     rulings = {
         mode: Rulings(*map(np.concatenate, zip(*own, strict=True))) for mode, own in parts.items()
@@ -91,11 +93,17 @@ def run_trial(
 
 
 def _rulings(
-    gate: Gate, found: Decisions, scores: Floats, true: Indices, label_map: LabelMap
+    task: Task, found: Verdicts, scores: Floats, true: Indices, label_map: LabelMap
 ) -> Rulings:
-    judged = found.final if gate.judges_final else found.probabilities
-    labels, accepted = gate.task.choose(judged), ~found.doubtful
-    tops = gate.task.top(labels, judged)
-    ranks = ranks_of(true, label_map.scores(gate.task, found.final))
-    final, labels = (label_map.choices(gate.task, one) for one in (found.labels, labels))
-    return Rulings(final, labels, tops, scores, accepted, found.needs_review, found.steps, ranks)
+    judged = task.choose(found.judged)
+    return Rulings(
+        labels=label_map.choices(task, found.labels),
+        model_labels=label_map.choices(task, judged),
+        tops=task.top(judged, found.judged),
+        scores=scores,
+        accepted=found.accepted,
+        needs_review=found.needs_review,
+        escalated=found.rungs == EXPERT_RUNG,
+        steps=found.steps,
+        ranks=ranks_of(true, label_map.scores(task, found.final)),
+    )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glyphgate.pipeline.answers import Answers, ModelIdentity, Rows
-from glyphgate.pipeline.pipeline import Observer
+from glyphgate.pipeline.delivery import Observer
 from glyphgate.review.records import Record, answer_records, feedback_record, model_record
 from glyphgate.review.segments import Segments
 

@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from glyphgate.bundle.task import highest
-from glyphgate.gate.gate import REASONS
+from glyphgate.gate.decisions import REASONS
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 
 FORMAT_VERSION = 3

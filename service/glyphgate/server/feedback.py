@@ -8,7 +8,7 @@ import numpy as np
 
 from glyphgate.errors import InvalidInput, UnknownModel
 from glyphgate.pipeline.answers import Answers, Rows
-from glyphgate.pipeline.pipeline import Observer
+from glyphgate.pipeline.delivery import Observer
 from glyphgate.review.receipt import Audit, Draw, Receipt, checksum, set_checksum
 from glyphgate.server.models.registry import Models
 from glyphgate.text.normalize import LATEST

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from glyphgate.bundle.task import highest
-from glyphgate.gate.gate import EXPERT, REASONS, SOURCES
+from glyphgate.gate.decisions import REASONS, SOURCES
 from glyphgate.pipeline.answers import Answers
 from glyphgate.prediction import Evidence, Window
 
@@ -35,7 +35,7 @@ def json_answers(answers: Answers, top_scores: int = 0, only: Iterable[str] = ()
         "confidence": _floats(decisions.confidence),
         "labels": map(model.names, answers.labels),
         "review_reason": (REASONS[reason].value for reason in decisions.reasons.tolist()),
-        "escalated": (step == EXPERT for step in steps),
+        "escalated": [decisions.escalated] * len(rows),
         "receipt": map(answers.receipt, rows),
         "audit": answers.audit.tolist(),
         "ranking": _rankings(answers, top_scores),

@@ -96,7 +96,7 @@ class TextBatch:
     """Texts after normalization, with the way back to offsets in the originals."""
 
     def __init__(self, originals: Sequence[str], normalization: Normalization) -> None:
-        self.originals = originals
+        self.originals, self.normalization = originals, normalization
         self.sent_starts = starts_of(map(len, originals))
         """Where each text starts when the originals lie end to end."""
         mapped = normalization.table.take(code_points("".join(originals)))
@@ -106,6 +106,9 @@ class TextBatch:
 
     def __len__(self) -> int:
         return len(self.originals)
+
+    def take(self, rows: Indexes) -> "TextBatch":
+        return TextBatch(list(map(self.originals.__getitem__, rows.tolist())), self.normalization)
 
     def blank_rows(self) -> list[int]:
         text = text_of(self.points.values)

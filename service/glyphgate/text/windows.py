@@ -11,6 +11,11 @@ _SENTENCE, _SHORTEST_SENTENCE = 48, 4
 _FRAGMENT = 12
 
 
+def whole_length(room: int, seeks_passage: bool) -> int:
+    """The most tokens of a text that is read in one piece."""
+    return min(room, SHORT_TEXT) if seeks_passage else room
+
+
 def cut_windows(length: int, room: int, overlap: int) -> list[Span]:
     """Spans of `room` tokens that overlap, the last one ending at the text's end."""
     if length <= room:

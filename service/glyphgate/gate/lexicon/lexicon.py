@@ -12,13 +12,14 @@ from glyphgate.bundle.task import Task
 from glyphgate.gate.lexicon.lexicon_file import POINTS, Entry, read_entries
 from glyphgate.gate.lexicon.trie import GOLDEN, Trie
 from glyphgate.gate.parameters import LexiconDigest
-from glyphgate.text.normalize import Normalization
+from glyphgate.text.normalize import Normalization, code_points
 from glyphgate.text.ragged import Indexes, Ragged, starts_of
 
 # A match is one integer, so that one sort orders them by text, by phrase and by offset.
 _OFFSET_BITS, _PHRASE_BITS = 17, 24
 _ROW_SHIFT = _OFFSET_BITS + _PHRASE_BITS
 _OFFSET_MASK, _PHRASE_MASK = (1 << _OFFSET_BITS) - 1, (1 << _PHRASE_BITS) - 1
+_ROW_MASK = -1 << _ROW_SHIFT
 _SKETCH_BITS = 6
 _MOST_REPEATS = 100
 TERM_FREQUENCY = np.append(0, 1 + np.log(np.arange(1, _MOST_REPEATS + 1)))
@@ -34,9 +35,11 @@ def prior_log_odds(task: Task) -> float:
 class Phrases:
     """What a lexicon found in a batch."""
 
-    matches: Ragged
+    matches: NDArray[np.int64]
     """For each text, the first place of each phrase: whole words before fragments, and then the
     weightiest first."""
+    starts: Indexes
+    """Where each text's lie in `matches`."""
     counts: Indexes
     lengths: Indexes
     """Of the texts."""
@@ -46,6 +49,17 @@ class Phrases:
     """For each text and label, a logit."""
     familiarity: NDArray[np.float64]
     """The sum of the phrases' `topic`, for each pair of neighbouring characters; at least 0."""
+
+    def take(self, rows: Indexes) -> "Phrases":
+        return Phrases(
+            self.matches,
+            self.starts[rows],
+            self.counts[rows],
+            self.lengths[rows],
+            self.norms[rows],
+            self.scores[rows],
+            self.familiarity[rows],
+        )
 
 
 class Lexicon:
@@ -65,6 +79,7 @@ class Lexicon:
         # Phrases are numbered in the order of evidence. The empty one stays 0, which is no match.
         order = np.lexsort([labels[best], weights[best], -fragments, owners[best] == 0])[::-1]
         self._trie = Trie([phrases[at] for at in order[1:].tolist()])
+        self.characters = np.unique(code_points("".join(phrases)))
         self._size, self._whole = len(phrases) - 1, int((fragments == 0).sum())
         self.favoured, self.highest = labels[best[order]], weights[best[order]]
         self.lengths, self._saliences = self._trie.lengths, saliences[order]
@@ -118,21 +133,24 @@ class Lexicon:
         squares = np.bincount(rows, np.square(self._saliences.take(phrases) * frequencies), size)
         norms = np.sqrt(np.maximum(squares, 1))
         scores = self._totals(rows, phrases, frequencies, size) / norms[:, None] + self._priors
-        matches, familiarity = (
-            Ragged(keys, keys.searchsorted(row_keys)),
-            np.maximum(topics, 0) / np.maximum(lengths - 1, 1),
-        )
-        return Phrases(matches, matches.lengths, lengths, norms, scores, familiarity)
+        bounds = keys.searchsorted(row_keys)
+        familiarity = np.maximum(topics, 0) / np.maximum(lengths - 1, 1)
+        starts = bounds[:-1]
+        return Phrases(keys, starts, bounds[1:] - starts, lengths, norms, scores, familiarity)
 
     def evidence(
         self, found: Phrases, rows: Indexes, most: int
     ) -> tuple[Indexes, Indexes, Indexes]:
-        """The row, phrase and offset of each match to show. Fragments are a last resort."""
-        starts, keys = found.matches.starts[rows], found.matches.values
-        whole = keys.searchsorted((rows << _ROW_SHIFT) + (self._whole << _OFFSET_BITS)) - starts
-        counts = np.minimum(np.where(whole, whole, found.counts[rows]), most)
+        """For rows that have matches: how many to show of each, and their phrases and offsets.
+
+        Fragments are a last resort.
+        """
+        starts, keys = found.starts.take(rows), found.matches
+        first_fragment = keys.take(starts) & _ROW_MASK | self._whole << _OFFSET_BITS
+        whole = keys.searchsorted(first_fragment) - starts
+        counts = np.minimum(np.where(whole, whole, found.counts.take(rows)), most)
         keys = Ragged.cut(keys, starts, counts).values
-        return keys >> _ROW_SHIFT, keys >> _OFFSET_BITS & _PHRASE_MASK, keys & _OFFSET_MASK
+        return counts, keys >> _OFFSET_BITS & _PHRASE_MASK, keys & _OFFSET_MASK
 
     def _totals(
         self, rows: Indexes, phrases: Indexes, frequencies: NDArray[np.float64], size: int

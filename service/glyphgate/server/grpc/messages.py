@@ -6,6 +6,7 @@ from dataclasses import asdict
 import grpc
 
 from glyphgate.errors import GlyphgateError
+from glyphgate.gate.scorers import LEXICON_RUNG
 from glyphgate.pipeline.model import Model
 from glyphgate.prediction import Explanation
 from glyphgate.review.standing import UNREAD, Standings
@@ -46,14 +47,14 @@ def describe_model(served: ServedModel, standings: Standings) -> pb.Model:
         gate=model.gate.mode,
         threshold=max(model.gate.threshold, standing.raised_threshold),
         promise=gate.promise if is_calibrated else "",
-        early_exit=model.runner.early_exit,
+        early_exit=model.runner.early_exit or model.lowest == LEXICON_RUNG,
         rule_count=len(model.rules),
         multi_label=manifest.multi_label,
         promised_error=gate.promised_error if is_calibrated else None,
         label_promises=[
             pb.LabelPromise(
                 label=label,
-                threshold=max(own.threshold, standing.raised_threshold),
+                threshold=max(gate.rungs["model"].by_label[label], standing.raised_threshold),
                 promised_error=own.promised_error,
             )
             for label, own in gate.by_label.items()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Ranked, highest
-from glyphgate.gate.gate import EXPERT, REASONS, SOURCES
+from glyphgate.gate.decisions import REASONS, SOURCES
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 from glyphgate.review.receipt import SERIAL_LENGTH
 from glyphgate_client.v1 import classifier_pb2 as pb
@@ -27,6 +27,7 @@ def field(number: int, content: bytes) -> bytes:
 def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
     readings, decisions, model = answers.readings, answers.decisions, answers.model
     texts, long = readings.texts.originals, readings.windows
+    escalated = decisions.escalated
     columns = (
         map(b"".join, _numbers(answers, top_scores).tolist()),
         answers.labels,
@@ -38,7 +39,7 @@ def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
     )
     rows = [
         numbers
-        + _verdict(model, said, own[:1], step, reason, audit)
+        + _verdict(model, said, own[:1], step, reason, audit, escalated)
         + serial
         + (b"" if row in long else _whole_window(len(texts[row]), model.top(own)))
         for row, (numbers, said, own, step, reason, audit, serial) in enumerate(
@@ -110,7 +111,13 @@ def _span(start: int, end: int, quote_bytes: int) -> bytes:
 
 @lru_cache(4096)
 def _verdict(
-    model: ModelIdentity, said: Ranked, own: Ranked, step: int, reason: int, audit: bool
+    model: ModelIdentity,
+    said: Ranked,
+    own: Ranked,
+    step: int,
+    reason: int,
+    audit: bool,
+    escalated: bool,
 ) -> bytes:
     """The fields that like answers share. The receipt is last, and lacks its serial."""
     verdict = pb.Prediction(
@@ -120,7 +127,7 @@ def _verdict(
         source=SOURCES[step].value,
         needs_review=bool(reason),
         review_reason=REASONS[reason].value,
-        escalated=step == EXPERT,
+        escalated=escalated,
         audit=audit,
         model=model.name,
         model_version=model.version,

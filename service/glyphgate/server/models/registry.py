@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput, UnknownModel
 from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.pipeline.delivery import Observer
 from glyphgate.pipeline.model import Model, Render, T
-from glyphgate.pipeline.pipeline import Observer, Pipeline
+from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.review.standing import Standings
 from glyphgate.server.models.shadow import Shadow
 from glyphgate.server.settings import Role

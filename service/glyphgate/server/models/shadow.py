@@ -4,13 +4,14 @@ import asyncio
 import logging
 import random
 import time
+from itertools import compress
 
 import numpy as np
 
 from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError
-from glyphgate.gate.gate import EXPERT
-from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
+from glyphgate.pipeline.answers import Answers, Rows, verdicts_of
 from glyphgate.pipeline.model import Model
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.server.telemetry.counting import SHADOWED, CallCounts
@@ -60,13 +61,14 @@ class Shadow:
         aggregation = f"any:{name}" if name in self.model.labels else "mean"
         options = Options(aggregation, max_wait=0.0, expert_wait=0.0)
         texts = [live.readings.texts.originals[row] for row in rows]
-        readings = await self._pipeline.read(texts, options)
-        own = await self._pipeline.answer(readings.checked(), options)
-        if (own.decisions.steps[self.model.escalating(own)] != EXPERT).any():
+        rungs = await self._pipeline.answer(texts, options)
+        own, task = verdicts_of(rungs), self.model.task
+        called = [one.decisions.climbing.sum() for one in rungs if one.decisions.rung == MODEL_RUNG]
+        if sum(called) > np.count_nonzero(own.rungs == EXPERT_RUNG):
             return []  # its expert had no turn
         return [
-            set(own.model.names(said)) == set(live.model.names(live.labels[row]))
-            for said, row in zip(own.labels, rows, strict=True)
+            set(compress(task.labels, said)) == set(live.model.names(live.labels[row]))
+            for said, row in zip(task.members(own.labels), rows, strict=True)
         ]
 
     def _count(self, agreed: list[bool], texts: int) -> None:

@@ -3,9 +3,10 @@
 from collections import Counter
 
 from glyphgate.engine import model_runner
-from glyphgate.gate.gate import REASONS, SOURCES
+from glyphgate.gate.decisions import REASONS, SOURCES
 from glyphgate.gate.parameters import RELIABILITIES
-from glyphgate.pipeline import pipeline
+from glyphgate.gate.scorers import LEXICON_RUNG
+from glyphgate.pipeline import delivery
 from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.expert import RESULTS
 from glyphgate.pipeline.model import Model
@@ -42,7 +43,7 @@ COUNTS = (
     WORKER_RESTARTS := Family("worker_restarts_total", "Front ends replaced."),
 )
 ENGINE_COUNTS = (
-    EXITS := Family("exits_total", "Windows by their last block.", ("block",)),
+    EXITS := Family("exits_total", "Windows by their last block; 0 is the lexicon.", ("block",)),
     WAITS := Family("queue_duration_seconds", "Time until a call's first batch.", (), SECONDS),
     RUNS := Family("inference_duration_seconds", "Time to run a batch.", (), SECONDS),
     SIZES := Family("batch_size", "Windows in a batch.", (), BATCH_SIZES),
@@ -55,7 +56,7 @@ _SOURCE_NAMES = [source.name.lower() for source in SOURCES]
 _REASON_NAMES = [reason.name.lower() for reason in REASONS]
 
 
-class CallCounts(MetricStore, pipeline.Observer):
+class CallCounts(MetricStore, delivery.Observer):
     # A series that starts at its first event would hide that event from `rate`.
     def expect_method(self, method: str) -> None:
         for code in ("OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE"):
@@ -91,6 +92,8 @@ class CallCounts(MetricStore, pipeline.Observer):
             self.add(ANSWERS, count, model.name, model.version, _REASON_NAMES[reason])
         self.observe_all(RELIABILITY, decisions.reliability[rows].tolist(), model.name)
         self.add(DOUBTFUL, sum(decisions.doubtful[rows].tolist()), model.name)
+        if decisions.rung == LEXICON_RUNG:
+            self.add(EXITS, len(tops[rows]), "0")
         if answers.cached is not None:
             self.add(CACHE_HITS, sum(answers.cached[rows].tolist()))
 

@@ -7,7 +7,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from glyphgate.engine.engine import Engine
-from glyphgate.gate.parameters import RELIABILITIES
+from glyphgate.gate.parameters import RELIABILITIES, RUNGS
 from glyphgate.pipeline.model import Model
 from glyphgate.review.standing import Standings
 from glyphgate.server.auditing.auditor import LocalAuditor
@@ -15,7 +15,12 @@ from glyphgate.server.frontend import FrontEnd
 from glyphgate.server.health import Health
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.reload import Watch
-from glyphgate.server.telemetry.counting import COUNTS, ENGINE_COUNTS, CallCounts, EngineCounts
+from glyphgate.server.telemetry.counting import (
+    COUNTS,
+    ENGINE_COUNTS,
+    CallCounts,
+    EngineCounts,
+)
 from glyphgate.server.telemetry.store import Family, MetricStore
 from glyphgate.server.workers.pool import Workers
 
@@ -66,7 +71,8 @@ class Metrics(Collector):
         if isinstance(self._front, Workers):
             self._front.gather_counts()
         yield from self._counts.collect(COUNTS)
-        yield from self.engine_counts.collect(ENGINE_COUNTS)
+        # The lexicon's exits are counted on the event loop.
+        yield from MetricStore.total(self._counts, self.engine_counts).collect(ENGINE_COUNTS)
         yield from self._read_gauges().collect(GAUGES)
 
     def _read_gauges(self) -> MetricStore:
@@ -108,9 +114,8 @@ def _set_promise(gauges: MetricStore, model: Model, standings: Standings) -> Non
 
 
 def _set_dev_shares(gauges: MetricStore, model: Model) -> None:
-    gate = model.bundle.manifest.gate
-    expected = gate.escalation.expected if gate.escalation and model.expert else gate.expected
-    gauges.set(DEV_DOUBTFUL, expected.doubtful if expected else gate.expected_doubtful, model.name)
+    expected = model.bundle.manifest.gate.rungs[RUNGS[model.highest]].expected
+    gauges.set(DEV_DOUBTFUL, expected.doubtful if expected else 0.0, model.name)
     if expected:
         for label, share in expected.labels.items():
             gauges.set(DEV_LABELS, share, model.name, label)

@@ -32,6 +32,13 @@ class MetricStore:
     def __init__(self) -> None:
         self._counts: Counts = {}
 
+    @staticmethod
+    def total(*stores: "MetricStore") -> "MetricStore":
+        total = MetricStore()
+        for store in stores:
+            total.add_all(store._counts.copy())
+        return total
+
     def add(self, family: Family, amount: float, *labels: str) -> None:
         self._series(family, labels)[-1] += amount
 
