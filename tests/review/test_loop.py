@@ -26,7 +26,7 @@ from tests.support.serving import eventually, failure, steady_load
 def export_again(bundle):
     """The same weights under another fitted gate."""
     manifest = json.loads((path := bundle / "manifest.json").read_bytes())
-    manifest["gate"]["expected_doubtful"] += 0.001
+    manifest["gate"]["promise"] += " "
     path.write_text(json.dumps(manifest))
 
 
