@@ -143,7 +143,7 @@ def _likely_rates(judged: Judged, accepted: NDArray[np.intp], level: float) -> N
     stated, overall = expected[accepted] / accepted, expected[-1] / len(judged.scores)
     mixed = [(1 - stray) * stated + stray * overall for stray in _STRAY_SHARES]
     scaled = [scale * rates for scale in _ERROR_SCALES for rates in mixed]
-    return np.clip([*scaled, *(stated + noise * level for noise in _LABEL_NOISE)], 0, 1)
+    return np.array([*scaled, *(stated + noise * level for noise in _LABEL_NOISE)]).clip(0, 1)
 
 
 def _test(
