@@ -176,7 +176,7 @@ class Model:
     shadow_version: str = ""
     standing: Standing | None = None
     canary_standing: Standing | None = None
-    activity: Activity | None = None
+    activity: Activity | None = field(default=None, compare=False)
     new_labels: Mapping[str, int] = field(default_factory=dict)
     fields: Sequence[str] = ()
     """Send these columns as one text, in this order, with a line break between."""

@@ -24,13 +24,7 @@ from tests.support.serving import call, eventually, failure
 
 pytestmark = pytest.mark.long
 STORED = Path(__file__).parents[1] / "formats/v3"
-# gRPC compares Python's clock with the system's, so it keeps the true one.
-CLOCK_AHEAD = """
-import time, types
-from grpc._cython import cygrpc
-cygrpc.time = true = types.SimpleNamespace(**vars(time))
-time.time = lambda: true.time() + 40 * 24 * 3600
-"""
+CLOCK_AHEAD = "import time; now = time.time; time.time = lambda: now() + 40 * 24 * 3600"
 
 
 @pytest.fixture
@@ -219,3 +213,44 @@ def test_behind_pgbouncer_no_write_fails_and_an_open_transaction_blocks_nothing_
                 close_gate(client)
                 eventually(lambda: is_held_back(second))
             assert not client.feedback(answers[0], "sport").counted
+
+
+def test_status_shows_the_days_work_and_each_rules_share_and_error(serve, learnt_bundle, tmp_path):
+    (rules := tmp_path / "rules.yaml").write_text(
+        "version: 2\nrules:\n- {id: greeting, label: sport, any: hello}\n"
+        "- {id: snow, label: weather, any: 雪, always: true}\n"
+        "- {id: ask, label: food, any: 跑, always: true, review: true}",
+        "utf-8",
+    )
+    flags = "--rules", rules, "--audit-share", 1, "--workers", 2
+    server = serve("--model", learnt_bundle, *flags)
+    texts = [SURE] * 10 + [f"hello {at}" for at in range(20)] + ["雪"] * 5 + ["跑"] * 3 + ["x"] * 2
+    with Client(server.address, connections=4) as client:
+        answers = list(map(client.classify, texts))
+        assert [answer.audit for answer in answers] == [True] * 35 + [False] * 5
+        for at, answer in enumerate(answers[:30]):
+            client.feedback(answer, "sport" if at >= 25 else "food")
+        found = standing_once(client, lambda found: found.rules and found.rules[0].checked == 20)
+        assert (found.audits, found.wrong, found.breach) == (10, 0, "")
+        day = eventually(lambda: (day := client.list_models()[0].activity).texts == 40 and day)
+    assert day.rules == {"greeting": 20, "snow": 5} and day.review == {"rule": 3, "unreadable": 2}
+    assert day.accepted == {"rule": 25, "lexicon": 10}
+    said = invoke("status", "--server", server.address)
+    assert "87.5%: rule 62.5%, lexicon 25.0%" in said
+    assert "greeting: settled 50.0% of the texts; error 75.0%, with 15 of 20" in said
+    assert "snow: settled 12.5% of the texts; no audit of it is checked" in said
+
+
+def test_no_fallback_rule_takes_a_text_that_a_closed_gate_holds_back(serve, tmp_path):
+    text, journal = "东西非常好，很喜欢，还支持七天退货，好评", tmp_path / "journal"
+    server = serve("--audit-share", 1, "--journal", journal, "--device", "cpu")
+    with Client(server.address) as client:
+        before = client.classify(text)
+        for answer in client.classify_many(f"非常满意，很喜欢，好评{at}" for at in range(12)):
+            client.feedback(answer, "negative")
+        standing_once(client, lambda found: found.breach)
+        after = client.classify(text)
+        assert any(span.rule_id for span in client.explain(text).matches)
+    assert (before.label, before.needs_review) == ("positive", False)
+    assert (after.label, after.review_reason) == ("positive", ReviewReason.TIGHTENED)
+    assert after.audit and not after.rule_id

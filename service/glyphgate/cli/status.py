@@ -97,7 +97,7 @@ def _work(day: "Activity | None") -> _Lines:
     if not day:
         return
     hours = day.seconds / 3600
-    period = f"{hours:.1f} hours" if hours >= 1 else f"{hours * 60:.1f} minutes"
+    period = f"{hours:.1f} hours" if hours >= 1 else f"{hours * 60:.0f} min"
     yield "Texts", f"{day.texts:,} on this server in the last {period}"
     yield "Accepted", _shares(day.accepted, day.texts)
     yield "To review", _shares(day.review, day.texts)

@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Ranked, Task
-from glyphgate.gate.decisions import REASONS, SOURCES, TIGHTENED, Decisions, Verdicts
+from glyphgate.gate.decisions import (
+    CORRECTION,
+    NO_REVIEW,
+    REASONS,
+    SOURCES,
+    TIGHTENED,
+    Decisions,
+    Verdicts,
+)
 from glyphgate.prediction import Evidence, LabelProbability, Prediction, Window
 from glyphgate.review import receipt
 from glyphgate.text.ragged import Indexes
@@ -61,12 +69,13 @@ class Answers:
         self.sampled = (
             self.serials < limit.encode() if model.audit_share else np.zeros(len(readings), bool)
         )
-        """A uniform sample of all rows. Those of it that the bundle's gate accepts are audits."""
+        """A uniform sample of all rows. Those that the bundle or a rule settles are audits."""
         self.labels = task.ranked(decisions.labels, decisions.order)
         self.model_labels = task.ranked(decisions.model_labels, decisions.probabilities)
         self.audit = self.sampled
         if model.audit_share:
-            self.audit = self.sampled & (decisions.accepted | (decisions.reasons == TIGHTENED))
+            is_settled = (decisions.reasons == NO_REVIEW) & (decisions.steps != CORRECTION)
+            self.audit = self.sampled & (is_settled | (decisions.reasons == TIGHTENED))
 
     def receipt(self, row: int) -> str:
         head = self.model.receipt_head(self.labels[row], bool(self.audit[row]))

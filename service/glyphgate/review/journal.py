@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from glyphgate.pipeline.answers import Answers, ModelIdentity, Rows
 from glyphgate.pipeline.delivery import Observer
 from glyphgate.review.records import Record, answer_records, feedback_record, model_record
@@ -43,7 +41,7 @@ class Journal(Observer):
 
     def answered(self, answers: Answers, rows: Rows) -> None:
         wanted = answers.decisions.needs_review | answers.sampled
-        if kept := np.arange(len(wanted))[rows][wanted[rows]].tolist():
+        if kept := rows[wanted[rows]].tolist():
             records = answer_records(answers, kept, time.time())
             size = int(answers.readings.texts.sent_starts[-1])
             self._add(_Entry(records, len(kept), answers.model), size)

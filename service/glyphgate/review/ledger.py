@@ -7,7 +7,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ _SAMPLE_COLUMNS: dict[str, tuple[sql.ColumnElement[Any], type]] = {
     "draws": (sql.func.coalesce(_VERDICT.draw, ""), object),
     "mended": (_VERDICT.mends, bool),
 }
+_TIME = itemgetter(list(_SAMPLE_COLUMNS).index("times"))
 
 
 class Ledger:
@@ -131,7 +132,7 @@ class Ledger:
                 since = rows[-1].times if len(rows) == NEWEST_AUDITS else -np.inf
                 own = query.where(_AUDIT.model == model, _AUDIT.version == version)
                 rows += connection.execute(own.where(_AUDIT.time.between(since, until))).all()
-                rows = sorted(rows, key=attrgetter("times"), reverse=True)[:NEWEST_AUDITS]
+                rows = sorted(rows, key=_TIME, reverse=True)[:NEWEST_AUDITS]
         values = zip(*reversed(rows), strict=True) if rows else [()] * len(columns)
         named = zip(_SAMPLE_COLUMNS.items(), values, strict=True)
         return Audits(**{name: np.array(column, kind) for (name, (_, kind)), column in named})

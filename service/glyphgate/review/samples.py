@@ -31,7 +31,7 @@ class Audits(NamedTuple):
     """Its verdict has gone from wrong to right."""
 
     def take(self, rows: NDArray[Any]) -> "Audits":
-        return self._make(column[rows] for column in self)
+        return Audits(*(column[rows] for column in self))
 
 
 class Samples(NamedTuple):
@@ -51,7 +51,7 @@ class Samples(NamedTuple):
         return cls(queued.take(reviewed), queued, others)
 
     def of_rule(self, rule: str) -> "Samples":
-        return self._make(audits.take(audits.rules == rule) for audits in self)
+        return Samples(*(audits.take(audits.rules == rule) for audits in self))
 
     @property
     def best(self) -> Audits:
@@ -66,9 +66,10 @@ def _reviewed(audits: Audits, name: str, version: str) -> NDArray[np.bool_]:
     A queue lists each text at its lowest lot, so its first rows are a uniform sample too.
     """
     draw, lots = Draw.read(name), audits.lots
-    held = (audits.versions == version) & (lots <= draw.last_lot)
+    held: NDArray[np.bool_] = (audits.versions == version) & (lots <= draw.last_lot)
     held &= (draw.since <= audits.times) & (audits.times <= draw.until)
-    if not (own := held & (audits.draws == name)).any():
+    own: NDArray[np.bool_] = held & (audits.draws == name)
+    if not own.any():
         return own
     by_lot = np.flatnonzero(own)[lots[own].argsort()]
     rows = by_lot[np.unique(audits.texts[by_lot], return_index=True)[1]]
@@ -81,7 +82,7 @@ def _reviewed(audits: Audits, name: str, version: str) -> NDArray[np.bool_]:
         # earlier may be mistakes only, so they are thinned to the share of the rows that was read.
         own &= lots < reach
         share = own.sum() / (own.sum() + (blank & (lots < reach)).sum())
-        return own | (held & audits.checked & (lots < reach) & (lots <= share * reach))
+        return np.asarray(own | (held & audits.checked & (lots < reach) & (lots <= share * reach)))
     # They label only mistakes. They read it all, unless those are bunched at the top.
     read_all = (last / max(draw.last_lot, 1)) ** len(rows) > _UNLIKELY
     return held if read_all else held & (lots < reach)

@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, open_table
@@ -125,6 +127,21 @@ def _csv(queue: Sheet, path: Path) -> None:
 
 def _workbook(queue: Sheet, path: Path) -> None:
     import openpyxl  # slow to import
+    from openpyxl.writer.excel import ExcelWriter
+
+    book = openpyxl.Workbook(write_only=True)
+    try:
+        _fill(book, queue)
+        with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+            ExcelWriter(book, archive).write_data()
+    except OSError:
+        for sheet in book:  # or it would fail once more when Python frees it
+            with suppress(Exception):
+                sheet.close()
+        raise
+
+
+def _fill(book: Any, queue: Sheet) -> None:
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
@@ -132,7 +149,6 @@ def _workbook(queue: Sheet, path: Path) -> None:
 
     from glyphgate.files.workbook import LONGEST_CELL, escaped
 
-    book = openpyxl.Workbook(write_only=True)
     sheet, choices = book.create_sheet("review"), book.create_sheet("labels")
     sheet.freeze_panes, choices.sheet_state = "A2", "hidden"
     for number, name in enumerate(queue.header, 1):
@@ -167,8 +183,6 @@ def _workbook(queue: Sheet, path: Path) -> None:
     picker = DataValidation("list", f"labels!$A$1:$A${len(queue.labels)}", allow_blank=True)
     picker.add(f"B2:B{max(rows, 2)}")
     sheet.data_validations.append(picker)
-    with path.open("wb") as file:
-        book.save(file)
 
 
 def _tasks(queue: Sheet, path: Path) -> None:

@@ -92,6 +92,7 @@ async def _serve(settings: ServerSettings, make_engine: MakeEngine) -> None:
             )
             background = asyncio.gather(
                 auditor.run(),
+                auditor.activity_log.run(),
                 keep_expiring(settings),
                 health.watch(engine.model_runner, lambda: models.live[0]),
                 keep_reloading(

@@ -11,6 +11,7 @@ from glyphgate.pipeline.answers import Answers, Rows
 from glyphgate.pipeline.delivery import Observer
 from glyphgate.review.receipt import Audit, Draw, Receipt, checksum, set_checksum
 from glyphgate.server.models.registry import Models
+from glyphgate.server.telemetry.activity import Activity
 from glyphgate.text.normalize import LATEST
 
 OTHER_VERSION = "other"
@@ -41,6 +42,8 @@ class Auditor(Protocol):
 
     async def add_feedback(self, feedback: Feedback) -> FeedbackResult: ...
 
+    async def activity(self) -> Activity: ...
+
     async def reopen(self, model: str) -> list[str]: ...
 
 
@@ -53,7 +56,7 @@ class AuditRecorder(Observer):
             return
         model, scores, now = answers.model, answers.decisions.gate_score, time.time()
         audits = []
-        for row in np.arange(len(answers.audit))[rows][drawn].tolist():
+        for row in rows[drawn].tolist():
             receipt, label = answers.receipt(row), model.top(answers.labels[row])
             key = _text_key(answers.readings.texts.originals[row])
             rule = answers.decisions.rules.get(row, [""])[0]

@@ -13,6 +13,7 @@ from glyphgate.review.standing import Standings
 from glyphgate.server.feedback import Feedback, FeedbackResult
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.activity import Activity, ActivityLog
 from glyphgate.server.telemetry.counting import AUDITS, FEEDBACK, CallCounts
 
 REMEMBERED_RECEIPTS, REMEMBERED_LABELS = 100_000, 1000
@@ -25,6 +26,7 @@ class LocalAuditor:
     def __init__(self, settings: ServerSettings, counts: CallCounts) -> None:
         self._settings, self._counts = settings, counts
         self.standings = Standings(enforced=settings.tighten)
+        self.activity_log = ActivityLog(counts)
         self._models: list[Model] = []
         self._seen: LRUCache[str, bool] = LRUCache(REMEMBERED_RECEIPTS)
 
@@ -43,6 +45,9 @@ class LocalAuditor:
             if feedback.audit:
                 self._counts.add(AUDITS, 1, model, feedback.version, feedback.label, result)
         return outcome
+
+    async def activity(self) -> Activity:
+        return self.activity_log.last_day()
 
     async def reopen(self, model: str) -> list[str]:
         """Gives the model's versions that audits had contradicted."""

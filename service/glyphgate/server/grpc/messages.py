@@ -12,6 +12,7 @@ from glyphgate.prediction import Explanation
 from glyphgate.review.standing import UNREAD, Standings
 from glyphgate.server.grpc.rpc import retry_after_ms
 from glyphgate.server.models.registry import ServedModel
+from glyphgate.server.telemetry.activity import Activity
 from glyphgate_client.v1 import classifier_pb2 as pb
 
 _NEW_LABELS = 20
@@ -31,7 +32,7 @@ def explain_response(explanation: Explanation) -> pb.ExplainResponse:
     return pb.ExplainResponse(**fields)
 
 
-def describe_model(served: ServedModel, standings: Standings) -> pb.Model:
+def describe_model(served: ServedModel, standings: Standings, day: Activity | None) -> pb.Model:
     model, is_calibrated = served.model, served.model.gate.mode == "calibrated"
     manifest, gate = model.bundle.manifest, model.bundle.gate
     standing = _standing(model, standings)
@@ -65,9 +66,19 @@ def describe_model(served: ServedModel, standings: Standings) -> pb.Model:
         canary_share=served.canary_share,
         shadow_version=served.shadow.model.bundle.version if served.shadow else "",
         standing=standing,
+        activity=_activity(model.name, day) if day else None,
         canary_standing=_standing(served.canary.model, standings) if served.canary else None,
         new_labels=dict([pair for pair in new_labels if pair[0] not in model.labels][:_NEW_LABELS]),
     )
+
+
+def _activity(name: str, day: Activity) -> pb.Activity:
+    found = pb.Activity(seconds=day.seconds)
+    for (model, field, key), texts in day.texts.items():
+        if model == name:
+            getattr(found, field)[key] = texts
+    found.texts = sum(found.accepted.values()) + sum(found.review.values())
+    return found
 
 
 def _standing(model: Model, standings: Standings) -> pb.Standing:

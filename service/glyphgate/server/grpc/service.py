@@ -1,6 +1,7 @@
 """`glyphgate.v1.ClassifierService`"""
 
 import asyncio
+from contextlib import suppress
 from functools import lru_cache, partial
 
 from glyphgate.batching.group import Options
@@ -58,8 +59,10 @@ class ClassifierService:
         return messages.explain_response(await pipeline.explain(request.text, options))
 
     async def ListModels(self, *_: object) -> pb.ListModelsResponse:
-        models = self._calls.models
-        described = [messages.describe_model(one, models.standings) for one in models.served]
+        models, day = self._calls.models, None
+        with suppress(asyncio.TimeoutError):  # a worker answers even while its engine is stuck
+            day = await asyncio.wait_for(self._calls.auditor.activity(), 1)
+        described = [messages.describe_model(one, models.standings, day) for one in models.served]
         return pb.ListModelsResponse(models=described)
 
     async def Feedback(self, request: pb.FeedbackRequest, _: object) -> pb.FeedbackResponse:

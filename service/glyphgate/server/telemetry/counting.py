@@ -1,10 +1,13 @@
 """What the event loop and the engine's threads count. No label value comes from a caller."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from prometheus_client.core import Metric
 
 from glyphgate.engine import model_runner
 from glyphgate.gate.decisions import REASONS, SOURCES
-from glyphgate.gate.parameters import RELIABILITIES
+from glyphgate.gate.parameters import RELIABILITIES, RUNGS
 from glyphgate.gate.scorers import LEXICON_RUNG
 from glyphgate.pipeline import delivery
 from glyphgate.pipeline.answers import Answers, Rows
@@ -52,6 +55,9 @@ ENGINE_COUNTS = (
     OUT_OF_MEMORY := Family("oom_total", "Batches that ran out of memory."),
     SHED := Family("shed_total", "Calls and stream messages that met a full queue."),
 )
+# No scrape shows these two. One count of an outcome serves two metrics and the day's activity.
+OUTCOMES = Family("outcomes", "", ("model", "version", "source", "label", "review", "rung"))
+RULES = Family("rules", "Texts that a rule settled.", ("model", "rule"))
 _SOURCE_NAMES = [source.name.lower() for source in SOURCES]
 _REASON_NAMES = [reason.name.lower() for reason in REASONS]
 
@@ -72,6 +78,14 @@ class CallCounts(MetricStore, delivery.Observer):
             for label in model.labels if model.settings.audit_share else ():
                 self.add(AUDITS, 0, *model.version_key, label, result)
 
+    def collect(self, families: Sequence[Family]) -> Iterator[Metric]:
+        shown = MetricStore()
+        shown.add_all(self._counts.copy())
+        for (model, version, source, label, review, _), count in shown.totals(OUTCOMES):
+            shown.add(PREDICTIONS, count, model, source, label)
+            shown.add(ANSWERS, count, model, version, review)
+        return shown.collect(families)
+
     def escalated(self, model: str, results: Counter[str], seconds: float) -> None:
         for result, count in results.items():
             self.add(ESCALATIONS, count, model, result)
@@ -84,12 +98,16 @@ class CallCounts(MetricStore, delivery.Observer):
 
     def answered(self, answers: Answers, rows: Rows) -> None:
         model, decisions = answers.model, answers.decisions
+        rung = RUNGS[decisions.rung]
         tops = model.task.top(decisions.labels, decisions.order)
         columns = (column[rows].tolist() for column in (decisions.steps, tops, decisions.reasons))
         for (step, top, reason), count in Counter(zip(*columns, strict=True)).items():
             label = model.task.labels[top] if top >= 0 else ""
-            self.add(PREDICTIONS, count, model.name, _SOURCE_NAMES[step], label)
-            self.add(ANSWERS, count, model.name, model.version, _REASON_NAMES[reason])
+            source, review = _SOURCE_NAMES[step], _REASON_NAMES[reason]
+            self.add(OUTCOMES, count, model.name, model.version, source, label, review, rung)
+        for row in decisions.rules and decisions.rules.keys() & rows.tolist():
+            if not decisions.reasons[row]:
+                self.add(RULES, 1, model.name, decisions.rules[row][0])
         self.observe_all(RELIABILITY, decisions.reliability[rows].tolist(), model.name)
         self.add(DOUBTFUL, sum(decisions.doubtful[rows].tolist()), model.name)
         if decisions.rung == LEXICON_RUNG:

@@ -56,6 +56,11 @@ class MetricStore:
             series[bucket] += 1
         series[-1] += sum(values)
 
+    def totals(self, family: Family) -> list[tuple[tuple[str, ...], float]]:
+        """Each series of a counter: its label values, and its count."""
+        counts = self._counts.copy().items()
+        return [(labels, row[-1]) for (name, labels), row in counts if name == family.name]
+
     def take(self) -> Counts:
         """What was counted since the last time."""
         counts, self._counts = self._counts, {}

@@ -64,7 +64,7 @@ class _WorkerProcess:
 
     def __init__(self, auditor: Auditor) -> None:
         self.record_audits, self.add_feedback = auditor.record, auditor.add_feedback
-        self.reopen = auditor.reopen
+        self.reopen, self.activity = auditor.reopen, auditor.activity
         self._end, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(

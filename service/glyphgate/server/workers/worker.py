@@ -22,6 +22,7 @@ from glyphgate.review.receipt import Audit
 from glyphgate.server.feedback import Feedback, FeedbackResult
 from glyphgate.server.frontend import FrontEnd
 from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.activity import Activity
 from glyphgate.server.telemetry.counting import CallCounts
 from glyphgate.server.telemetry.logs import configure_logs
 from glyphgate.server.telemetry.store import Counts
@@ -118,6 +119,9 @@ class Worker:
 
     async def add_feedback(self, feedback: Feedback) -> FeedbackResult:
         return FeedbackResult(*await self.link.ask("add_feedback", feedback))
+
+    async def activity(self) -> Activity:
+        return Activity(*await self.link.ask("activity"))
 
     async def reopen(self, model: str) -> list[str]:
         return list(await self.link.ask("reopen", model))
