@@ -40,6 +40,11 @@ def test_a_huge_line_is_refused_before_its_end_is_unpacked(save, name, start):
         read_texts([path], FileOptions(skip_bad_rows=True))
 
 
+def test_a_row_of_countless_cells_is_refused(save):
+    with pytest.raises(DataError, match="row 2 is over the limit of 200,000 cells"):
+        read_texts([save("a.csv", "text,label\n" + "," * 300_000)])
+
+
 def test_an_array_on_one_line_may_be_of_any_size(save):
     item = gzip.compress(b'{"text": "ok", "raw": "') + MEGABYTE + gzip.compress(b'"},')
     path = save("a.json.gz", gzip.compress(b"[") + item * 18 + gzip.compress(b'"end"]'))

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from glyphgate.cli.file_options import reads_files
-from glyphgate.files import FileOptions, read_examples
+from glyphgate.files import FileOptions, RowFormat, read_examples
 from glyphgate.files.output import check_target
 
 
@@ -42,6 +42,7 @@ def ablate(
         check_target(html, [data])
     model, processor = model or EXAMPLE_BUNDLE, pick_device(device)
     checkpoint = load_source(model)
+    reading = reading.like(RowFormat.recorded_in(checkpoint.training))
     examples = read_examples([data], reading, checkpoint.labels, checkpoint.task.multi_label)
     sample = random.Random(0).sample(examples, min(rows, len(examples)))
     with Display().bar(len(sample)) as advance:

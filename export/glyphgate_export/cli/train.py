@@ -8,7 +8,8 @@ import typer
 
 from glyphgate.cli.file_options import reads_files
 from glyphgate.errors import SettingsError
-from glyphgate.files import FileOptions, read_examples, read_texts
+from glyphgate.files import FileOptions, RowFormat, read_examples, read_texts
+from glyphgate.files.examples import format_of
 from glyphgate.text.display import excerpt
 from glyphgate_export.cli.gate_options import MultiLabel
 from glyphgate_export.cli.normalization_option import normalization_option
@@ -159,8 +160,9 @@ def train(
 
         start = load_source(init)
         multi_label |= start.task.multi_label
+        reading = reading.like(RowFormat.recorded_in(start.training))
     rows = read_examples(data, reading, start.labels if start else (), multi_label or None)
-    task = task_of(rows)
+    task, reading = task_of(rows), reading.like(format_of(rows))
     dev_rows = read_examples([dev], reading, task.labels, task.multi_label) if dev else None
     texts = read_texts(unlabelled or [], reading)
     learnt = [Path(model) for model in (init, source, teacher) if model]

@@ -12,6 +12,7 @@ from tensorboardX import SummaryWriter
 from glyphgate.bundle.fingerprints import write_fingerprints
 from glyphgate.bundle.loading import LEXICON_FILE
 from glyphgate.errors import TrainingError
+from glyphgate.files.examples import format_of
 from glyphgate_export.calibration.lexicon import write_lexicon
 from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.pretrained.trainee import PretrainedTrainee
@@ -241,6 +242,7 @@ class Trainer:
             "options": self.options.model_dump(),
             "rows": len(self.corpus.train),
             **self.corpus.model_labelled,
+            **format_of(self.corpus.train).as_record(),
             "dev_rows": len(self.dev),
             "step": self._at.step,
             "steps": len(self.batches),

@@ -226,9 +226,11 @@ class ColumnFinder:
         """Decides from the first rows what the columns' names leave open."""
         columns = [[row[at] for row in head if at < len(row)] for at in range(len(names))]
         self.expect_own_file(names)
+        if not self.options.takes_flags and set(self.text.fields).isdisjoint(names):
+            self.text.fields = ()
         if self.labelled:
             self._look_at_labels(names, columns)
-        if not self.text.wanted(names) and not is_joined(names):
+        if self.options.takes_flags and not (self.text.wanted(names) or is_joined(names)):
             self._look_for_more_text(names, [list(map(cell_text, own)) for own in columns])
 
     def _look_for_more_text(self, names: Sequence[str], columns: Sequence[Sequence[str]]) -> None:

@@ -38,6 +38,7 @@ from glyphgate.files.table import (
     first_few,
     row_size,
 )
+from glyphgate.settings import MAX_CHARACTERS
 from glyphgate.text.display import excerpt
 
 STANDARD_INPUT = Path("-")
@@ -130,13 +131,13 @@ def _open_text(stream: IO[bytes], ending: str, finder: ColumnFinder) -> Table:
 
 
 def _head(lines: Iterator[str], enough: int) -> tuple[list[str], Iterator[str]]:
-    """The first lines that are not blank, and then all the lines again."""
+    """The start of the first lines that are not blank, and then all the lines again."""
     head, taken, size = [], [], 0
     for line in lines:
         taken.append(line)
         size += len(line)
         if line.strip():
-            head.append(line)
+            head.append(line[:MAX_CHARACTERS])
         if len(head) >= enough or size >= HELD_CHARACTERS:
             break
     return head, chain(taken, lines)

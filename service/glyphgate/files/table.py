@@ -3,11 +3,11 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from glyphgate.errors import SettingsError
 from glyphgate.text.display import excerpt, visible
@@ -33,13 +33,22 @@ class RowFormat(NamedTuple):
     level_separator: str = ""
     """What stands between the levels of a label. Empty where labels have none."""
 
+    @classmethod
+    def recorded_in(cls, training: Mapping[str, Any]) -> "RowFormat":
+        return cls(tuple(training.get("fields", ())), training.get("level_separator", ""))
+
+    def as_record(self) -> dict[str, Any]:
+        """What it adds to the record of how a model was trained."""
+        record = {"fields": list(self.fields), "level_separator": self.level_separator}
+        return {name: value for name, value in record.items() if value}
+
 
 PLAIN = RowFormat()
 
 
 @dataclass(frozen=True)
 class FileOptions:
-    """Each field but the last is a flag of every command that reads data."""
+    """Each field but the last two is a flag of every command that reads data."""
 
     text_column: str | None = None
     label_column: str | None = None
@@ -52,6 +61,8 @@ class FileOptions:
     level_separator: str | None = None
     remembered: RowFormat = PLAIN
     """That of the model which the rows are for. It holds where no flag says otherwise."""
+    takes_flags: bool = True
+    """False for a file that a server reads, where nobody could answer a doubt about its columns."""
 
     def __post_init__(self) -> None:
         for name, parted in _PARTED_BY.items():

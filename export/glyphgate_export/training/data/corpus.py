@@ -16,6 +16,7 @@ from glyphgate.files import Example
 from glyphgate.files.examples import each_text_once, split_dev
 from glyphgate.files.output import replacing
 from glyphgate.files.review_queue import TEACHER_COLUMN
+from glyphgate.files.table import PLAIN
 from glyphgate.gate.parameters import DEFAULT_TARGET_ERROR
 from glyphgate.text.display import excerpt
 from glyphgate.text.normalize import normalize
@@ -219,6 +220,8 @@ def write_examples(path: Path, rows: Iterable[Example]) -> None:
             fields = {"text": row.text, "label": row.label}
             if row.by_teacher:  # or a later `export` would take them for a person's
                 fields |= {"label": "", TEACHER_COLUMN: row.label}
+            elif row.row_format != PLAIN:  # a reader then knows that its columns are joined
+                fields[TEACHER_COLUMN] = ""
             print(json.dumps(fields, ensure_ascii=False), file=stream)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 from typing import Literal
 
+from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnError, ColumnFinder
 from glyphgate.files.encoding import LONGEST_LINE, too_long
 from glyphgate.files.grids.header import (
@@ -23,6 +24,7 @@ from glyphgate.files.table import Row, Table, first_few, row_size
 from glyphgate.files.text_columns import as_argument
 
 DELIMITERS = ",;\t|"
+_MOST_CELLS = 200_000
 _CSV = ",", ";", "|"  # files with other delimiters often quote nothing
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _Quoting = Literal["all", "some", "none"]
@@ -159,6 +161,8 @@ def _split(
             # Many TSV files quote nothing, so there a stray quote is part of the text.
             cells = taken[0].rstrip("\n").split(delimiter)
             row = Row(place, cells, problem=_BAD_QUOTE if is_csv else "")
+        if len(row.cells) > _MOST_CELLS:
+            raise DataError(f"{place} is over the limit of {_MOST_CELLS:,} cells; shorten it")
         line_number += len(taken)
         taken.clear()
         yield row
