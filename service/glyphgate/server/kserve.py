@@ -1,18 +1,19 @@
 """The Open Inference Protocol of KServe and Triton: what its gRPC and REST forms share."""
 
-import json
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
+
+import orjson
 
 from glyphgate import __version__
 from glyphgate.batching.group import Options
 from glyphgate.errors import InvalidInput, UnknownModel
+from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import answered
 from glyphgate.pipeline.pipeline import Pipeline
-from glyphgate.server.calls import Calls
+from glyphgate.server.calls import Calls, renderer
 from glyphgate.server.json_answers import Json, json_answers
 from glyphgate.server.models.registry import ServedModel
 from glyphgate.settings import MAX_TEXTS
@@ -40,8 +41,8 @@ _OUTPUTS = {
     "ranking": "BYTES",  # a JSON list
     "model_version": "BYTES",
 }
+_LENGTH = struct.Struct("<I")
 _KINDS = {str: "a string", bool: "a bool", int: "an integer"}
-_render = partial(json_answers, only=_OUTPUTS.keys() - {"score_labels"})
 
 
 def find(calls: Calls, name: str, version: str = "") -> ServedModel | Pipeline:
@@ -110,8 +111,8 @@ async def infer(
         aggregation, deadline, skip_expert=_parameter(parameters, "skip_expert", bool)
     )
     counts = {name: _class_count(name, outputs.get(name, {})) for name in outputs or _OUTPUTS}
-    model, rows = served.model, []
-    for position, found in enumerate(await calls.classify(texts, served, _render, options)):
+    model, rows, render = served.model, [], renderer(_fields, frozenset(counts))
+    for position, found in enumerate(await calls.classify(texts, served, render, options)):
         if isinstance(found, InvalidInput):  # the protocol has no error for one element
             raise InvalidInput(f"text {position}: {found}")
         rows.append(answered(found))
@@ -126,6 +127,10 @@ async def infer(
             for name, count in counts.items()
         ],
     }
+
+
+def _fields(answers: Answers, outputs: frozenset[str]) -> list[Json]:
+    return json_answers(answers, only=outputs - {"score_labels"} | {"model_version"})
 
 
 def _parameter(parameters: Mapping[str, Any], name: str, kind: type) -> Any:
@@ -163,18 +168,15 @@ def _data(name: str, rows: list[Json], labels: Sequence[str]) -> Sequence[Any]:
         return labels
     if name == "scores":  # a canary may lack some of the model's labels
         return [row["scores"].get(label, 0.0) for row in rows for label in labels]
-    if name == "labels":
-        lists = {own: json.dumps(own, ensure_ascii=False) for own in {row[name] for row in rows}}
-        return [lists[row[name]] for row in rows]
-    if name == "ranking":
-        return [json.dumps(row[name], ensure_ascii=False) for row in rows]
+    if name in ("labels", "ranking"):
+        return [orjson.dumps(row[name]).decode() for row in rows]
     return [row[name] for row in rows]
 
 
 def pack(datatype: str, data: Sequence[Any]) -> bytes:
     """A tensor in the raw form, in which each string follows its length."""
     if datatype == "BYTES":
-        return b"".join(len(one).to_bytes(4, "little") + one for one in map(str.encode, data))
+        return b"".join([_LENGTH.pack(len(one)) + one for one in map(str.encode, data)])
     return struct.pack(f"<{len(data)}{'f' if datatype == 'FP32' else '?'}", *data)
 
 

@@ -142,12 +142,13 @@ async def _health(calls: Calls, _: Request) -> web.Response:
 async def _info(calls: Calls, _: Request) -> web.Response:
     model, settings = calls.models.find("").model, calls.settings
     ids = {label: position for position, label in enumerate(model.labels)}
+    names = {str(position): label for label, position in ids.items()}
     fields = {
         "model_id": model.name,
         "served_model_name": model.name,
         "model_sha": model.bundle.version,
         "model_dtype": "float16" if model.runner.device == "cuda" else "int8",
-        "model_type": {"classifier": {"id2label": dict(enumerate(model.labels)), "label2id": ids}},
+        "model_type": {"classifier": {"id2label": names, "label2id": ids}},
         "max_concurrent_requests": settings.queue_tokens // 2,  # the shortest text has two tokens
         "max_input_length": MAX_CHARACTERS,
         "max_batch_tokens": settings.batch_size * settings.tokens_per_slot,

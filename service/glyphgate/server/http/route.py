@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 import grpc
+import orjson
 from aiohttp import web
 
 from glyphgate.errors import GlyphgateError, InvalidInput, Overloaded
@@ -19,7 +20,6 @@ _STATUSES = {
     "UNAVAILABLE": 503,
     "DEADLINE_EXCEEDED": 504,
 }
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Refused(InvalidInput):
@@ -37,7 +37,10 @@ class Request(NamedTuple):
 
 
 def as_json(value: object) -> bytes:
-    return _encode(value).encode(errors="backslashreplace")
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # an error or an id may repeat half a surrogate pair that a caller sent
+        return json.dumps(value).encode()
 
 
 def reply(content: object, status: int = 200) -> web.Response:
