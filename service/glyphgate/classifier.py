@@ -23,6 +23,7 @@ from glyphgate.pipeline.answers import Answers, verdicts_of
 from glyphgate.pipeline.columns import USUAL_COLUMNS
 from glyphgate.pipeline.model import Model, T, answered, load_corrections, load_expert, load_rules
 from glyphgate.pipeline.pipeline import Pipeline
+from glyphgate.pipeline.selftest import check_texts
 from glyphgate.prediction import Explanation, Prediction
 from glyphgate.settings import Settings
 
@@ -63,6 +64,7 @@ class Classifier(Model):
     ) -> "Classifier":
         """A bundle, by default the example, on an engine of its own. Close it, or use `with`."""
         bundle, settings = Bundle.open(model or EXAMPLE_BUNDLE), settings or Settings()
+        check_texts(bundle)
         engine = Engine(Device.choose(settings, bundle.folder), settings)
         try:
             return cls(bundle, engine, settings, rules=rules)

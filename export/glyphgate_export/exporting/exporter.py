@@ -8,7 +8,7 @@ from pathlib import Path
 
 from glyphgate.bundle.fingerprints import fingerprint, read_fingerprints, write_fingerprints
 from glyphgate.bundle.label_map import LabelMap
-from glyphgate.bundle.loading import EXPERT_FOLDER, LEXICON_FILE
+from glyphgate.bundle.loading import EXPERT_FOLDER, LEXICON_FILE, Bundle
 from glyphgate.bundle.manifest import Manifest
 from glyphgate.errors import DataError, ExportError
 from glyphgate.files import Example
@@ -33,6 +33,7 @@ from glyphgate_export.exporting.gating import GateOptions, Gating
 from glyphgate_export.exporting.helpers import as_bundle, copy_as_expert
 from glyphgate_export.exporting.label_checks import check_better_than_chance, check_order
 from glyphgate_export.exporting.model_files import Report, revised, write_manifest, write_model
+from glyphgate_export.exporting.probing import with_text_probes
 from glyphgate_export.exporting.rule_files import copy_rules
 from glyphgate_export.exporting.source import Source
 from glyphgate_export.training.data.corpus import no_promise_on_teacher
@@ -131,6 +132,7 @@ def write_bundle(
     (folder / CARD_FILE).write_text(
         model_card(manifest, model, gating.accuracies, tables), encoding="utf-8"
     )
+    manifest = with_text_probes(Bundle.of(folder, manifest)).manifest
     write_manifest(folder, manifest)
     return manifest, fit
 

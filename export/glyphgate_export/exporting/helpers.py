@@ -17,6 +17,7 @@ from glyphgate_export.exporting.model_files import (
     write_model,
 )
 from glyphgate_export.exporting.packing import with_packed_graph
+from glyphgate_export.exporting.probing import with_text_probes
 from glyphgate_export.exporting.sources import open_source
 from glyphgate_export.training.data.corpus import listed
 
@@ -57,7 +58,8 @@ def copy_as_expert(bundle: Bundle, folder: Path, report: Report) -> str:
         bundle = with_packed_graph(replace(bundle, folder=folder), report)
     windows = bundle.manifest.windows.model_copy(update={"aggregation": "mean"})
     bare = {"gate": GateParameters(), "expert": None, "windows": windows}
-    return write_manifest(folder, bundle.manifest.model_copy(update=bare))
+    copy = Bundle.of(folder, bundle.manifest.model_copy(update=bare))
+    return write_manifest(folder, with_text_probes(copy).manifest)
 
 
 def _check_task(found: Task, wanted: Task, name: str) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from glyphgate.bundle.task import Task
+from glyphgate.bundle.text_probes import TextProbes
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.text.tokenizer import SpecialTokens
 
@@ -108,6 +109,7 @@ class Manifest(ModelParts):
     """SHA-256 of the model's files. The lexicon and the rules are there to be edited."""
     training: dict[str, Any]
     probes: list[Probe] = Field(min_length=1)
+    text_probes: TextProbes | None = None
     packed: Packed | None = None
     expert: str | None = None
     """SHA-256 of the manifest in the folder `expert`, which is a bundle of its own."""

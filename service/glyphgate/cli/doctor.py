@@ -14,9 +14,10 @@ def doctor(model: Model = None, *, settings: Settings) -> None:
     """
     from glyphgate.bundle.loading import EXAMPLE_BUNDLE
     from glyphgate.engine.diagnosis import diagnose
+    from glyphgate.pipeline.selftest import replay_texts
 
     failed = False
-    for finding in diagnose(model or EXAMPLE_BUNDLE, settings):
+    for finding in diagnose(model or EXAMPLE_BUNDLE, settings, replay_texts):
         print(f"{finding.verdict:8}{finding.subject:16}{finding.detail}")
         failed |= finding.verdict == "FAILED"
     raise typer.Exit(int(failed))

@@ -28,13 +28,17 @@ class Finding(NamedTuple):
     detail: str
 
 
-def diagnose(folder: Path, settings: Settings) -> Iterator[Finding]:
+def diagnose(
+    folder: Path, settings: Settings, replay_texts: Callable[[Path], str]
+) -> Iterator[Finding]:
+    """`replay_texts` is the self-test of the steps around the model."""
     system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
     yield Finding("ok", "glyphgate", f"{__version__}, {system}")
     limits = f"{cgroup.cpu_count()} cores, {cgroup.memory_limit() / 2**30:.1f} GiB"
     yield Finding("ok", "limits", limits)
     yield _check("runtime", _runtime)
     yield Finding("ok", "providers", ", ".join(onnxruntime.get_available_providers()))
+    yield _check("self-test, text", lambda: replay_texts(folder))
     yield _check("self-test, cpu", lambda: _replay(folder, "cpu", settings))
     if settings.device == "cpu":
         return

@@ -16,6 +16,7 @@ from glyphgate.gate.scorers import MODEL_RUNG
 from glyphgate.gate.views import views_of
 from glyphgate.pipeline.answers import Answers, ModelIdentity
 from glyphgate.pipeline.reader import Reader
+from glyphgate.pipeline.selftest import check_texts
 from glyphgate.settings import GateMode, Settings
 
 T = TypeVar("T")
@@ -94,6 +95,7 @@ def load_expert(
 ) -> Model | None:
     if not (inner := bundle.open_expert() if settings.expert else None):
         return None
+    check_texts(inner)
     # Only its model counts, and it reads the scripts that the outer bundle's dev rows had.
     gate = GateParameters(scripts=bundle.manifest.gate.scripts)
     inner = replace(inner, manifest=inner.manifest.model_copy(update={"gate": gate}))

@@ -13,6 +13,7 @@ from glyphgate.bundle.loading import EXAMPLE_BUNDLE, EXPERT_FOLDER, RULES_FILE, 
 from glyphgate.engine.engine import Engine
 from glyphgate.errors import SettingsError
 from glyphgate.pipeline.model import Model, load_corrections, load_expert, load_rules
+from glyphgate.pipeline.selftest import check_texts
 from glyphgate.server.models.registry import ModelUpdate
 from glyphgate.server.reload import Watch
 from glyphgate.server.settings import Role, ServerSettings
@@ -103,6 +104,7 @@ class ModelLoader:
         if old and "model" not in changed:
             runner, expert = old.runner, old.expert
         else:
+            check_texts(bundle)
             runner = self._engine.load(bundle)
             expert = load_expert(bundle, self._settings, self._engine.load)
         names = tuple(dict.fromkeys([name, *(update.names if update else ())]))
