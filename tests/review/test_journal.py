@@ -12,9 +12,10 @@ import pytest
 
 from glyphgate.errors import DataError
 from glyphgate.files import read_examples
+from glyphgate.review.clock import DAY, PATIENCE
 from glyphgate.review.ledger import Ledger
 from glyphgate.review.queue import Queue
-from glyphgate.review.segments import Segments
+from glyphgate.review.segments import Segments, expire
 from glyphgate_client import Client, InvalidInput
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.commands import invoke
@@ -144,6 +145,22 @@ def test_texts_expire_on_a_server_that_gets_no_calls(serve, small_bundle, journa
             return not any(b"the first" in one.read_bytes() for one in folder.glob("*.jsonl"))
 
     eventually(is_first_gone)
+
+
+@pytest.mark.parametrize("leap", [40 * DAY, -40 * DAY])
+def test_a_wrong_clock_deletes_no_text_and_a_long_pause_only_delays_that(tmp_path, leap):
+    def write(name, when):
+        (file := tmp_path / f"journal-{name}.jsonl").touch()
+        os.utime(file, (when, when))
+
+    write("before", now := time.time())
+    expire(tmp_path, 30 * DAY, now + leap, 0)
+    write("meanwhile", now + leap)
+    expire(tmp_path, 30 * DAY, now, 0)
+    expire(tmp_path, 30 * DAY, now + 99 * DAY, 0)
+    assert len(list(tmp_path.glob("*.jsonl"))) == 2
+    expire(tmp_path, 30 * DAY, now + 99 * DAY + PATIENCE, PATIENCE)
+    assert not list(tmp_path.glob("*.jsonl"))
 
 
 def test_a_queue_holds_neither_the_journal_nor_its_own_rows_in_memory(journal, tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from glyphgate.errors import SettingsError
 from glyphgate.files.output import replacing
-from glyphgate.review.clock import DAY, Clock
+from glyphgate.review.clock import DAY, LEAP, Clock
 from glyphgate.review.records import CLOCK_FILE, FILES
 
 _SEGMENTS, _LARGEST_SEGMENT = 16, 64 * 2**20
@@ -29,18 +29,24 @@ def create_folder(folder: Path) -> None:
 
 def expire(folder: Path, kept_seconds: float, wall: float, elapsed: float) -> None:
     """Deletes the files whose last record is too old. `Clock.advanced` explains the rest."""
+    if not folder.is_dir():
+        return
     files, path = _files(folder), folder / CLOCK_FILE
     try:
         stored = json.loads(path.read_bytes())
-        clock = Clock(float(stored["now"]), float(stored["doubted"])).advanced(wall, elapsed)
+        clock, seen = Clock(float(stored["now"]), float(stored["doubted"])), float(stored["wall"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        clock = Clock(wall)
+        seen = max([folder.stat().st_ctime, *(changed for changed, _, _ in files)])
+        clock = Clock(seen)
+    was_behind, clock = seen < clock.now - LEAP, clock.advanced(wall, elapsed)
     for changed, _, file in files:
-        if changed < min(clock.now, wall) - kept_seconds:
-            file.unlink(missing_ok=True)
-    if folder.is_dir():
-        with replacing(path) as stream:
-            json.dump({"format_version": _CLOCK_VERSION, **clock._asdict()}, stream)
+        with suppress(FileNotFoundError):
+            if was_behind and abs(changed - seen) < LEAP:  # it only looks old
+                os.utime(file, (clock.now, clock.now))
+            elif changed < min(clock.now, wall) - kept_seconds:
+                file.unlink()
+    with replacing(path) as stream:
+        json.dump({"format_version": _CLOCK_VERSION, "wall": wall, **clock._asdict()}, stream)
 
 
 def _files(folder: Path) -> list[tuple[float, int, Path]]:
