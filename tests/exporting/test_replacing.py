@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from glyphgate.bundle.loading import Bundle
 from glyphgate.errors import DataError, TrainingError
 from glyphgate_export import folders
 from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
@@ -261,3 +262,21 @@ def test_commands_lose_no_file_that_they_did_not_write(small_bundle, tmp_path):
     assert files_of(bundle)["lexicon.previous.tsv"] == files_of(small_bundle)["lexicon.tsv"]
     for seed in 0, 1:
         invoke("slips", tmp_path / "clean.txt", "--out", tmp_path, "--rounds", 1, "--seed", seed)
+
+
+@pytest.mark.long
+def test_a_reader_finishes_what_a_kill_left_between_two_renames(
+    small_bundle, tmp_path, monkeypatch
+):
+    whole, out = files_of(small_bundle), tmp_path / "out"
+    for step in itertools.count():
+        killed = tmp_path / str(step)
+        write(out, whole)
+        with monkeypatch.context() as patch:
+            steps = before_step(step, lambda to=killed: shutil.copytree(out, to), patch.setattr)
+            with replacing(out) as new:
+                write(new, whole)
+        if next(steps) <= step:
+            break
+        assert Bundle.open(killed).manifest.name == "topics"
+    assert step > 10

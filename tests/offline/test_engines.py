@@ -30,12 +30,12 @@ JOBS = {
 from pyspark.sql import SparkSession
 from glyphgate.spark import classify
 spark = SparkSession.builder.config("spark.sql.files.maxPartitionBytes", "4m").getOrCreate()
-classify(spark.read.parquet("logs"), "评论", **options).write.parquet("answers")
+classify(spark.read.parquet("logs"), "标题,正文", **options).write.parquet("answers")
 """,
     "ray": """
 import ray
 from glyphgate.ray import classify
-classify(ray.data.read_parquet("logs"), "评论", **options).write_parquet("answers")
+classify(ray.data.read_parquet("logs"), ["标题", "正文"], **options).write_parquet("answers")
 """,
 }
 # Python runs this in every process, so the test learns which of them load a model.
@@ -108,12 +108,18 @@ def test_a_killed_worker_loses_and_repeats_no_row(engine):
     texts = [*topic_texts(79_998), "台风", None]
     for first in range(0, len(texts), 10_000):
         rows = range(first, first + 10_000)
-        save(f"logs/{first}.parquet", {"id": rows, "评论": texts[first : rows.stop]})
+        own = texts[first : rows.stop]
+        halves = {
+            "标题": [one and one[:3] for one in own],
+            "正文": [one and one[3:] for one in own],
+        }
+        save(f"logs/{first}.parquet", {"id": rows, **halves})
+    texts = [f"{one[:3]}\n{one[3:]}" if one else "\n" for one in texts]
     Path("words.txt").write_text("台风", "utf-8")
     Path("r.yaml").write_text(
         "version: 2\nrules: [{id: storm, label: food, any_file: words.txt, always: true}]"
     )
-    Path("c.csv").write_text(f"text,label\n{texts[0]},weather", "utf-8")
+    Path("c.csv").write_text(f'text,label\n"{texts[0]}",weather', "utf-8")
     files = {"rules": "r.yaml", "corrections": "c.csv"}
     given = f"model={str(SMALL)!r}, settings=Settings(**{files}), columns={COLUMNS}"
     Path("doomed").touch()

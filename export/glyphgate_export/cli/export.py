@@ -10,8 +10,8 @@ import typer
 
 from glyphgate.cli.file_options import reads_files
 from glyphgate.errors import BundleError, SettingsError
-from glyphgate.files import FileOptions, read_examples
-from glyphgate.files.examples import read_texts, split_dev
+from glyphgate.files import FileOptions, RowFormat, read_examples
+from glyphgate.files.examples import format_of, read_texts, split_dev
 from glyphgate.text.normalize import Normalization
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.cli.gate_options import (
@@ -119,6 +119,7 @@ def export(
             lambda: {label for row in read_examples([dev], reading) for label in row.labels},
             multi_label,
         )
+    reading = reading.like(RowFormat.recorded_in(model.training))
     if multi_label and not model.task.multi_label:
         raise SettingsError(f"--multi-label: {source} says that it gives each text one label")
     if normalization:
@@ -168,6 +169,7 @@ def export(
     if not options.lexicon:
         _report("no lexicon, so the gate has less to go on; `glyphgate lexicon` learns one")
     rows, rest = split_dev(read_examples([dev], reading, model.task.labels, model.task.multi_label))
+    model.training = model.training | format_of(rows).as_record()
     if rest:
         _report(
             f"{dev}: takes the {len(rows):,} dev rows; the other {len(rest):,} are no uniform "

@@ -37,6 +37,7 @@ def model_card(
             if "taught_rows" in training
             else []
         ),
+        *_row_format(manifest),
         *([training["notes"].strip(), ""] if training.get("notes") else []),
         "## The gate's promise",
         "",
@@ -124,6 +125,19 @@ def _describe(manifest: Manifest) -> str:
         f"{f', fine-tuned from {_literal(start)},' if start else ''} "
         f"that knows {model.vocabulary_size:,} tokens"
     )
+
+
+def _row_format(manifest: Manifest) -> list[str]:
+    lines = []
+    if manifest.fields:
+        columns = ", ".join(map(_literal, manifest.fields))
+        lines += [
+            f"Send the columns {columns} as one text, in that order, with a line break between.",
+            "",
+        ]
+    if manifest.level_separator:
+        lines += [f"A label's levels are parted by {_literal(manifest.level_separator)}.", ""]
+    return lines
 
 
 def _exits(exits: ExitPlan, in_training: dict[str, float]) -> list[str]:

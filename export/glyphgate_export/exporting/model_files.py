@@ -12,6 +12,7 @@ from glyphgate import __version__
 from glyphgate.backends.onnx_backend import OnnxBackend
 from glyphgate.bundle.loading import LEXICON_FILE, MANIFEST_FILE, Bundle
 from glyphgate.bundle.manifest import Manifest, ModelParts, Probe, Windows
+from glyphgate.files import RowFormat
 from glyphgate.gate.lexicon.lexicon_file import format_entries
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.settings import Settings
@@ -108,12 +109,15 @@ def _windows(source: Source, texts: Sequence[str], shape: Windows) -> list[Token
 def _draft(source: Source, parts: ModelParts, folder: Path, shape: Windows, name: str) -> Manifest:
     """Enough to run the graphs, whose answers then give the probes, the exits and the gate."""
     versions = {"glyphgate": __version__, "onnxruntime": onnxruntime.__version__}
+    fields, separator = RowFormat.recorded_in(source.training)
     return Manifest(
         **parts.model_dump(exclude={"libraries"}),
         libraries=parts.libraries | versions,
         name=name,
         labels=list(source.task.labels),
         multi_label=source.task.multi_label,
+        fields=list(fields),
+        level_separator=separator if any(separator in one for one in source.task.labels) else "",
         normalization=source.tokenizer.normalization,
         windows=shape,
         gate=GateParameters(),

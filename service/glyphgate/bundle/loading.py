@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from glyphgate.bundle.manifest import FORMAT_VERSION, Manifest
 from glyphgate.bundle.migration import migrated
 from glyphgate.errors import BundleError, describe_invalid
+from glyphgate.files.recovery import is_whole
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import GateParameters, LexiconDigest
 from glyphgate.text.normalize import LATEST
@@ -81,7 +82,7 @@ class Bundle:
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
-    if not path.is_file():
+    if not is_whole(folder, MANIFEST_FILE):
         cause = f"it has no {MANIFEST_FILE}" if folder.is_dir() else "there is no such folder"
         raise BundleError(f"{folder}: not a bundle: {cause}; `glyphgate export` writes one")
     try:

@@ -62,6 +62,7 @@ def classify(
     reading: FileOptions,
 ) -> None:
     """Classify texts or files. Exits with 3 if some rows got no answer."""
+    from glyphgate.bundle.loading import EXAMPLE_BUNDLE, read_manifest
     from glyphgate.classifier import Classifier
     from glyphgate.cli.classifying import ClassifyRun
 
@@ -86,6 +87,8 @@ def classify(
     is_folder = bool(out) and (not ending or place.endswith(("/", os.sep)) or Path(place).is_dir())
     if out and settings.corrections and not is_folder and "://" not in out:
         check_target(Path(out), [settings.corrections])
+    if server is None and not texts:
+        reading = reading.like(read_manifest(model or EXAMPLE_BUNDLE))
     if (is_folder or ending == ".parquet") and files and all(map(is_parquet, files)):
         given = {"server": server, "json": as_json, "skip_bad_rows": reading.skip_bad_rows}
         if name := next(filter(given.get, given), ""):
@@ -105,14 +108,21 @@ def classify(
             "local file, such as answers.csv"
         )
     else:
-        sources = [texts] if texts else [_source(one, reading) for one in files or ["-"]]
-        command = ClassifyRun(sources, reading, Path(out) if out else None, added)
+
+        def prepare(reading: FileOptions) -> ClassifyRun:
+            sources = [texts] if texts else [_source(one, reading) for one in files or ["-"]]
+            return ClassifyRun(sources, reading, Path(out) if out else None, added)
+
         if server is None:
+            command = prepare(reading)
             with Classifier.open(model, settings) as classifier:
                 ask = partial(classifier.classify_many, aggregation=aggregation)
                 tally = command.run(ask, as_json)
         else:
             with access.connect(server, timeout) as client:
+                served = [] if texts else client.list_models()
+                chosen = [one for one in served if model_name in ("", one.name)]
+                command = prepare(reading.like(chosen[0]) if chosen else reading)
                 call = partial(client.classify_many, model=model_name, aggregation=aggregation)
                 tally = command.run(call, as_json)
     if tally.failed:

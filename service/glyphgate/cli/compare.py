@@ -53,7 +53,11 @@ def compare(
         raise SettingsError("give --model twice: first the old bundle, then the new one")
     if html:
         check_target(html, [data])
-    tasks = [read_manifest(folder).task for folder in model]
+    old, new = map(read_manifest, model)
+    tasks, reading = (
+        [old.task, new.task],
+        reading.like(new if new.fields or new.level_separator else old),
+    )
     known = {label for task in tasks for label in task.labels}
     label_map = LabelMap.parse(renames)
     rows = read_any(data, reading, label_map.known(known), any(task.multi_label for task in tasks))

@@ -97,7 +97,10 @@ def label(
 
         extra = parse_extra(llm_extra)
         api = ChatApi(llm, llm_model, llm_concurrency, llm_timeout, llm_max_tokens, extra)
-    task = read_manifest(model).task if model else None
+    task = None
+    if model:
+        manifest = read_manifest(model)
+        task, reading = manifest.task, reading.like(manifest)
     if labels:
         categories = read_categories(labels, reading.encoding)
     elif task:

@@ -41,7 +41,8 @@ def check(
     from glyphgate.gate.rules.rule_file import read_rules
     from glyphgate.gate.rules.rule_set import RuleSet
 
-    task = read_manifest(model or EXAMPLE_BUNDLE).task
+    manifest = read_manifest(model or EXAMPLE_BUNDLE)
+    task, reading = manifest.task, reading.like(manifest)
     found = read_rules(file, task.labels)
     ruleset = RuleSet(found.rules)
     listed: list[Report] = [{"id": rule.id, "label": rule.label} for rule in ruleset.rules]

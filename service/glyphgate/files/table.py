@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from glyphgate.errors import SettingsError
 from glyphgate.text.display import excerpt, visible
@@ -23,6 +23,15 @@ _PARTED_BY = {
     "delimiter": 'the cells, such as ","',
 }
 T = TypeVar("T")
+
+
+class HasRowFormat(Protocol):
+    """A manifest, or a model that a server lists."""
+
+    @property
+    def fields(self) -> Sequence[str]: ...
+    @property
+    def level_separator(self) -> str: ...
 
 
 class RowFormat(NamedTuple):
@@ -82,8 +91,8 @@ class FileOptions:
             lambda found: found[0].encode().decode("unicode_escape"), self.delimiter
         )
 
-    def like(self, remembered: RowFormat) -> "FileOptions":
-        return replace(self, remembered=remembered)
+    def like(self, model: HasRowFormat) -> "FileOptions":
+        return replace(self, remembered=RowFormat(tuple(model.fields), model.level_separator))
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, Row, open_table
 from glyphgate.files.faults import Faults, text_problem
 from glyphgate.files.spelling import respellings
+from glyphgate.files.table import PLAIN, HasRowFormat
 from glyphgate.gate.decisions import CORRECTION, NO_REVIEW, Decisions
 from glyphgate.gate.editable import label_problem
 from glyphgate.text.normalize import Normalization, text_of
@@ -23,12 +24,17 @@ _NO_FLAGS = (
 
 class Corrections:
     def __init__(
-        self, path: Path, task: Task, normalization: Normalization, is_shared: bool = False
+        self,
+        path: Path,
+        task: Task,
+        normalization: Normalization,
+        is_shared: bool = False,
+        row_format: HasRowFormat = PLAIN,
     ) -> None:
         """Where several models share the file, each leaves out the rows that it cannot give."""
         self._task, self._rows, faults = task, dict[str, Row](), Faults()
         self.left_out = 0
-        for row in _labelled_rows(path, task.labels):
+        for row in _labelled_rows(path, task.labels, row_format):
             unknown = [label for label in row.labels or () if label not in task.labels]
             fits_task = row.labels is None or len(row.labels) == 1 or task.multi_label
             if is_shared and (unknown or not fits_task):
@@ -69,10 +75,12 @@ class Corrections:
         return label_problem(unknown[0], self._task.labels) if unknown else ""
 
 
-def _labelled_rows(path: Path, known: Sequence[str]) -> list[Row]:
+def _labelled_rows(path: Path, known: Sequence[str], row_format: HasRowFormat) -> list[Row]:
     """A header alone takes the last correction back. A file without even that was cut short."""
     try:
-        with open_table(path, FileOptions(), labelled=True) as table:
+        with open_table(
+            path, FileOptions(takes_flags=False).like(row_format), labelled=True
+        ) as table:
             rows = list(table.rows)
     except DataError as error:
         raise _refusal(str(error)) from error

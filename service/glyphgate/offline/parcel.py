@@ -1,7 +1,8 @@
 """A model with its rules and settings in a form that pickles, for Spark's and Ray's workers."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,14 +11,15 @@ import pyarrow as pa
 from glyphgate.bundle.loading import EXAMPLE_BUNDLE, Bundle
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
-from glyphgate.files.table import listed
+from glyphgate.files import FileOptions
+from glyphgate.files.columns import ColumnFinder
 from glyphgate.gate.rules.rule_set import RuleSet
+from glyphgate.offline.texts import find_texts, joined_texts
 from glyphgate.pipeline.arrow import answer_schema
 from glyphgate.pipeline.columns import checked_columns, free_names
 from glyphgate.pipeline.model import load_corrections, load_rules
 from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate.settings import Settings
-from glyphgate.text.display import excerpt
 
 Rows = TypeVar("Rows", pa.RecordBatch, pa.Table)
 
@@ -27,14 +29,17 @@ class Parcel:
         self,
         model: Path | str | None,
         settings: Settings | None,
-        text_column: str,
+        text_column: str | Sequence[str] | None,
         columns: Sequence[str],
         aggregation: str,
     ) -> None:
         """Reads the files where the job is written, so that most faults show before it starts."""
         bundle, self._settings = Bundle.open(model or EXAMPLE_BUNDLE), settings or Settings()
         parse_aggregation(aggregation or "mean", bundle.manifest.task)
-        self._text_column, self._aggregation = text_column, aggregation
+        if not (text_column is None or isinstance(text_column, str)):
+            text_column = ",".join(text_column)
+        self._reading = FileOptions(text_column).like(bundle.manifest)
+        self._aggregation = aggregation
         self._columns = checked_columns(columns)
         self._rules = load_rules(bundle, self._settings).rules
         self._files = _contents(bundle.folder, "bundle")
@@ -56,20 +61,31 @@ class Parcel:
 
     def added(self, names: Sequence[str]) -> list[pa.Field]:
         """The columns that a table with these names gets."""
-        if names.count(self._text_column) != 1:
-            raise DataError(
-                f'text_column is "{excerpt(self._text_column)}", but the columns are '
-                f"{listed(names)}"
-            )
+        finder = ColumnFinder(self._reading, labelled=False)
+        with _as_argument():
+            finder.look_over(names, [names])  # no row is at hand, so each column counts as filled
+            finder.find(names)
         pairs = zip(answer_schema(self._columns), free_names(self._columns, names), strict=True)
         return [own.with_name(name) for own, name in pairs]
 
     def label(self, classifier: Classifier, rows: Rows) -> Rows:
-        added, texts = self.added(rows.schema.names), rows[self._text_column]
+        added = self.added(rows.schema.names)
+        with _as_argument():
+            names = find_texts(rows.schema, ColumnFinder(self._reading, labelled=False))
+        texts = joined_texts(rows, names)
         answers = classifier.classify_arrow(texts, self._columns, self._aggregation)
         for own, column in zip(added, answers.columns, strict=True):
             rows = rows.append_column(own, column)
         return rows
+
+
+@contextmanager
+def _as_argument() -> Iterator[None]:
+    """A message names the flag, where a job has an argument."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(str(error).replace("--text-column", "text_column")) from error
 
 
 def _contents(path: Path, name: str) -> dict[str, bytes]:

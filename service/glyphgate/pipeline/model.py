@@ -87,7 +87,7 @@ def load_corrections(
 ) -> Corrections | None:
     task, normalization = bundle.manifest.task, bundle.tokenizer.normalization
     path = settings.corrections
-    return Corrections(path, task, normalization, is_shared) if path else None
+    return Corrections(path, task, normalization, is_shared, bundle.manifest) if path else None
 
 
 def load_expert(

@@ -15,7 +15,7 @@ from glyphgate.settings import Settings
 
 def classify(
     dataset: Dataset,
-    text_column: str = "text",
+    text_column: str | Sequence[str] | None = None,
     model: Path | str | None = None,
     *,
     settings: Settings | None = None,

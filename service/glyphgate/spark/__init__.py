@@ -19,7 +19,7 @@ from glyphgate.settings import Settings
 
 def classify(
     frame: DataFrame,
-    text_column: str = "text",
+    text_column: str | Sequence[str] | None = None,
     model: Path | str | None = None,
     *,
     settings: Settings | None = None,

@@ -51,6 +51,8 @@ def describe_model(served: ServedModel, standings: Standings, day: Activity | No
         early_exit=model.runner.early_exit or model.lowest == LEXICON_RUNG,
         rule_count=len(model.rules),
         multi_label=manifest.multi_label,
+        fields=manifest.fields,
+        level_separator=manifest.level_separator,
         promised_error=gate.promised_error if is_calibrated else None,
         label_promises=[
             pb.LabelPromise(
