@@ -58,7 +58,7 @@ def prometheus(tmp_path_factory, pair_bundle):
     (folder / "models" / "shadow").symlink_to(pair_bundle)
     manifest = shutil.copytree(pair_bundle, folder / "models" / "live") / "manifest.json"
     stored = json.loads(manifest.read_text("utf-8"))
-    own = {key: stored["gate"][key] for key in ("threshold", "target_error", "promised_error")}
+    own = {key: stored["gate"][key] for key in ("target_error", "promised_error")}
     stored["gate"]["by_label"] = {"food": own}  # so that a label has a promise of its own
     manifest.write_text(json.dumps(stored))
     target = {"targets": [f"127.0.0.1:{pod.ports['metrics']}"], "labels": LABELS}

@@ -67,7 +67,9 @@ def test_compare_fails_a_gate_that_breaks_its_promise_on_a_uniform_sample(learnt
 def test_compare_fails_a_gate_that_accepts_far_fewer(learnt_bundle, tmp_path):
     manifest = shutil.copytree(learnt_bundle, closed := tmp_path / "closed") / "manifest.json"
     stored = json.loads(manifest.read_bytes())
-    manifest.write_text(json.dumps(stored | {"gate": stored["gate"] | {"threshold": 2}}))
+    manifest.write_text(
+        json.dumps(stored | {"gate": stored["gate"] | {"rungs": {"model": {"threshold": 2}}}})
+    )
     rows = save_rows(tmp_path / "rows.jsonl", ROWS)
     assert "far fewer answers, 0.0% against" in compared(rows, learnt_bundle, closed, 4)
     compared(rows, learnt_bundle, closed, 0, "--min-accepted", 0)

@@ -123,9 +123,12 @@ class Rung(_Fitted):
     expected: Expected | None = None
     """With this rung as the highest."""
 
+    def threshold_of(self, label: str) -> float:
+        return self.by_label.get(label, self.threshold)
+
     def thresholds(self, labels: Sequence[str]) -> list[float]:
         """For each label, and last for an answer with no label."""
-        return [self.by_label.get(label, self.threshold) for label in labels] + [self.threshold]
+        return [*map(self.threshold_of, labels), self.threshold]
 
 
 class Escalation(_Fitted):

@@ -45,14 +45,14 @@ class Pipeline:
         self._cache = WindowCache(model.runner, model.settings.cache_size, len(model.labels))
         self._expert = Pipeline(model.expert, (), offload) if model.expert else None
         batches = batches_at_once(model.runner.device, model.settings)
-        self._joiner = Joiner[_Key](model.settings.queue_tokens, batches)
+        self.joiner = Joiner[_Key](model.settings.queue_tokens, batches)
 
     def submit(
         self, texts: Sequence[str], render: Render[T], options: Options, reply: Reply
     ) -> Cancel:
         """`reply` gets each text's answer or its own error, or else what fails the whole call."""
         key = self.model.reader.any_label(options.aggregation), options.skip_expert, render
-        return self._joiner.submit(self._serve, key, texts, options, reply)
+        return self.joiner.submit(self._serve, key, texts, options, reply)
 
     async def classify(
         self, texts: Sequence[str], render: Render[T], options: Options

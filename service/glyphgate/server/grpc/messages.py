@@ -57,7 +57,7 @@ def describe_model(served: ServedModel, standings: Standings, day: Activity | No
         label_promises=[
             pb.LabelPromise(
                 label=label,
-                threshold=max(gate.rungs["model"].by_label[label], standing.raised_threshold),
+                threshold=max(gate.rungs["model"].threshold_of(label), standing.raised_threshold),
                 promised_error=own.promised_error,
             )
             for label, own in gate.by_label.items()
