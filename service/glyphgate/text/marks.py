@@ -7,6 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
+from glyphgate.text.normalize import code_points
+from glyphgate.text.ragged import starts_of
+
 _HAN = "\u3400-\u9fff"
 _NAME = r"[^\s@＠,，.。:：;；!！?？、]{1,30}"
 _UNHAPPY = "☹👎👿💀💔💢💩🖕😑-😖😞-😭😰😱😵😾😿🙁🙄🤡🤢🤦🤬🤮🥲🥺"
@@ -21,8 +26,11 @@ _PATTERNS = {
     rf"(?:[{_HAN}]{{1,5}}[A-Za-z]{{0,4}}|[A-Za-z][a-z]{{2}}[A-Za-z]{{0,9}})\]|[{_UNHAPPY}]",
 }
 _MARK = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
-# Each mark but a link from "www." holds one of these, and this search is far quicker.
-_SIGN = re.compile(rf"[@＠#＃/\[{_UNHAPPY}]")
+# Each mark but a link from "www." holds one of these signs, and a table finds them far sooner.
+_IS_SIGN = np.zeros(0x20000, np.bool_)
+_IS_SIGN[code_points("@＠#＃/[")] = True
+for _span in re.findall(".(?:-.)?", _UNHAPPY):
+    _IS_SIGN[ord(_span[0]) : ord(_span[-1]) + 1] = True
 _USUAL_SHARE, _FEWEST_USUAL = 0.03, 20
 
 
@@ -31,11 +39,10 @@ def own_words(texts: Sequence[str], usual: Collection[str] = ()) -> dict[int, st
 
     Nothing remains of a text with an emoticon, since that can overturn what the words say.
     """
-    if not _may_have_marks("".join(texts)):
-        return {}
     found = {}
-    for row, text in enumerate(texts):
-        if marks := [mark for mark in _marks(text) if mark.lastgroup not in usual]:
+    for row in _rows_with_signs(texts):
+        text = texts[row]
+        if marks := [mark for mark in _MARK.finditer(text) if mark.lastgroup not in usual]:
             bounds = [0, *(bound for mark in marks for bound in mark.span()), len(text)]
             rest = " ".join(map(text.__getitem__, map(slice, bounds[::2], bounds[1::2])))
             found[row] = "" if any(mark["emoticon"] for mark in marks) else rest.strip()
@@ -44,14 +51,17 @@ def own_words(texts: Sequence[str], usual: Collection[str] = ()) -> dict[int, st
 
 def usual_marks(texts: Sequence[str]) -> tuple[str, ...]:
     """The kinds that so many of these texts have that a gate fitted on them covers those too."""
-    counts = Counter(kind for text in texts for kind in {mark.lastgroup for mark in _marks(text)})
+    counts: Counter[str | None] = Counter()
+    for row in _rows_with_signs(texts):
+        counts.update({mark.lastgroup for mark in _MARK.finditer(texts[row])})
     least = max(_USUAL_SHARE * len(texts), _FEWEST_USUAL)
     return tuple(kind for kind in _PATTERNS if counts[kind] >= least)
 
 
-def _marks(text: str) -> list[re.Match[str]]:
-    return list(_MARK.finditer(text)) if _may_have_marks(text) else []
-
-
-def _may_have_marks(text: str) -> bool:
-    return "www." in text or bool(_SIGN.search(text))
+def _rows_with_signs(texts: Sequence[str]) -> list[int]:
+    whole, rows = "".join(texts), set[int]()
+    if len(places := _IS_SIGN.take(code_points(whole), mode="clip").nonzero()[0]):
+        rows.update((starts_of(map(len, texts)).searchsorted(places, "right") - 1).tolist())
+    if "www." in whole:
+        rows.update(row for row, text in enumerate(texts) if "www." in text)
+    return sorted(rows)
