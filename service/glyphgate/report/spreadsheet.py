@@ -147,6 +147,8 @@ def _parquet(path: Path, names: list[str], added: Sequence[str]) -> Iterator[_Wr
 
     from glyphgate.pipeline.arrow import answer_schema
 
+    held, size = list[list[Any]](), 0
+
     def encoded(value: object) -> bytes | None:
         return None if value is None else cell_text(value).encode(errors="backslashreplace")
 
@@ -166,7 +168,6 @@ def _parquet(path: Path, names: list[str], added: Sequence[str]) -> Iterator[_Wr
 
     types = [pa.string()] * (len(names) - len(added)) + answer_schema(added).types
     schema = pa.schema(zip(map(encoded, names), types, strict=True))
-    held, size = list[list[Any]](), 0
     with drafting(path) as draft, pq.ParquetWriter(draft, schema) as writer:
         yield write
         flush()

@@ -9,6 +9,7 @@ from typing import Literal
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnError, ColumnFinder
+from glyphgate.files.columns.more_text import as_argument
 from glyphgate.files.encoding import LONGEST_LINE, too_long
 from glyphgate.files.grids.header import (
     Grid,
@@ -21,7 +22,6 @@ from glyphgate.files.grids.header import (
     width,
 )
 from glyphgate.files.table import Row, Table, first_few, row_size
-from glyphgate.files.text_columns import as_argument
 
 DELIMITERS = ",;\t|"
 _MOST_CELLS = 200_000

@@ -1,28 +1,25 @@
-"""Which columns hold the text and the labels."""
+"""Finds the columns of one file, from their names and its first rows."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from glyphgate.errors import DataError
-from glyphgate.files.formulas import as_written, is_guarded
+from glyphgate.files.columns.column import Column, ColumnError, TextColumn, fold, is_joined
+from glyphgate.files.columns.layout import Layout
+from glyphgate.files.columns.more_text import choices, other_halves, wordy_columns
+from glyphgate.files.formulas import is_guarded
 from glyphgate.files.labels import (
     MARKS,
     TAXONOMY,
-    LabelError,
     as_mark,
     hash_separator,
     is_taxonomy,
-    parse_labels,
     vector_length,
 )
-from glyphgate.files.levels import USUAL_SEPARATOR, are_names, join_levels
-from glyphgate.files.table import FileOptions, Row, RowFormat, cell_text, listed
-from glyphgate.files.text_columns import choices, other_halves, wordy_columns
+from glyphgate.files.levels import USUAL_SEPARATOR, are_names
+from glyphgate.files.table import FileOptions, RowFormat, cell_text, listed
 from glyphgate.text.display import excerpt
-from glyphgate.text.normalize import normalize
 
-FIELD_SEPARATOR = "\n"
 # The second group counts only where a file has none of the first.
 _TEXT_NAMES = (
     ("text", "review", "sentence", "content", "text_a", "评论", "文本", "内容"),
@@ -30,155 +27,7 @@ _TEXT_NAMES = (
 )
 _LABEL_NAMES = (("label", "标签"), ("labels",))
 _DOCCANO_COLUMNS = {"id", "text", "label", "comments"}, {"id", "data", "label"}
-_OWN_COLUMNS = "receipts", "teacher_label"
 _ROW_NUMBERS = re.compile(r"|index|unnamed.*|(.*[_ ])?id|__.*|序号|编号")
-
-
-class ColumnError(DataError):
-    """No column, or more than one, could be the one that is needed."""
-
-
-@dataclass
-class Column:
-    """The text's column or the label's: the one that the user named, or one with a usual name."""
-
-    role: str
-    usual: Sequence[Sequence[str]]
-    chosen: str | None
-
-    def wanted(self, names: Sequence[str]) -> list[str]:
-        """The names that were chosen. Commas part them, unless a column has the whole name."""
-        if self.chosen is None:
-            return []
-        if Column.candidates(self, names):
-            return [self.chosen]
-        return [name.strip() for name in re.split("[,，]", self.chosen)]
-
-    def candidates(self, names: Sequence[str]) -> list[int]:
-        if exact := [at for at, name in enumerate(names) if name == self.chosen]:
-            return exact
-        folded = list(map(_fold, names))
-        for group in self.usual if self.chosen is None else [[_fold(self.chosen)]]:
-            if found := [at for at, name in enumerate(folded) if name in group]:
-                return found
-        return []
-
-    def find(self, names: Sequence[str]) -> int:
-        found, flag = self.candidates(names), f"--{self.role}-column"
-        if len(found) == 1:
-            return found[0]
-        if found:
-            rivals = [names[at].strip() for at in found]
-            remedy = f"choose one with {flag}" if len(set(rivals)) > 1 else "rename one"
-            raise ColumnError(
-                f"the columns {listed(rivals)} could each be the {self.role}; {remedy}"
-            )
-        if self.chosen is not None:
-            raise ColumnError(
-                f'{flag} names "{excerpt(self.chosen)}", but the columns are {listed(names)}'
-            )
-        raise ColumnError(
-            f"found no {self.role} column among {listed(names)}; name it with {flag}, or call it "
-            f"{' or '.join(self.usual[0][:2])} in a header row"
-        )
-
-
-@dataclass
-class TextColumn(Column):
-    """Several may be named, and are then joined into one text."""
-
-    fields: Sequence[str] = ()
-    """The model's, which hold unless some are chosen."""
-
-    def wanted(self, names: Sequence[str]) -> list[str]:
-        wanted = super().wanted(names) or list(self.fields)
-        if is_joined(names) and not all(self._named(one).candidates(names) for one in wanted):
-            return ["text"]
-        return wanted
-
-    def candidates(self, names: Sequence[str]) -> list[int]:
-        found = [at for one in self.wanted(names) for at in self._named(one).candidates(names)]
-        return found or super().candidates(names)
-
-    def find_all(self, names: Sequence[str]) -> list[int]:
-        if not (wanted := self.wanted(names)):
-            return [self.find(names)]
-        lacking = [one for one in wanted if not self._named(one).candidates(names)]
-        if lacking and self.chosen is None:
-            raise ColumnError(
-                f"the model reads the columns {listed(wanted)} as one text, and {listed(lacking)} "
-                f"is not among {listed(names)}; add it, or choose this file's with --text-column"
-            )
-        found = [self._named(one).find(names) for one in wanted]
-        if len(set(found)) < len(found):
-            raise ColumnError("--text-column names a column twice")
-        return found
-
-    def _named(self, name: str) -> Column:
-        return Column(self.role, (), name)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Positions among a row's values."""
-
-    texts: Sequence[int]
-    label: int | None
-    marks: Mapping[int, str]
-    """In place of `label`: a column of 0 and 1 for each label."""
-    levels: Sequence[int]
-    """In place of `label`: a column for each of its levels."""
-    separator: re.Pattern[str] | None
-    level_separator: str
-    vector: int
-    """The length of the list of 0 and 1 that the label column holds, if it holds such lists."""
-    guarded: bool
-    """The cells have the apostrophes that keep a spreadsheet from running them."""
-
-    @property
-    def last(self) -> int:
-        return max(*self.texts, self.label or 0, *self.marks, *self.levels)
-
-    @property
-    def last_needed(self) -> int:
-        """A text's later columns and a label's deeper levels may be blank."""
-        return max(self.texts[0], self.label or 0, *self.marks, *self.levels[:1])
-
-    def fill(self, row: Row, values: Sequence[object]) -> None:
-        if self.guarded:
-            values = [as_written(one) if isinstance(one, str) else one for one in values]
-            row.cells = list(map(as_written, row.cells))
-        texts = []
-        for at in self.texts:
-            texts.append(cell_text(text := values[at]))
-            if isinstance(text, (list, dict, bytes)):
-                row.problem = (
-                    "the text is a list, an object or bytes; it must be one string. In JSON, "
-                    "--text-column reaches a nested key with dots, as in fields.text"
-                )
-        row.text = FIELD_SEPARATOR.join(texts)
-        try:
-            if self.label is not None:
-                row.labels = parse_labels(
-                    values[self.label], self.separator, self.vector, self.level_separator
-                )
-            elif self.levels:
-                levels = [parse_labels(values[at], self.separator) for at in self.levels]
-                row.labels = join_levels(levels, self.level_separator)
-            elif self.marks:
-                row.labels = self._marked(values)
-        except LabelError as error:
-            row.problem = str(error)
-
-    def _marked(self, values: Sequence[object]) -> tuple[str, ...] | None:
-        filled = {name: mark for at, name in self.marks.items() if (mark := as_mark(values[at]))}
-        for name, mark in filled.items():
-            if mark not in MARKS:
-                raise LabelError(
-                    f'the column "{excerpt(name)}" holds "{excerpt(mark)}", not 0 or 1; if the '
-                    "columns are the levels of one label, give a --level-separator to join them"
-                )
-        return tuple(name for name, mark in filled.items() if MARKS[mark]) if filled else None
 
 
 class ColumnFinder:
@@ -291,7 +140,7 @@ class ColumnFinder:
     def _label_separator(
         self, names: Sequence[str], values: Sequence[object]
     ) -> re.Pattern[str] | None:
-        given, folded = self.options.label_separator, set(map(_fold, names))
+        given, folded = self.options.label_separator, set(map(fold, names))
         is_doccanos = self.is_sheet and any(own <= folded for own in _DOCCANO_COLUMNS)
         if given == "#" or (is_doccanos and not given and self.level_separator != "#"):
             return hash_separator(cell_text(value).strip() for value in values)
@@ -323,11 +172,6 @@ class ColumnFinder:
                 column.chosen = re.sub(rf"(^|(?<=[,，])){re.escape(key)}\.", "", column.chosen)
 
 
-def is_joined(names: Sequence[str]) -> bool:
-    """Whether we wrote the file, and so with each text and each label in one column."""
-    return "text" in names and any(name in names for name in _OWN_COLUMNS)
-
-
 def _mostly_marks(values: Sequence[object]) -> list[bool] | None:
     """A mistyped cell must fail only its row, and not hide the whole column."""
     cells = list(filter(None, map(as_mark, values)))
@@ -340,7 +184,7 @@ def _mark_columns(
 ) -> list[str]:
     seen = {}
     for at, name in enumerate(names):
-        is_free = at not in texts and not _ROW_NUMBERS.fullmatch(_fold(name))
+        is_free = at not in texts and not _ROW_NUMBERS.fullmatch(fold(name))
         if is_free and (marks := _mostly_marks(columns[at])) is not None:
             seen[name] = marks
     meanings = {mark for marks in seen.values() for mark in marks}
@@ -348,7 +192,3 @@ def _mark_columns(
         return []
     # Where nobody types the zeros, an empty column is a label that the first rows lack.
     return [name for name, marks in seen.items() if marks or False not in meanings]
-
-
-def _fold(name: str) -> str:
-    return normalize(name).strip()
