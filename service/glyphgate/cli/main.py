@@ -4,6 +4,7 @@ Command modules import what is heavy inside their functions, so `--help` is quic
 without the `export` extra.
 """
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -70,6 +71,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks Chinese
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="glyphgate")
     except GlyphgateError as error:

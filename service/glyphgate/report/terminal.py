@@ -1,6 +1,5 @@
 """A terminal in which a text or a label is never taken for markup."""
 
-import io
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,8 +18,6 @@ LOG_SECONDS = 30
 
 
 def console(stderr: bool = False) -> Console:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks Chinese
-        sys.stdout.reconfigure(errors="backslashreplace")
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
