@@ -17,7 +17,7 @@ from glyphgate.text.normalize import LATEST
 from glyphgate_export.calibration.lexicon import write_lexicon
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.exporting.sources import load_source
-from glyphgate_export.fitting import plan
+from glyphgate_export.fitting import steps, student
 from glyphgate_export.fitting.inheriting import inherited_encoder, inherited_lexicon
 from glyphgate_export.fitting.predecessor import Predecessor
 from glyphgate_export.training.data.corpus import Corpus
@@ -32,8 +32,9 @@ MERGE_FLAGS = [f"--map={old}={new}" for old, new in MERGE.names.items()]
 
 @pytest.fixture(autouse=True)
 def short_schedule(monkeypatch):
-    monkeypatch.setattr(plan, "_MOST_EPOCHS", 4)
-    monkeypatch.setattr(plan, "_FEWEST_STEPS", 40)
+    monkeypatch.setattr(student, "_MOST_EPOCHS", 4)
+    monkeypatch.setattr(student, "_FEWEST_STEPS", 40)
+    monkeypatch.setattr(steps, "DEFAULT_START", "absent model")
 
 
 def contents(folder):

@@ -47,8 +47,10 @@ class GateFit:
     the model's, or the confidence from which it agrees with the model if that is higher.
     """
 
-    def __init__(self, scoring: Scoring, least_confidence: float = 0.0) -> None:
-        self.scoring, self._least = scoring, least_confidence
+    def __init__(
+        self, scoring: Scoring, least_confidence: float = 0.0, lexicon_rung: bool = True
+    ) -> None:
+        self.scoring, self._least, self._lexicon_rung = scoring, least_confidence, lexicon_rung
         self.task: Task = scoring.task
         self.truth: Choices = scoring.truth
         self.can_promise = True
@@ -63,7 +65,9 @@ class GateFit:
         if rest := rest + [-1] * self.task.multi_label:
             groups[""] = rest
         confidence, pledges = 1 - (1 - CONFIDENCE) / len(groups), {}
-        exit = lexicon_exit(self.task, self.scoring.lowest_pairs, targets.strictest)
+        exit = CLOSED
+        if self._lexicon_rung:
+            exit = lexicon_exit(self.task, self.scoring.lowest_pairs, targets.strictest)
         for label, members in groups.items():
             target = targets.by_label.get(label, targets.overall)
             judged = [self._judged(way, members, exit) for way in self.scoring.ways]

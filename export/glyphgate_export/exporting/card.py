@@ -120,9 +120,12 @@ def _describe(manifest: Manifest) -> str:
             f"that knows {len(manifest.vocabulary):,} characters"
         )
     start = manifest.training.get("from")
+    how = (
+        "with a kernel head on the frozen" if manifest.training.get("frozen") else "fine-tuned from"
+    )
     return (
         f"A pretrained {_literal(model.architecture)} model of {manifest.blocks} layers"
-        f"{f', fine-tuned from {_literal(start)},' if start else ''} "
+        f"{f', {how} {_literal(start)},' if start else ''} "
         f"that knows {model.vocabulary_size:,} tokens"
     )
 

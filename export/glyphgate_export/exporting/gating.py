@@ -49,6 +49,8 @@ class GateOptions:
     least_confidence: float = 0.0
     """No threshold is lower."""
     unfamiliar_share: float = UNFAMILIAR_SHARE
+    lexicon_rung: bool = True
+    """Whether a text may leave before the model has read it."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,7 @@ class Gating:
             bundle.tokenizer.specials.room(bundle.manifest.windows.length),
             options.unfamiliar_share,
         )
-        return GateFit(scoring, options.least_confidence)
+        return GateFit(scoring, options.least_confidence, options.lexicon_rung)
 
     def _read(self, texts: Sequence[str], known: Opinions, ways: list[str]) -> list[Readings]:
         bundle, gate = self._bundle, self._bundle.manifest.gate

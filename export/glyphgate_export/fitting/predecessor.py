@@ -1,15 +1,18 @@
 """The bundle that `fit --replaces` starts from and is judged against. It is only ever read."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from glyphgate.bundle.fingerprints import fingerprint
+from glyphgate.bundle.fingerprints import fingerprint, read_fingerprints
 from glyphgate.bundle.label_map import LabelMap
 from glyphgate.bundle.loading import Bundle
 from glyphgate.bundle.task import Task
 from glyphgate.errors import DataError, SettingsError
-from glyphgate.files import Row
+from glyphgate.files import Example
 from glyphgate.gate.parameters import CLOSED
 from glyphgate_export.calibration.promise import DEFAULT_TOP_K, Targets
 from glyphgate_export.training.data.corpus import Corpus, listed
@@ -30,7 +33,7 @@ class Predecessor:
                     "folder beside it"
                 )
 
-    def check_rows(self, corpus: Corpus, display: Display) -> None:
+    def check_rows(self, corpus: Corpus, is_held_out: bool, display: Display) -> None:
         """Says before the training what would spoil the comparison after it."""
         if corpus.task.multi_label and not self.bundle.manifest.multi_label:
             display.warn(f"unlike {self.bundle.folder}, the new bundle gives a text several labels")
@@ -39,7 +42,7 @@ class Predecessor:
                 f"no row has {listed(lost)}, so the new bundle will lack that and fail the "
                 "comparison; add the earlier files too, or merge it into another with --map"
             )
-        if not comparable(corpus):
+        if is_held_out and not unlearnt(corpus.dev, corpus.fingerprints):
             raise DataError(
                 f"{self.bundle.folder} or the new model learns from every dev row, so none is left "
                 "for the promise and the comparison; label a sample of newer texts"
@@ -74,6 +77,42 @@ class Predecessor:
         """A pretrained model that was served on its own goes on as the expert."""
         return bool(self.bundle.manifest.expert or self.bundle.manifest.pretrained)
 
+    @cached_property
+    def learnt(self) -> set[str]:
+        return read_fingerprints(self.bundle.folder)
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return bool(self.bundle.manifest.training.get("cross_validated"))
+
+    def can_be_rebuilt(self, rows: int) -> bool:
+        """Whether so many rows can give all that it knows, so that its weights are not needed."""
+        has_all = rows >= self.bundle.manifest.training.get("rows", math.inf)
+        return has_all and (self.is_cross_validated or "from" in self._top)
+
+    def start_again(self, corpus: Corpus, is_cross_validated: bool) -> str | None:
+        """The model that its pretrained rung started from, if that rung is to be made anew."""
+        is_stale = is_cross_validated or self._top.get("frozen") or not self.knows(corpus.task)
+        rows = len(corpus.train) + len(corpus.dev) * (not is_cross_validated)
+        return self._top.get("from") if is_stale and self.can_be_rebuilt(rows) else None
+
+    def has_distilled(self, task: Task) -> bool:
+        """Whether its encoder and lexicon have these labels, and learnt from no labelled row."""
+        own = self.bundle.manifest
+        is_same = own.task == task and not self.label_map.names.keys() & own.labels
+        return is_same and bool(own.training.get("distilled")) and not own.pretrained
+
+    def checked_plain_rows(self, plain: Sequence[Example]) -> bool:
+        """Whether rows from outside any queue carried its promise."""
+        if (recorded := self.bundle.manifest.training.get("checks_plain_rows")) is not None:
+            return bool(recorded)
+        return bool(self.learnt and unlearnt(plain, self.learnt))  # it held those out
+
+    @cached_property
+    def _top(self) -> dict[str, Any]:
+        """How its highest rung was trained."""
+        return (self.bundle.open_expert() or self.bundle).manifest.training
+
     def knows(self, task: Task) -> bool:
         """Whether it has just these labels, under whatever names."""
         old = self.bundle.manifest
@@ -85,11 +124,6 @@ def work_folder(out: Path) -> Path:
     return out.resolve().with_name(f"{out.resolve().name}.work")
 
 
-def comparable(corpus: Corpus) -> list[Row]:
-    """The dev rows that neither model learnt from. A teacher's labels cannot judge between them."""
-    learnt = corpus.fingerprints
-    return [
-        Row(f"dev row {at}", [], row.text, None if row.by_teacher else row.labels)
-        for at, row in enumerate(corpus.dev, 1)
-        if fingerprint(row.text) not in learnt
-    ]
+def unlearnt(rows: Sequence[Example], learnt: Set[str]) -> list[int]:
+    """The places of the rows that are not among these fingerprints."""
+    return [at for at, row in enumerate(rows) if fingerprint(row.text) not in learnt]

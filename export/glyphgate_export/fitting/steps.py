@@ -1,212 +1,240 @@
-"""The steps of `fit`, in order. Each keeps its result, so a repeated command goes on from there."""
+"""The steps of `fit`, in order: the teacher, the cheap rungs, and the export of the ladder."""
 
-import math
 import random
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from glyphgate.bundle.loading import LEXICON_FILE, RULES_FILE, read_manifest
+from glyphgate.bundle.loading import LEXICON_FILE
+from glyphgate.bundle.manifest import Manifest
+from glyphgate.bundle.task import Scores
 from glyphgate.errors import BundleError, ExportError, SettingsError
+from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.text.normalize import LATEST
-from glyphgate_export.calibration.lexicon import write_lexicon
-from glyphgate_export.checkpoint import Checkpoint
-from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
-from glyphgate_export.exporting.folder import check_replaceable, replacing
-from glyphgate_export.exporting.model_files import write_manifest, write_model
+from glyphgate_export.calibration.fit import GateFit
+from glyphgate_export.calibration.opinions import Opinions
+from glyphgate_export.exporting.encoder_source import EncoderSource
+from glyphgate_export.exporting.exporter import ExportOptions, export_with_fit
+from glyphgate_export.exporting.source import Source
 from glyphgate_export.exporting.sources import open_source
+from glyphgate_export.fitting import student as students
+from glyphgate_export.fitting.budget import tokens
+from glyphgate_export.fitting.cross_validation import LEXICON_FOLDS
 from glyphgate_export.fitting.inheriting import (
     inherited_encoder,
     inherited_lexicon,
     inherited_teacher,
 )
-from glyphgate_export.fitting.plan import CHECKED_TOKENS, WINDOW, Plan, Planner, Shape, Teacher
+from glyphgate_export.fitting.job import Job
 from glyphgate_export.fitting.predecessor import Predecessor, work_folder
-from glyphgate_export.fitting.speed import Speed
-from glyphgate_export.pretrained.loading import read_config
-from glyphgate_export.training.data.corpus import Corpus
+from glyphgate_export.fitting.student import LEXICON_WORK, Student
+from glyphgate_export.fitting.teacher import FEATURES_FILE, Teacher, make_teacher
+from glyphgate_export.fitting.trial import UNFAMILIAR_SHARE, Trial
+from glyphgate_export.pretrained.characters import CharacterVectors, character_vectors
+from glyphgate_export.pretrained.kernel_head import MOST_ROWS
+from glyphgate_export.pretrained.loading import load_encoder
 from glyphgate_export.training.evaluation import lexicon_accuracy
-from glyphgate_export.training.folder import RunFolder
-from glyphgate_export.training.options import DEFAULT_START, TrainingOptions
-from glyphgate_export.training.progress import Display
-from glyphgate_export.training.record import read_record
-from glyphgate_export.training.teaching import new_texts, taught_by
-from glyphgate_export.training.trainer import Trainer, trainer_for
+from glyphgate_export.training.options import DEFAULT_START
+from glyphgate_export.training.teaching import new_texts
 
-# A frozen teacher has no checkpoints to choose between, so a few dev rows are check enough.
-_FROZEN_DEV_ROWS, _FEWEST_CHECKED = 100, 16
-# A vocabulary larger than this has words, and gives Chinese text fewer tokens than characters.
-_WORD_VOCABULARY, _TOKENS_PER_CHARACTER = 200_000, 0.7
+# From so many rows of each label, and so much text, our encoder learns as well on its own.
+_PLENTY_OF_ROWS, _PLENTY_OF_TOKENS = 100, 400_000
+_ASIDE_SHARE, _MOST_ASIDE = 0.05, 2000
+"""Of the unlabelled texts. No rung learns them, so they show where a text may leave early."""
+_LEAST_SETTLED = 0.02
 
 
 @dataclass
-class Fit:
-    corpus: Corpus
+class Ladder:
+    """What was exported."""
+
+    manifest: Manifest
+    fit: GateFit
+    teacher: Teacher | None
+    is_wary: bool
+    """Its thresholds have a floor, against texts of new labels."""
+
+
+@dataclass
+class Steps:
+    job: Job
     unlabelled: Sequence[str]
-    out: Path
-    options: ExportOptions
     start: str | None
     """The pretrained model that the user named."""
     wants_expert: bool
-    minutes: float
-    display: Display
-    old: Predecessor | None = None
+    new_labels: bool
+    old: Predecessor | None
 
-    def __post_init__(self) -> None:
-        self.work = work_folder(self.out)
-        self.baseline = self.work / "baseline.tsv"
-        """The lexicon of the labelled rows alone, which is a linear model on their TF-IDF."""
-        self.advice: list[str] = []
-        """What would give a better bundle."""
-        self._missing: list[str] = []
-        """Why pretrained models could not be loaded."""
-
-    def run(self) -> None:
-        check_replaceable(self.out)
-        self.options.targets.check(self.corpus.labels)
+    def run(self, out: Path, options: ExportOptions, record: Mapping[str, object]) -> Ladder:
+        """`record` goes into the bundle's account of its training."""
+        job, texts = self.job, new_texts(self.job.corpus, self.unlabelled)
         # In no order of time or topic, since there may be time for only the first of them.
-        texts, corpus = new_texts(self.corpus, self.unlabelled), self.corpus
         random.Random(0).shuffle(texts)
-        old, start = self.old, None
-        if old and not old.bundle.manifest.pretrained:
-            start = inherited_encoder(old.bundle.folder, old.label_map)
-        normalization = start.vocabulary.normalization if start else LATEST
-        plan, teacher = self._plan(texts, start)
-        self.display.say(
-            f"This takes about {math.ceil(plan.seconds / 60)} minutes here. "
-            f"If it is stopped, the same command goes on from what {self.work} holds."
-        )
-        if plan.left_out:
-            self.advice.append(
-                f"Left out for --minutes {self.minutes:g}: {'; '.join(plan.left_out)}."
-            )
-            self.display.say(self.advice[-1])
-        write_lexicon(corpus.train, corpus.task, self.baseline, normalization)
-        baseline = lexicon_accuracy(self.baseline, corpus, normalization)
-        self.display.say(f"The baseline, a linear model on TF-IDF: dev accuracy {baseline:.2%}")
-        if isinstance(teacher, Trainer):
-            teacher = self._make_teacher(teacher)
-        if teacher and plan.unlabelled:
-            corpus = taught_by(teacher, corpus, texts[: plan.unlabelled], self.work, self.display)
-        elif teacher and not (texts or old):
-            self.advice.append(
-                "With --unlabelled and some ten thousand texts from your logs, the encoder would "
-                "come close to the expert."
-            )
-        folder = RunFolder(self.work / "encoder")
-        self._finish(trainer_for(corpus, folder, plan.encoder, self.display, start))
-        lexicons = [folder.path / LEXICON_FILE] * bool(corpus.taught) + [self.baseline]
-        if old and start:
-            path = self.work / "inherited.tsv"
-            lexicons.append(inherited_lexicon(old, self.baseline, corpus.task, normalization, path))
-        lexicon = max(lexicons, key=lambda path: lexicon_accuracy(path, corpus, normalization))
-        options = replace(
-            self.options,
-            lexicon=lexicon,
-            rules=self.options.rules
-            or next((p for p in [self.out / RULES_FILE] if p.exists()), None),
-            expert=teacher if self.wants_expert else None,
-            learnt=corpus.fingerprints,
-        )
-        export_bundle(Checkpoint.load(folder.path), corpus.dev, self.out, options, self.display.say)
+        count = min(int(_ASIDE_SHARE * len(texts)), _MOST_ASIDE) if len(texts) > _MOST_ASIDE else 0
+        aside, texts = texts[:count], texts[count:]
+        lexicons = 2 * LEXICON_FOLDS if job.validation else 3
+        size = tokens(row.text for row in job.corpus.train)
+        job.budget.spent += job.budget.seconds(lexicons * LEXICON_WORK * size)
 
-    def _plan(
-        self, texts: Sequence[str], start: Checkpoint | None
-    ) -> tuple[Plan, Trainer | Path | None]:
-        """With the teacher: one to train, or a bundle."""
-        weights = sum(one.numel() for one in start.encoder.blocks.parameters()) if start else None
-        speed = Speed.kept_in(self.work / "speed.json")
-        planner = Planner(self.corpus, texts, speed, self.minutes, weights)
+        teacher = self._teacher(texts)
+        student = self._student(teacher, texts)
+        if teacher and student.is_distilled:
+            student = students.scored_beside(student, self._left_out(teacher), job.corpus)
+        options = replace(options, unlabelled=aside)
+        record = {**record, "cross_validated": bool(job.validation), "rows": len(job.corpus.train)}
+        ladder = self._export(student, teacher if self.wants_expert else None, out, options, record)
+        gate = ladder.manifest.gate
+        is_idle = (
+            gate.promises and gate.expected and gate.expected.settled["model"] < _LEAST_SETTLED
+        )
+        if is_idle and ladder.manifest.expert and teacher and teacher.operations:
+            job.display.say("The encoder settles next to nothing, so it is left out.")
+            return self._export(replace(student, encoder=None), teacher, out, options, record)
+        return ladder
+
+    def _teacher(self, texts: Sequence[str]) -> Teacher | None:
+        job, old, name = self.job, self.old, self.start
         if not (texts or self.wants_expert):
-            return planner.plan(None), None
-        if (old := self.old) and not self.start:
-            if old.knows(self.corpus.task):
-                return self._plan_with_old_teacher(planner, old)
-            if start:
-                self.advice.append(
-                    "The labels have changed, so the old bundle can be no expert, and can label no "
-                    f"unlabelled texts. --from {DEFAULT_START} trains a new model for both."
-                )
-                return planner.plan(None), None
-        if not (self.start or planner.wants_teacher()):
-            self.advice.append(
-                "With this many rows and no GPU, a pretrained model would have time for only a few "
+            return None
+        if old and not name:
+            name = old.start_again(job.corpus, bool(job.validation))
+        if old and not (name or job.validation):
+            return self._old_teacher(old)
+        if not (name or job.budget.speed.has_gpu) and self._has_plenty():
+            job.notes.append(
+                "With this many rows and no GPU, a pretrained model would have time for only some "
                 f"of them, so none was used. --from {DEFAULT_START} tries one all the same."
             )
-            return planner.plan(None), None
-        teacher = planner.teacher(self.start, self._shape)
-        if teacher and (trainer := self._trainer(teacher)):
-            return planner.plan(teacher), trainer
-        plan = planner.plan(None)
-        if self._missing:
-            self.display.warn(f"going on without a pretrained model: {self._missing[0]}")
-            self.advice.append(
+            return None
+        if old and not (job.work / FEATURES_FILE).exists():
+            with suppress(OSError):  # the rows of earlier weeks need not be read again
+                shutil.copy(work_folder(old.bundle.folder) / FEATURES_FILE, job.work)
+        needs_encoder = texts or not self.wants_expert or len(job.corpus.train) > MOST_ROWS
+        seconds = job.budget.left - (students.least_seconds(job) if needs_encoder else 0)
+        try:
+            return make_teacher(job, name, seconds, self.new_labels)
+        except (BundleError, SettingsError) as error:
+            if self.start:
+                raise
+            job.display.warn(f"going on without a pretrained model: {error}")
+            job.notes.append(
                 "A pretrained model adds most where labels are few, and only it can use unlabelled "
-                f"texts. Download {DEFAULT_START} elsewhere, and give its folder as --from."
+                f"texts. Download {name or DEFAULT_START} elsewhere, and give its folder as --from."
             )
-        else:
-            plan.left_out.insert(
-                0, "a pretrained model" + " and the unlabelled texts" * bool(texts)
-            )
-        return plan, None
+            return None
 
-    def _plan_with_old_teacher(self, planner: Planner, old: Predecessor) -> tuple[Plan, Path]:
+    def _has_plenty(self) -> bool:
+        rows, labels = self.job.corpus.train, self.job.corpus.labels
+        is_long = tokens((row.text for row in rows), 128) > _PLENTY_OF_TOKENS
+        return is_long and len(rows) >= _PLENTY_OF_ROWS * len(labels)
+
+    def _old_teacher(self, old: Predecessor) -> Teacher | None:
+        if not old.knows(self.job.corpus.task):
+            self.job.notes.append(
+                "The labels have changed, so the old bundle can be no expert, and can label no "
+                f"unlabelled texts. --from {DEFAULT_START} fits a new model for both."
+            )
+            return None
         bundle = old.bundle.open_expert() or old.bundle
         operations = 2 * model.layer_weights if (model := bundle.manifest.pretrained) else 0
-        plan = planner.plan(Teacher(str(bundle.folder), TrainingOptions(), operations, seconds=0))
-        return plan, inherited_teacher(bundle, old.label_map, self.work / "renamed-teacher")
+        folder = inherited_teacher(bundle, old.label_map, self.job.work / "renamed-teacher")
+        return Teacher(open_source(folder), operations, folder=folder)
 
-    def _shape(self, start: str) -> Shape | None:
-        try:
-            config = read_config(start)
-        except (BundleError, SettingsError) as error:
-            self._do_without(error)
-            return None
-        tokens = _TOKENS_PER_CHARACTER if config.vocab_size > _WORD_VOCABULARY else 1
-        # A layer has the weights of 12 square matrices, and each is multiplied and added.
-        return Shape(config.num_hidden_layers, 2 * 12 * config.hidden_size**2 * tokens)
-
-    def _trainer(self, teacher: Teacher) -> Trainer | None:
-        corpus, folder = self.corpus, RunFolder(self.work / "teacher")
-        if teacher.is_frozen:
-            corpus = replace(
-                corpus, dev=corpus.dev[:: math.ceil(len(corpus.dev) / _FROZEN_DEV_ROWS)]
+    def _student(self, teacher: Teacher | None, texts: Sequence[str]) -> Student:
+        job, old = self.job, self.old
+        known = teacher.characters if teacher else self._characters()
+        if job.validation and teacher and 0 < len(texts) < len(job.corpus.train):
+            job.notes.append(
+                f"The {len(texts):,} unlabelled texts are fewer than the rows, so none is used."
             )
-        try:
-            return trainer_for(corpus, folder, teacher.options, self.display, teacher.start)
-        except (BundleError, SettingsError) as error:
-            self._do_without(error)
+            texts = []
+        corpus = job.corpus
+        if teacher and texts:
+            try:
+                corpus = students.teach(job, teacher, texts)
+            except ExportError as error:
+                job.display.warn(f"going on without the unlabelled texts: {error}")
+        if job.validation:
+            if corpus.taught:
+                return students.distilled(job, corpus, known)
+            if teacher and old and old.has_distilled(corpus.task):
+                job.display.say(f"Keeping the encoder and the lexicon of {old.bundle.folder}")
+                encoder = inherited_encoder(old.bundle.folder, old.label_map)
+                learnt = corpus.fingerprints | old.learnt
+                return Student(encoder, old.bundle.folder / LEXICON_FILE, learnt, is_distilled=True)
+            if teacher and self.wants_expert:
+                return students.lexicon_alone(job, known)
+            return students.cross_validated(job, known)
+        if old and not old.bundle.manifest.pretrained and corpus.inherited >= old.learnt:
+            start = inherited_encoder(old.bundle.folder, old.label_map)
+            return self._with_old_lexicon(students.held_out(job, corpus, known, start), old)
+        is_few = len(corpus.learnt) <= MOST_ROWS and not corpus.taught
+        if is_few and teacher and self.wants_expert and teacher.operations:
+            return students.lexicon_alone(job, known)
+        return students.held_out(job, corpus, known, None)
+
+    def _characters(self) -> CharacterVectors | None:
+        """A bundle without an expert can still start from a pretrained model's characters."""
+        if self.wants_expert or not self.job.validation:
             return None
-
-    def _do_without(self, error: Exception) -> None:
-        if self.start:
-            raise error
-        self._missing.append(str(error))
-
-    def _make_teacher(self, trainer: Trainer) -> Path | None:
-        """A bundle without a gate: the outer bundle's is the one that counts."""
-        self._finish(trainer)
-        folder, bundle = trainer.folder.path, self.work / "teacher-bundle"
-        with suppress(BundleError):
-            if read_manifest(bundle).training.get("run") == read_record(folder)["run"]:
-                return bundle
-        self.display.say("Exporting the teacher")
-        source, texts = open_source(folder), [row.text for row in self.corpus.dev]
-        rows = CHECKED_TOKENS * len(texts) // sum(min(len(text), WINDOW) for text in texts)
-        source.sample_size = min(max(rows, _FEWEST_CHECKED), source.sample_size)
         try:
-            with replacing(bundle) as new:
-                model = write_model(source, texts, new, "teacher", "mean", lambda step: None)
-                write_manifest(new, model.bundle.manifest)
-        except ExportError as error:
-            self.display.warn(f"going on without the teacher: {error}")
+            loaded = load_encoder(self.start or DEFAULT_START, self.job.corpus.labels, blocks=1)
+        except (BundleError, SettingsError):
+            if self.start:
+                raise
             return None
-        return bundle
+        return character_vectors(loaded, LATEST)
 
-    def _finish(self, trainer: Trainer) -> None:
-        if trainer.has_finished:
-            self.display.say(f"Reusing the model in {trainer.folder.path}")
+    def _with_old_lexicon(self, student: Student, old: Predecessor) -> Student:
+        assert student.encoder
+        corpus, normalization = self.job.corpus, student.encoder.vocabulary.normalization
+        path = self.job.work / "inherited.tsv"
+        kept = inherited_lexicon(old, student.lexicon, corpus.task, normalization, path)
+        best = max(student.lexicon, kept, key=lambda p: lexicon_accuracy(p, corpus, normalization))
+        return replace(student, lexicon=best)
+
+    def _export(
+        self,
+        student: Student,
+        teacher: Teacher | None,
+        out: Path,
+        options: ExportOptions,
+        record: Mapping[str, object],
+    ) -> Ladder:
+        """`teacher` is the expert above an encoder, and otherwise the bundle's model."""
+        job, opinions = self.job, student.out_of_fold
+        if student.encoder:
+            source: Source = EncoderSource(student.encoder)
+            options = replace(options, expert=teacher.bundle(job) if teacher else None)
         else:
-            trainer.forget_another_run()
-            trainer.run()
+            assert teacher
+            source, options = teacher.source, replace(options, unlabelled=())
+        if opinions and teacher:
+            left_out = self._left_out(teacher)
+            rung = {"expert" if student.encoder else "model": left_out}
+            opinions = replace(opinions, **rung)
+        if teacher and teacher.solved:
+            rows, own = teacher.rows, Opinions(model=teacher.solved.left_out)
+            if opinions:
+                rows, own = job.corpus.dev, replace(opinions, model=left_out, expert=None)
+            lexicon = Lexicon.load(student.lexicon, job.corpus.task, LATEST)
+            trial = Trial(teacher.solved, rows, own, lexicon)
+            options = replace(
+                options,
+                least_confidence=trial.least_confidence,
+                unfamiliar_share=UNFAMILIAR_SHARE,
+                lexicon_rung=not opinions or trial.lexicon_pays(options.targets),
+            )
+        source.training = source.training | dict(record) | {"distilled": student.is_distilled}
+        options = replace(
+            options, lexicon=student.lexicon, learnt=student.learnt, out_of_fold=opinions
+        )
+        shutil.rmtree(out, ignore_errors=True)
+        manifest, fit = export_with_fit(source, job.corpus.dev, out, options, job.display.say)
+        return Ladder(manifest, fit, teacher, options.least_confidence > 0)
+
+    def _left_out(self, teacher: Teacher) -> Scores:
+        assert teacher.solved and self.job.validation
+        return teacher.solved.left_out[self.job.validation.checked]

@@ -1,90 +1,95 @@
-"""The table that `fit` ends with: the baseline and the bundle on the dev rows."""
+"""What `fit` ends with: the bundle's figures beside the baseline's, and one recommendation."""
 
-import time
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from pathlib import Path
 
-from rich.table import Table
+import numpy as np
 
-from glyphgate.classifier import Classifier
-from glyphgate.files import Example
+from glyphgate.bundle.task import Scores
 from glyphgate.gate.lexicon.lexicon import Lexicon
-from glyphgate.gate.parameters import Expected
-from glyphgate.report.terminal import table
-from glyphgate.settings import Settings
-from glyphgate.text.normalize import TextBatch
+from glyphgate.text.normalize import LATEST, TextBatch
+from glyphgate_export.calibration.advice import expected_share
 from glyphgate_export.calibration.bare import fit_on_opinions
+from glyphgate_export.calibration.bound import Judged
+from glyphgate_export.calibration.lexicon import learn_entries
 from glyphgate_export.calibration.opinions import Opinions
-from glyphgate_export.calibration.promise import Targets
+from glyphgate_export.calibration.promise import Targets, percent
+from glyphgate_export.fitting.cross_validation import truth_of
+from glyphgate_export.fitting.job import Job
+from glyphgate_export.fitting.steps import Ladder
 
-_TIMED_ROWS = 100
+NEXT_ROWS = 500
+_WORTH_SAYING = 0.02
+_LOOSER_TARGETS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 
 
 @dataclass(frozen=True)
-class Part:
-    name: str
-    accuracy: float
+class Figures:
+    """Shares of the rows that carry the promise."""
+
     accepted: float
-    texts_per_second: float
+    accuracy: float
 
 
-def summary(bundle: Path, baseline: Path, dev: Sequence[Example], targets: Targets) -> Table:
-    figure = "Agrees with the teacher" if any(row.by_teacher for row in dev) else "Accuracy"
-    grid = table(f"On the {len(dev):,} dev rows", figure, "Accepted", "Texts a second")
-    # Of the rows that the teacher gave a label, since its blanks are not learnt.
-    both = [row for row in dev if row.teacher_labels is not None and not row.by_teacher]
-    if both:
-        agreed = sum(set(row.teacher_labels or ()) == set(row.labels) for row in both)
-        name = f"The queue's teacher, which agreed with people on {agreed:,} of {len(both):,}"
-        grid.add_row(name, f"{agreed / len(both):.1%}")
-    for part in measure_parts(bundle, baseline, dev, targets):
-        speed = f"{part.texts_per_second:,.0f}"
-        grid.add_row(part.name, f"{part.accuracy:.1%}", f"{part.accepted:.0%}", speed)
-    return grid
-
-
-def measure_parts(
-    bundle: Path, baseline: Path, dev: Sequence[Example], targets: Targets
-) -> list[Part]:
-    with Classifier.open(bundle, Settings(expert=False, cache_size=0)) as encoder:
-        gate = encoder.bundle.manifest.gate
-        parts = [
-            _baseline(encoder, baseline, dev, targets),
-            _measure("The encoder, with the lexicon", encoder, gate.rungs["model"].expected, dev),
-        ]
-    if "expert" in gate.rungs:
-        with Classifier.open(bundle) as pair:
-            parts.append(_measure("With the expert too", pair, gate.expected, dev))
-    return parts
-
-
-def _measure(
-    name: str, classifier: Classifier, expected: Expected | None, dev: Sequence[Example]
-) -> Part:
-    """Export has read every row already, and the expert is slow, so only a few are timed."""
-    assert expected and expected.accuracy is not None
-    texts = [row.text for row in dev[:: max(len(dev) // _TIMED_ROWS, 1)]]
-    began = time.perf_counter()
-    classifier.answer(texts)
-    speed = len(texts) / (time.perf_counter() - began)
-    return Part(name, expected.accuracy, 1 - expected.doubtful, speed)
-
-
-def _baseline(classifier: Classifier, path: Path, dev: Sequence[Example], targets: Targets) -> Part:
-    """It stands in the model's place, behind a gate that is fitted for it."""
-    task, normalization = classifier.task, classifier.bundle.tokenizer.normalization
-    lexicon, texts = Lexicon.load(path, task, normalization), [row.text for row in dev]
-    began = time.perf_counter()
-    probabilities = task.activate(lexicon.find(TextBatch(texts, normalization).points).scores)
-    speed = len(dev) / (time.perf_counter() - began)
-    truth = task.truth([row.labels for row in dev], str)
+def baseline(job: Job, targets: Targets) -> Figures:
+    """Of a linear model on the rows' TF-IDF, behind a gate that is fitted for it."""
+    task, dev, texts = job.corpus.task, job.corpus.dev, [row.text for row in job.corpus.dev]
+    if job.validation:
+        scores = job.validation.lexicon_opinions(None).lexicon
+    else:
+        lexicon = Lexicon(learn_entries(job.corpus.learnt, task, LATEST), task)
+        scores = lexicon.find(TextBatch(texts, LATEST).points).scores
+    assert scores is not None
+    probabilities, truth = task.activate(scores), truth_of(dev, task)
     fit = fit_on_opinions(task, texts, truth, Opinions(model=probabilities))
     fit.can_promise = not any(row.by_teacher for row in dev)
-    accepted = fit.accepted(fit.pledges(targets))
-    return Part(
-        "TF-IDF, the baseline",
-        float(task.right(task.choose(probabilities), truth).mean()),
-        accepted,
-        speed,
-    )
+    accuracy = task.right(task.choose(probabilities), truth).mean()
+    return Figures(fit.accepted(fit.pledges(targets)), float(accuracy))
+
+
+def recommend(job: Job, ladder: Ladder, accepted: float, targets: Targets) -> str:
+    """The share accepted now, and what more rows or a looser target would make of it."""
+    fit, now = ladder.fit, f"The bundle accepts {accepted:.0%} of the texts."
+    if not fit.can_promise:
+        return now
+    if ladder.is_wary and fit.share_at(_LOOSER_TARGETS[-1]) < accepted + _WORTH_SAYING:
+        if accepted > 1 - _WORTH_SAYING:
+            return now
+        return (
+            f"{now} It holds more back than the promise needs, so that texts of a label which it "
+            "does not know go to review. If no such texts can come, --fixed-labels accepts more."
+        )
+    ways = []
+    if (grown := min(accepted + _gain_from_rows(job, ladder, targets), 1)) >= accepted + 0.01:
+        rows = "labelled rows" if job.validation else "dev rows"
+        ways.append(f"{NEXT_ROWS} more {rows} would make that about {grown:.0%}")
+    for target in (one for one in _LOOSER_TARGETS if one > targets.overall):
+        if (share := fit.share_at(target)) >= max(accepted + _WORTH_SAYING, 0.25):
+            ways.append(f"--target-error {target:g} would make it {share:.0%}")
+            break
+    if not ways:
+        return f"{now} Neither {NEXT_ROWS} more rows nor a looser target would add much."
+    if len(ways) == 1 and "--target-error" in ways[0]:
+        ways.insert(0, f"At {percent(targets.overall)}, {NEXT_ROWS} more rows would add little")
+    return f"{now} {', and '.join(ways)}."
+
+
+def _gain_from_rows(job: Job, ladder: Ladder, targets: Targets) -> float:
+    """More rows tighten the bound. Where they are learnt too, they also make a better head."""
+    fit, target, rows = ladder.fit, targets.strictest, len(job.corpus.dev)
+    judged = fit.judged(fit.pledges(targets))
+    now, then = (expected_share(judged, rows, target, rows + more) for more in (0, NEXT_ROWS))
+    teacher = ladder.teacher
+    if not (job.validation and teacher and teacher.solved and teacher.halved):
+        return then - now
+    truth = truth_of(teacher.rows, job.corpus.task)[::2]
+
+    def share(probabilities: Scores) -> float:
+        task = job.corpus.task
+        wrong = ~task.right(task.choose(probabilities), truth)
+        own = Judged(np.asarray(task.top_probability(probabilities), float), wrong)
+        return expected_share(own, len(truth), target, rows)
+
+    # The share grows by about as much with each doubling of the rows.
+    doubling = max(share(teacher.solved.left_out[::2]) - share(teacher.halved().left_out), 0)
+    return then - now + doubling * math.log2(1 + NEXT_ROWS / len(teacher.rows))

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from glyphgate_export.graphs.builder import Builder
 from glyphgate_export.graphs.weights import WeightFiles
-from glyphgate_export.pretrained.kernel_head import KernelHead
+from glyphgate_export.pretrained.kernel_head import LEAST_BENT_SCORE, KernelHead
 
 _POOLING_KEY = "pooling"
 
@@ -45,9 +45,11 @@ def head_weights(head: KernelHead) -> dict[str, NDArray[Any]]:
         "spread": head.spread,
         "coefficients": head.coefficients,
         "intercepts": head.intercepts,
-        "slope": [head.slope],
-        "shift": [head.shift],
+        "slope": [head.link.slope],
+        "shift": [head.link.shift],
     }
+    if head.link.softness:
+        floats["softness"] = [head.link.softness]
     if new := head.novelty:
         floats |= {"new.scales": new.scales, "new.slope": [new.slope], "new.shift": [new.shift]}
     weights = {f"head.{name}": np.ascontiguousarray(v, np.float32) for name, v in floats.items()}
@@ -67,7 +69,11 @@ def classify_features(graph: Builder, features: str, activation: str, weights: W
     length = op("Sqrt", op("ReduceSum", op("Mul", standard, standard), [1]))
     cosines = op("MatMul", op("Div", standard, op("Max", length, 1e-6)), weight("rows"))
     scores = op("Gemm", op("Exp", cosines), weight("coefficients"), weight("intercepts"))
-    probabilities = op(activation, line(scores, ""))
+    bent = scores
+    if "head.softness" in weights.references:
+        positive = op("Softplus", op("Div", scores, weight("softness")))
+        bent = op("Log", op("Add", positive, LEAST_BENT_SCORE))
+    probabilities = op(activation, line(bent, ""))
     if "head.new.scales" in weights.references:
         fit = op("ReduceMax", op("Mul", scores, weight("new.scales")), axes=[1])
         even = op("ReduceMean", probabilities, axes=[1])

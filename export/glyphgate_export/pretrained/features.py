@@ -40,8 +40,7 @@ def own_pooling(source: str | Path) -> Literal["mean", "cls", "max"] | None:
 
 def pools_for(source: str | Path, layers: int) -> list[Pool]:
     """The early layers know the words, and the last one what they mean together."""
-    own = own_pooling(source)
-    last = [Pool(layers, own)] if own else [Pool(layers, "mean"), Pool(layers, "cls")]
+    last = dict.fromkeys([Pool(layers, own_pooling(source) or "mean"), Pool(layers, "cls")])
     return [*(Pool(layer, "mean") for layer in sorted({0, layers // 2})), *last]
 
 

@@ -5,6 +5,7 @@ had been left out. `graphs/kernel_head.py` writes the same arithmetic as graph n
 """
 
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,9 @@ MOST_ROWS = 8_000
 """The inverse takes half a gigabyte for so many, and the graph holds a vector for each."""
 NEW_LABELS_ACCEPTED = 0.1
 """The share of a new label's texts that may pass for a known label."""
+LEAST_BENT_SCORE = 1e-4
 
+_SOFTNESSES = (0.04, 0.1, 0.25)
 _GAIN, _CONSTANT = 2.0, 0.1  # the kernel is `_GAIN * exp(cosine - 1) + _CONSTANT`
 _PENALTIES, _PENALTY_ROWS = (0.05, 0.3, 1.0), 2_000
 # A smaller penalty tells new labels apart better, so it wins wherever the loss is about the same.
@@ -32,6 +35,22 @@ _FEWEST_LABELS, _LEAST_KEPT = 5, 0.7
 
 Floats = NDArray[np.float64]
 Features = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Link:
+    """Makes logits of scores."""
+
+    slope: float = 1.0
+    shift: float = 0.0
+    softness: float = 0.0
+    """Scores are rough probabilities, so with one label to a text the line takes their logarithms.
+    They are first bent over about this range, to keep them above 0."""
+
+    def __call__(self, scores: Floats) -> Floats:
+        if self.softness:
+            scores = np.log(np.logaddexp(0, scores / self.softness) + LEAST_BENT_SCORE)
+        return self.slope * scores + self.shift
 
 
 @dataclass(frozen=True)
@@ -58,9 +77,7 @@ class KernelHead:
     coefficients: Floats
     """For each row and label, the weight of `exp(cosine)`."""
     intercepts: Floats
-    slope: float = 1.0
-    shift: float = 0.0
-    """These two make logits of the scores."""
+    link: Link
     novelty: Novelty | None = None
 
     def scores(self, features: Features) -> Floats:
@@ -68,7 +85,7 @@ class KernelHead:
         return np.asarray(np.exp(cosines) @ self.coefficients + self.intercepts)
 
     def probabilities(self, scores: Floats) -> Scores:
-        known = self.task.activate(self.slope * scores + self.shift)
+        known = self.task.activate(self.link(scores))
         if not self.novelty:
             return known
         new = self.novelty(scores)
@@ -98,8 +115,8 @@ def solve_head(
     ridge = _Ridge(kernel, wanted, _best_penalty(kernel, wanted, groups, task))
     scores = ridge.left_out(groups)
     coefficients, intercepts = ridge.weights * _GAIN / np.e, _CONSTANT * ridge.weights.sum(axis=0)
-    slope, shift, _ = _calibrate(scores, wanted, task)
-    head = KernelHead(task, mean, spread, rows, coefficients, intercepts, slope, shift)
+    link, _ = _calibrate(scores, wanted, task)
+    head = KernelHead(task, mean, spread, rows, coefficients, intercepts, link)
     if new_labels and not task.multi_label and len(np.unique(truth)) >= _FEWEST_LABELS:
         strangers = ridge.left_out(truth)
         wary = replace(head, novelty=_fit_novelty(scores, strangers, wanted))
@@ -137,12 +154,19 @@ def _best_penalty(kernel: Floats, wanted: Floats, groups: Indexes, task: Task) -
     losses = []
     for penalty in _PENALTIES:
         scores = _Ridge(kernel[np.ix_(some, some)], wanted[some], penalty).left_out(groups[some])
-        losses.append(_calibrate(scores, wanted[some], task)[2])
+        losses.append(_calibrate(scores, wanted[some], task)[1])
     return _PENALTIES[int(np.argmax(np.array(losses) <= _SAME_LOSS * min(losses)))]
 
 
-def _calibrate(scores: Floats, wanted: Floats, task: Task) -> tuple[float, float, float]:
-    """The likeliest slope and shift, and their loss. A slight pull keeps them finite."""
+def _calibrate(scores: Floats, wanted: Floats, task: Task) -> tuple[Link, float]:
+    """The likeliest link, and its loss."""
+    softnesses = (0.0,) if task.multi_label else _SOFTNESSES
+    return min((_fit_link(scores, wanted, task, one) for one in softnesses), key=itemgetter(1))
+
+
+def _fit_link(scores: Floats, wanted: Floats, task: Task, softness: float) -> tuple[Link, float]:
+    """A slight pull keeps the line finite where no row is wrong."""
+    scores = Link(softness=softness)(scores)
 
     def loss(line: Floats) -> tuple[float, Floats]:
         logits = line[0] * scores + line[1]
@@ -152,8 +176,8 @@ def _calibrate(scores: Floats, wanted: Floats, task: Task) -> tuple[float, float
         return value, np.array([(excess * scores).sum(), excess.sum()]) + 0.02 * line
 
     bounds = [(0.1, None), (None, None)]
-    found = minimize(loss, np.array([5.0, 0.0]), jac=True, method="L-BFGS-B", bounds=bounds)
-    return float(found.x[0]), float(found.x[1]), float(found.fun)
+    found = minimize(loss, np.array([3.0, 0.0]), jac=True, method="L-BFGS-B", bounds=bounds)
+    return Link(float(found.x[0]), float(found.x[1]), softness), float(found.fun)
 
 
 def _fit_novelty(known: Floats, strangers: Floats, wanted: Floats) -> Novelty:

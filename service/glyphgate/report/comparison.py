@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from glyphgate.bundle.task import MultiLabelTask
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError, GlyphgateError
 from glyphgate.files.table import Row, chunks, warn
-from glyphgate.prediction import Prediction, Source
+from glyphgate.prediction import Source
 from glyphgate.report import statistics
 from glyphgate.report.evaluation import quote, verdict
 from glyphgate.report.statistics import Estimate, Flags, Share, share
@@ -25,7 +25,7 @@ from glyphgate.settings import Settings
 from glyphgate.text.display import excerpt
 
 FORMAT_VERSION = 1
-MOST_FLIPS = 200
+MOST_FLIPS, _TIMED_ROWS = 200, 100
 
 Verdict = Literal["worse", "better", "same", "unknown"]
 
@@ -86,13 +86,19 @@ class Comparison:
         return self.verdict != "worse" and not any(faults)
 
 
+class Known(NamedTuple):
+    """A model's answers to some rows."""
+
+    labels: list[tuple[str, ...]]
+    """The most probable first."""
+    accepted: Flags
+
+
 @dataclass(frozen=True)
 class Run:
-    """One model's answers."""
-
     classifier: Classifier
-    answers: list[Prediction]
-    seconds: float
+    answers: Known
+    texts_per_second: float
     label_map: LabelMap
 
     @property
@@ -101,13 +107,11 @@ class Run:
 
     @cached_property
     def said(self) -> list[tuple[str, ...]]:
-        return [self.label_map.each(answer.labels) for answer in self.answers]
+        return [self.label_map.each(own) for own in self.answers.labels]
 
     @property
     def accepted(self) -> Flags:
-        return np.array(
-            [one.source is not Source.RULE and not one.needs_review for one in self.answers]
-        )
+        return self.answers.accepted
 
 
 def compare_bundles(
@@ -118,24 +122,30 @@ def compare_bundles(
     aggregation: str,
     min_accepted: float,
     label_map: LabelMap,
+    new: Known | None = None,
 ) -> Comparison:
-    """`folders` are the old bundle and the new one. The rows have the map's new labels."""
-    runs = []
-    with progress_bar("Comparing", 2 * len(rows)) as advance:
-        for folder in folders:
-            warn_of_seen(folder, [row.text for row in rows if row.labels is not None])
+    """`folders` are the old bundle and the new one. The rows have the map's new labels.
+
+    With `new`, the new bundle's answers are known already, and it is run only to be timed.
+    """
+    runs, timed = [], rows[:_TIMED_ROWS] if new else rows
+    with progress_bar("Comparing", len(rows) + len(timed)) as advance:
+        for folder, own, known in zip(folders, (rows, timed), (None, new), strict=True):
+            if not known:
+                warn_of_seen(folder, [row.text for row in rows if row.labels is not None])
             labels = read_manifest(folder).labels
             rules = label_map.rules(settings.rules, labels) if settings.rules else None
             with Classifier.open(folder, settings, rules) as classifier:
                 began = time.perf_counter()
-                answers = _answers(classifier, rows, aggregation, advance)
-                runs.append(Run(classifier, answers, time.perf_counter() - began, label_map))
+                answers = _answers(classifier, own, aggregation, advance)
+                speed = len(own) / (time.perf_counter() - began)
+                runs.append(Run(classifier, known or answers, speed, label_map))
     return _compare_runs(data, rows, runs[0], runs[1], min_accepted)
 
 
 def _answers(
     classifier: Classifier, rows: Sequence[Row], aggregation: str, advance: Callable[[int], None]
-) -> list[Prediction]:
+) -> Known:
     answers = []
     for chunk in chunks(rows):
         found = classifier.classify_many([row.text for row in chunk], aggregation)
@@ -144,7 +154,8 @@ def _answers(
                 raise DataError(f"{row.place}: {answer}")
             answers.append(answer)
         advance(len(chunk))
-    return answers
+    accepted = [one.source is not Source.RULE and not one.needs_review for one in answers]
+    return Known([tuple(one.labels) for one in answers], np.array(accepted))
 
 
 def _compare_runs(
@@ -215,14 +226,14 @@ def _side(run: Run, counted: Flags, fair: Flags, right: Flags | None) -> Side:
         accuracy=None if right is None else share(right),
         accepted=share(run.accepted[counted]),
         accepted_error=None if right is None else share(~right[accepted]),
-        texts_per_second=len(accepted) / run.seconds,
+        texts_per_second=run.texts_per_second,
         broken_promises=[] if right is None else list(_broken_promises(run, accepted, right)),
     )
 
 
 def _broken_promises(run: Run, accepted: Flags, right: Flags) -> Iterator[str]:
     for label, promised in run.classifier.bundle.gate.promises.items():
-        is_own = np.array([label in (None, answer.label) for answer in run.answers])
+        is_own = np.array([label is None or label in own[:1] for own in run.answers.labels])
         if (error := share(~right[accepted & is_own])) and verdict(promised, error) == "broken":
             which = "" if label is None else f' as "{excerpt(label)}"'
             yield (

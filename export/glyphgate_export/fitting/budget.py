@@ -1,7 +1,9 @@
-"""How fast this machine computes, which decides what `fit` has time for."""
+"""The time that `fit` has left, and what each kind of work costs of it on this machine."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +12,7 @@ from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from glyphgate_export.training.hardware import fastest_precision, pick_device
 
+WINDOW = 512
 _WIDTH, _TRIES = 768, 20
 _FP32_SHARE = 0.2
 """Of a layer's time on a CPU: attention, norms and casts, which narrow products do not speed up."""
@@ -22,17 +25,12 @@ class Speed(BaseModel):
     machine: str
     cpu: PositiveFloat
     device: PositiveFloat
-    """Of whatever trains a pretrained model, in its fastest precision: a GPU, or the CPU again."""
+    """Of whatever runs a pretrained model, in its fastest precision: a GPU, or the CPU again."""
     has_gpu: bool
-
-    @property
-    def int8(self) -> float:
-        """Of the CPU. One that has instructions for bfloat16 has them for int8 too."""
-        return self.cpu if self.has_gpu else self.device
 
     @classmethod
     def kept_in(cls, path: Path) -> "Speed":
-        """Measured once, so that a repeated command makes the same plan and can go on with it."""
+        """Measured once, so that a repeated command makes the same choices and can go on."""
         device = pick_device("auto")
         machine, has_gpu = f"{device.type}, {torch.get_num_threads()} threads", device.type != "cpu"
         with suppress(OSError, ValidationError):
@@ -47,6 +45,27 @@ class Speed(BaseModel):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(speed.model_dump_json(), encoding="utf-8")
         return speed
+
+
+@dataclass
+class Budget:
+    """Each step takes its estimate, not its real time, so a repeated command chooses the same."""
+
+    speed: Speed
+    minutes: float
+    spent: float = 30.0  # on imports, the gate and the files
+
+    @property
+    def left(self) -> float:
+        return 60 * self.minutes - self.spent
+
+    def seconds(self, on_cpu: float = 0, on_device: float = 0) -> float:
+        """For so many operations."""
+        return on_cpu / self.speed.cpu + on_device / self.speed.device
+
+
+def tokens(texts: Iterable[str], window: int = WINDOW) -> int:
+    return sum(min(len(text), window) + 2 for text in texts)
 
 
 def _measure(device: torch.device, precision: torch.dtype) -> float:
