@@ -155,8 +155,9 @@ def test_other_answers_are_never_mixed_in(backfill):
     assert "000000_0: is not a part that this command wrote" in backfill().err
 
 
-def test_a_stored_folder_of_answers_is_resumed(classify):
-    shutil.copytree(STORED.parent / "answers" / "v1", ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_folder_of_answers_is_resumed(classify, version):
+    shutil.copytree(STORED.parent / "answers" / version, ".", dirs_exist_ok=True)
     os.utime("in/a.parquet", (0, 0))
     result = classify("--file", "in", "--out", "out/")
     assert result.err.startswith("1 of 1 parts are done already\n1  sport\n1 answered")
