@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from glyphgate.backends.backend import Output
+from glyphgate.backends.backend import Backend, Output
 from glyphgate.backends.onnx_backend import COSTS
 from glyphgate.bundle.loading import Bundle
 from glyphgate.cli.main import main
-from glyphgate.engine.engine import MAX_BATCH_SIZE, Device, Engine
+from glyphgate.engine.engine import MAX_BATCH_SIZE, Device, Engine, LocalRunner
 from glyphgate.engine.model_runner import Observer
 from glyphgate.server import app
 from glyphgate.settings import Settings
@@ -31,11 +31,14 @@ class EmptyBackend:
 
 
 class EmptyEngine(Engine):
-    """It stands for a GPU, and sizes its batches as one does."""
+    """It stands for a GPU: it gets every text, in batches of a GPU's size."""
 
     def __init__(self, device: Device, settings: Settings, observer: Observer) -> None:
         ceiling = {"max_batch_size": MAX_BATCH_SIZE["cuda"]}
         super().__init__(device, settings.on("cuda").model_copy(update=ceiling), observer)
+
+    def attach(self, backend: Backend) -> LocalRunner:
+        return LocalRunner(self.model_runner, backend, "cuda")
 
     def open_backend(self, bundle: Bundle) -> EmptyBackend:
         return EmptyBackend(len(bundle.manifest.labels))

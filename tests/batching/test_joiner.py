@@ -6,7 +6,8 @@ import random
 import pytest
 
 from glyphgate.batching.group import PART_SIZE, Options
-from glyphgate.batching.joiner import GROUP_SIZES, Joiner
+from glyphgate.batching.joiner import Joiner
+from glyphgate.batching.offload import INLINE_SIZE
 from glyphgate.errors import InvalidInput, Overloaded
 
 
@@ -64,9 +65,9 @@ async def test_neither_a_full_group_nor_another_class_waits():
     rig, text = Rig(), "好" * 499
     await rig.fill()
     rig.ask("长" * 600)
-    for _ in range(GROUP_SIZES[0] // 500 + 1):
+    for _ in range(INLINE_SIZE // 500 + 1):
         rig.ask(text)
-    assert sorted(map(len, (await rig.groups())[2:])) == [1, GROUP_SIZES[0] // 500]
+    assert sorted(map(len, (await rig.groups())[2:])) == [1, INLINE_SIZE // 500]
 
 
 async def test_a_refusal_fails_its_whole_call_and_a_fault_fails_the_group():

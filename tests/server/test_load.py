@@ -6,7 +6,7 @@ from grpc import StatusCode
 
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.support.models import topic_rows
-from tests.support.serving import arrived, eventually, failure, send, stall
+from tests.support.serving import eventually, failure, send, stall
 
 TEXTS = [row.text for row in topic_rows(200)]
 
@@ -15,7 +15,7 @@ def test_concurrent_calls_are_batched_and_each_gets_what_it_gets_alone(faulty):
     server, set_fault = faulty("--threads", 1)
     first = stall(server, set_fault)
     calls = [send(server, text) for text in TEXTS]
-    arrived(server)
+    eventually(lambda: server.metric("queue_tokens") == sum(len(text) + 1 for text in TEXTS))
     set_fault("")
     answers = [call.result().prediction for call in [*calls, first]]
     assert server.metric("batch_size_sum") == 201 > 5 * server.metric("batch_size_count")
@@ -27,11 +27,11 @@ def test_cancelled_and_expired_calls_never_run_and_strand_nobody(faulty):
     server, set_fault = faulty("--threads", 1)
     first = stall(server, set_fault)
     calls = [send(server, "足球") for _ in range(200)]
-    arrived(server)
+    eventually(lambda: server.metric("queue_tokens") == 600)
     for call in calls[::2]:
         call.cancel()
     assert send(server, "足球", timeout=0.3).code() == StatusCode.DEADLINE_EXCEEDED
-    eventually(lambda: server.metric("requests_total", method="Classify") == 101)
+    eventually(lambda: server.metric("queue_tokens") == 300)
     set_fault("")
     assert {call.code() for call in [first, *calls[1::2], send(server, "雪")]} == {StatusCode.OK}
     assert server.metric("batch_size_sum") == 102

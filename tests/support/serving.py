@@ -134,12 +134,6 @@ def stall(server, set_fault):
     return call
 
 
-def arrived(server):
-    """Returns once the server has the calls that were sent before."""
-    for _ in range(3):
-        server.stub.ListModels(pb.ListModelsRequest())
-
-
 def failure(call, *arguments, **options):
     """The status that a call ends with."""
     with pytest.raises(grpc.RpcError) as caught:

@@ -11,16 +11,13 @@ from glyphgate.batching.replies import Cancel, Reply, replied, reply_with
 from glyphgate.engine.runner import LONG, size_class
 from glyphgate.engine.scheduler import RESERVE
 
-GROUP_SIZES = INLINE_SIZE, 16_384
-"""The characters in a group of short calls, and of medium ones. A long call goes alone."""
-
 K = TypeVar("K", bound=Hashable)
 Serve = Callable[[Group, K], Coroutine[Any, Any, None]]
 """Delivers the results of each call of a group."""
 
 
 class Joiner(Generic[K]):
-    """Calls of one size class that have the same key share a group.
+    """Calls of one size class that have the same key share a group. A long call goes alone.
 
     A group's fixed cost is many times that of a short text. So the calls of one turn of the event
     loop are one group, and while the device has a group of their class for each of its threads, new
@@ -29,12 +26,17 @@ class Joiner(Generic[K]):
 
     def __init__(self, queue_tokens: int, batches_at_once: int) -> None:
         # A group is let in or refused whole, so it must fit the room that its class always has.
-        self._most_size = [min(size, int(queue_tokens * RESERVE)) for size in GROUP_SIZES]
+        self._most_size = min(INLINE_SIZE, int(queue_tokens * RESERVE))
         self._most_running = max(batches_at_once, 2)  # one is prepared while the other runs
-        self._running: list[set[Group]] = [set() for _ in GROUP_SIZES]
+        self._running: list[set[Group]] = [set() for _ in range(LONG)]
         # Only a waiting group keeps `serve`: a lasting cycle would keep a replaced model loaded.
         self._waiting: dict[tuple[K, int], tuple[Group, Serve[K]]] = {}
         self._is_flush_due = False
+
+    @property
+    def waiting_tokens(self) -> int:
+        """About as many as the waiting calls will make. Any thread may ask."""
+        return sum(_wanted_size(group) for group, _ in [*self._waiting.values()])
 
     def submit(
         self, serve: Serve[K], key: K, texts: Sequence[str], options: Options, reply: Reply
@@ -43,7 +45,7 @@ class Joiner(Generic[K]):
         if kind == LONG or not texts or options.max_wait is not None:
             return reply_with(_in_parts(serve, key, texts, kind, options), reply)
         waiting = self._waiting.get(place := (key, kind))
-        if waiting and waiting[0].size + size > self._most_size[kind]:
+        if waiting and waiting[0].size + size > self._most_size:
             self._start(place)
             waiting = None
         if not waiting:
@@ -73,6 +75,11 @@ class Joiner(Generic[K]):
         self._running[group.size_class].discard(group)
         if self._waiting:
             self._flush_soon()
+
+
+def _wanted_size(group: Group) -> int:
+    gone = (group.texts[group.offsets[call] : group.offsets[call + 1]] for call in group.gone)
+    return group.size - sum(map(size_of, gone))
 
 
 async def _in_parts(

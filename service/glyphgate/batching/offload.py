@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from glyphgate.engine.runner import size_class
 
-INLINE_SIZE = 4096
-"""Up to about this many characters, the work is done before a thread would have woken."""
+INLINE_SIZE, INLINE_TEXT = 16_384, 4096
+"""Up to this many characters, in texts of up to this many, the work takes a few milliseconds. A
+thread would keep the interpreter's lock from the event loop for as long."""
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -18,9 +19,10 @@ Item = TypeVar("Item")
 
 def executor_for(texts: Sequence[str], size: int) -> Executor | None:
     """Work waits only behind work of its own kind, so a document holds up no batch."""
-    if size <= INLINE_SIZE:
+    longest = max(map(len, texts)) if size > INLINE_TEXT else 0
+    if size <= INLINE_SIZE and longest <= INLINE_TEXT:
         return None
-    return _executor(size_class(size), size_class(max(map(len, texts))))
+    return _executor(size_class(size), size_class(longest))
 
 
 @cache

@@ -36,6 +36,12 @@ class FrontEnd:
         self._changing_listeners, self._tracing = asyncio.Lock(), ExitStack()
         self.serving = 0
 
+    @property
+    def waiting_tokens(self) -> int:
+        """Of the calls that wait for a group, and so are not in the engine's queue yet."""
+        pipelines = (one for served in self._calls.models.served for one in served.answering)
+        return sum(pipeline.joiner.waiting_tokens for pipeline in pipelines)
+
     async def apply(self, update: Update) -> None:
         if isinstance(update, ModelUpdate):
             self._calls.models.update(update)

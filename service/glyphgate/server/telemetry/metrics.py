@@ -84,7 +84,7 @@ class Metrics(Collector):
             gauges.set(RELOAD_FAILING, any(kind in watch.failing for watch in self.watches), kind)
         if engine := self.engine:
             gauges.set(BATCH_LIMIT, engine.model_runner.governor.limit)
-            gauges.set(QUEUED, engine.model_runner.scheduler.tokens)
+            gauges.set(QUEUED, engine.model_runner.scheduler.tokens + self._front.waiting_tokens)
             gauges.set(MEMORY, engine.memory() or 0.0)
         for update in self.models:
             model = update.model

@@ -75,6 +75,7 @@ class _WorkerProcess:
         self.link, self._loop = Link(self), asyncio.get_running_loop()
         self._runners: dict[int, LocalRunner] = {}
         self._drops: dict[int, Drop] = {}
+        self.waiting_tokens = 0
 
     async def configure(self, settings: ServerSettings) -> None:
         await self.link.open(self._end)
@@ -126,6 +127,10 @@ class Workers:
     @property
     def serving(self) -> int:
         return len(self._serving)
+
+    @property
+    def waiting_tokens(self) -> int:
+        return sum(child.waiting_tokens for child in [*self._serving])
 
     async def apply(self, update: Update) -> None:
         """Waits only a few seconds, so that a stuck worker holds up no later update."""
@@ -230,7 +235,8 @@ class Workers:
             await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
 
     async def _count(self, child: _WorkerProcess) -> None:
-        self._counts.add_all(await child.link.ask("take_counts"))
+        counts, child.waiting_tokens = await child.link.ask("take_counts")
+        self._counts.add_all(counts)
 
     async def _ask_all(self, timeout: float, method: str, *arguments: object) -> None:
         asking = [child.link.ask(method, *arguments) for child in self._serving]

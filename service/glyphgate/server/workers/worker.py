@@ -96,10 +96,10 @@ class Worker:
         self._health, self._last_heard = (ready, live), time.monotonic()
         await self._front.set_health(ready, live)
 
-    async def take_counts(self) -> Counts:
+    async def take_counts(self) -> tuple[Counts, int]:
         """The engine asks several times a second, which also shows that it runs."""
         self._last_heard = time.monotonic()
-        return self._counts.take()
+        return self._counts.take(), self._front.waiting_tokens
 
     async def _watch_engine(self, settings: ServerSettings) -> None:
         while True:
