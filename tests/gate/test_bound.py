@@ -105,6 +105,12 @@ def test_too_few_rows_promise_what_they_support(rows, error):
     assert lowest_threshold([all_right(rows)], TARGET) == (error and Bounded(0.0, error))
 
 
+def test_errors_among_the_surest_rows_do_not_close_a_gate_that_could_accept_all():
+    rows = np.arange(360)
+    judged = Judged(np.linspace(0.95, 0.72, 360), (rows % 3 == 0) & (rows < 180))
+    assert lowest_threshold([judged], 0.3) == Bounded(0.0, 0.3)
+
+
 def test_tied_scores_are_tested_together():
     judged = Judged(np.repeat([0.999, 0.99], 500), np.arange(1000) >= 900)
     assert lowest_threshold([judged], TARGET) == Bounded(0.999, TARGET)

@@ -27,6 +27,7 @@ _WEAKEST_PROMISE = 0.3
 _ERROR_SCALES, _STRAY_SHARES, _LABEL_NOISE = (0.5, 1, 1.3), (0, 0.05, 0.15, 0.3), (0.6, 0.7)
 # The weaker level's share of the risk grows as the target gets less likely to pass.
 _LEAST_FOR_WEAKER, _MOST_FOR_WEAKER = 0.05, 0.8
+_SHARE_FOR_ALL = 0.1
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,13 @@ def lowest_threshold(
     if not all(len(one.scores) for one in pipelines):
         return None
     risk, weakest = 1 - confidence, weaker_level(target) if weaker else target
+    # Where all rows should pass with ease, that is tested apart: after a drift, the errors may
+    # gather among the surest rows, and end a sequence at its start.
+    first, for_all = pipelines[0], risk * _SHARE_FOR_ALL
+    if error_bound(first.expected_errors()[-1], len(first.scores), 1 - for_all) <= target:
+        if (everything := _test(pipelines, np.zeros(1), target, for_all)).error <= target:
+            return everything
+        risk -= for_all
     spared, fallback = 0.0, None
     if weakest > target:
         _, chance = _plan(pipelines, target, risk)
