@@ -1,16 +1,8 @@
 """Python clients for a glyphgate server. Needs only grpcio and protobuf."""
 
-from glyphgate_client.clients import AsyncClient, Client
-from glyphgate_client.connection import Tls
-from glyphgate_client.errors import (
-    ClientError,
-    DeadlineExceeded,
-    InvalidInput,
-    Overloaded,
-    Unauthenticated,
-    Unavailable,
-    UnknownModel,
-)
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from glyphgate_client.results import (
     Activity,
     Evidence,
@@ -29,6 +21,28 @@ from glyphgate_client.results import (
     Standing,
     Window,
 )
+
+if TYPE_CHECKING:
+    from glyphgate_client.clients import AsyncClient, Client
+    from glyphgate_client.connection import Tls
+    from glyphgate_client.errors import (
+        ClientError,
+        DeadlineExceeded,
+        InvalidInput,
+        Overloaded,
+        Unauthenticated,
+        Unavailable,
+        UnknownModel,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """The result types serve in-process use too, which should not load gRPC."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = {"AsyncClient": "clients", "Client": "clients", "Tls": "connection"}
+        return getattr(import_module(f"{__name__}.{module.get(name, 'errors')}"), name)
+
 
 __version__ = "0.4.0"
 __all__ = [

@@ -21,6 +21,7 @@ from glyphgate.gate.reading import Opinion
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers, verdicts_of
 from glyphgate.pipeline.columns import USUAL_COLUMNS
+from glyphgate.pipeline.fields import predictions
 from glyphgate.pipeline.model import Model, T, answered, load_corrections, load_expert, load_rules
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.pipeline.selftest import check_texts
@@ -87,7 +88,7 @@ class Classifier(Model):
     def classify_many(self, texts: Sequence[str], aggregation: str = "") -> list[Answer]:
         """For each text, in order, its prediction or its own error."""
         options = Options(aggregation, expert_wait=math.inf)
-        return self._wait(self._pipeline.classify(texts, Answers.predictions, options))
+        return self._wait(self._pipeline.classify(texts, predictions, options))
 
     def classify_arrow(
         self,
@@ -121,7 +122,7 @@ class Classifier(Model):
     ) -> list[Answer]:
         """`classify_many` for an event loop. `deadline` is a time by `time.monotonic`."""
         options = Options(aggregation, deadline)
-        coroutine = self._pipeline.classify(texts, Answers.predictions, options)
+        coroutine = self._pipeline.classify(texts, predictions, options)
         return await asyncio.wrap_future(self._submit(coroutine))
 
     async def explain_async(

@@ -1,111 +1,27 @@
-"""What a caller gets back. `classifier.proto` documents each field.
+"""What a caller gets back: the same types in this process as from a server's client."""
 
-Offsets count code points of the text as sent.
-"""
+from glyphgate_client.results import (
+    Evidence,
+    Explanation,
+    GateStep,
+    Head,
+    Influence,
+    LabelProbability,
+    Prediction,
+    ReviewReason,
+    Source,
+    Window,
+)
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from enum import Enum
-
-
-class Source(str, Enum):
-    MODEL = "SOURCE_MODEL"
-    RULE = "SOURCE_RULE"
-    LEXICON = "SOURCE_LEXICON"
-    CORRECTION = "SOURCE_CORRECTION"
-
-
-class GateStep(str, Enum):
-    ALWAYS_RULE = "GATE_STEP_ALWAYS_RULE"
-    ACCEPTED = "GATE_STEP_ACCEPTED"
-    RULE = "GATE_STEP_RULE"
-    LEXICON = "GATE_STEP_LEXICON"
-    UNDECIDED = "GATE_STEP_UNDECIDED"
-    EXPERT = "GATE_STEP_EXPERT"
-    CORRECTION = "GATE_STEP_CORRECTION"
-
-
-class ReviewReason(str, Enum):
-    NONE = "REVIEW_REASON_UNSPECIFIED"
-    DOUBTFUL = "REVIEW_REASON_DOUBTFUL"
-    UNFAMILIAR = "REVIEW_REASON_UNFAMILIAR"
-    UNREADABLE = "REVIEW_REASON_UNREADABLE"
-    RULE = "REVIEW_REASON_RULE"
-    TIGHTENED = "REVIEW_REASON_TIGHTENED"
-
-
-@dataclass(slots=True)
-class Evidence:
-    start: int
-    end: int
-    text: str
-    label: str
-    weight: float = 0.0
-    rule_id: str = ""
-
-
-@dataclass(slots=True)
-class Window:
-    start: int
-    end: int
-    label: str
-
-
-@dataclass(slots=True)
-class LabelProbability:
-    label: str
-    probability: float
-
-
-@dataclass(slots=True)
-class Prediction:
-    label: str
-    scores: dict[str, float]
-    reliability: float
-    attention_reliability: float
-    source: Source
-    needs_review: bool
-    model_label: str
-    rule_id: str
-    evidence: Sequence[Evidence]
-    windows: Sequence[Window]
-    model: str
-    model_version: str
-    rules_version: str = ""
-    confidence: float = 0.0
-    labels: Sequence[str] = ()
-    review_reason: ReviewReason = ReviewReason.NONE
-    escalated: bool = False
-    # These two are drawn at random, so equal answers may differ in them.
-    receipt: str = field(default="", compare=False)
-    audit: bool = field(default=False, compare=False)
-    ranking: Sequence[LabelProbability] = ()
-
-
-@dataclass(slots=True)
-class Influence:
-    start: int
-    end: int
-    weight: float
-
-
-@dataclass(slots=True)
-class Head:
-    reliability: float
-    attention: Sequence[float]
-
-
-@dataclass(slots=True)
-class Explanation:
-    prediction: Prediction
-    step: GateStep
-    gate: str
-    threshold: float
-    matches: Sequence[Evidence]
-    window: int
-    block: int
-    influences: Sequence[Influence]
-    offsets: Sequence[int]
-    heads: Sequence[Head]
-    explained_label: str = ""
-    gate_score: float = 0.0
+__all__ = [
+    "Evidence",
+    "Explanation",
+    "GateStep",
+    "Head",
+    "Influence",
+    "LabelProbability",
+    "Prediction",
+    "ReviewReason",
+    "Source",
+    "Window",
+]

@@ -16,6 +16,7 @@ from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.gate.scorers import MODEL_RUNG
 from glyphgate.gate.views import views_of
 from glyphgate.pipeline.answers import Answers, ModelIdentity
+from glyphgate.pipeline.fields import predictions
 from glyphgate.prediction import Evidence, Window
 from glyphgate.text.normalize import Normalization, TextBatch, code_points
 from glyphgate_export.calibration.opinions import opinion_of
@@ -100,7 +101,7 @@ class OneAtATime:
 
     def decide(self, found):
         decided = answers(self.whole, found)
-        view, decisions = decided.predictions()[0], decided.decisions
+        view, decisions = predictions(decided)[0], decided.decisions
         fields = {name: getattr(view, name) for name in view.__slots__ if name != "receipt"}
         return SimpleNamespace(
             step=STEPS[decisions.steps[0]], doubtful=decisions.doubtful[0], **fields

@@ -19,6 +19,7 @@ from glyphgate.gate.parameters import (
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
 from glyphgate.gate.scripts import usual_scripts
+from glyphgate.pipeline.fields import predictions
 from glyphgate.prediction import GateStep, Source
 from glyphgate.text.normalize import Normalization, TextBatch
 from tests.gate.readings import FOREIGN, SURE, UNSURE, answers, gate, reading, readings, rule
@@ -87,7 +88,7 @@ def test_the_label_is_the_first_of_the_ranking(multi_label, kind, mode):
     judge = Gate(task, GateParameters(**kind), lexicon, RuleSet(), mode)
     expert = task.activate(rng.normal(0, 2, (200, 4)))
     rungs = [answers(judge, found, rung, expert=expert) for rung in (MODEL_RUNG, EXPERT_RUNG)]
-    for one in rungs[0].predictions() + rungs[1].predictions():
+    for one in predictions(rungs[0]) + predictions(rungs[1]):
         assert sorted(rank.label for rank in one.ranking) == task.labels
         assert [rank.label for rank in one.ranking[: len(one.labels)]] == one.labels
 
@@ -190,5 +191,5 @@ def test_threads_that_share_a_gate_get_what_one_gets_alone():
 def test_a_text_is_judged_alike_alone_and_in_a_batch(rows):
     rules = rule("refund", any="退货"), rule("pest", any="虫子", always=True)
     judge = gate(*rules, phrases=[COLD, ("了", 1, 30), ("了菜凉", 1, 500)]).whole
-    together = answers(judge, readings(*zip(*rows, strict=True))).predictions()
-    assert together == [answers(judge, reading(*row)).predictions()[0] for row in rows]
+    together = predictions(answers(judge, readings(*zip(*rows, strict=True))))
+    assert together == [predictions(answers(judge, reading(*row)))[0] for row in rows]

@@ -14,8 +14,8 @@ from glyphgate.batching.group import PART_SIZE, Options
 from glyphgate.engine.engine import Device, Engine
 from glyphgate.errors import Expired, InvalidInput
 from glyphgate.gate.rules.rule_set import RuleSet
-from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.delivery import Observer
+from glyphgate.pipeline.fields import predictions
 from glyphgate.pipeline.model import Model
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.settings import Settings
@@ -36,9 +36,7 @@ class Rig(Observer):
         self.hits += 0 if answers.cached is None else answers.cached[rows].sum()
 
     def ask(self, *texts, how="", by=None):
-        return asyncio.create_task(
-            self.pipeline.classify(texts, Answers.predictions, Options(how, by))
-        )
+        return asyncio.create_task(self.pipeline.classify(texts, predictions, Options(how, by)))
 
     @property
     def windows_run(self):

@@ -45,3 +45,9 @@ def test_a_text_is_read_alike_in_any_batch_and_only_loses_characters(texts):
         assert own_words([text]).get(0) == found.get(row)
         left = iter(text)
         assert all(character in left for character in found.get(row, "").replace(" ", ""))
+
+
+@pytest.mark.parametrize("name", ["顺丰", "abc", "包邮", "官方旗舰店", "转载", "XL", "iPhone", "r"])
+def test_only_an_emoticons_name_in_brackets_is_a_mark(name):
+    assert own_words([f"[{name}]很快就到了"]) == {}
+    assert own_words([f"[{name}]到了[淚]", f"[{name}]到了[tv_大哭]"]) == {0: "", 1: ""}

@@ -88,7 +88,7 @@ class Group:
                 replies[call], own = None, results[offsets[call] : offsets[call + 1]]
                 reply((has_errors and refusal_among(own)) or own)
 
-    def calls_of(self, texts: Indexes) -> Indexes:
+    def calls_of(self, texts: Indexes | list[int]) -> Indexes:
         return np.searchsorted(self.offsets, texts, side="right") - 1
 
     def request(self, windows: Ragged, offsets: Indexes, owners: Indexes) -> Request:

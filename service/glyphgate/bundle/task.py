@@ -68,8 +68,9 @@ class Task:
         return MultiLabelTask(labels) if multi_label else Task(labels)
 
     def activate(self, logits: Scores) -> Scores:
-        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+        powers = np.exp(logits - np.maximum.reduce(logits, 1, keepdims=True))
+        powers /= np.add.reduce(powers, 1, keepdims=True)
+        return np.asarray(powers)
 
     def logits(self, probabilities: Scores) -> Scores:
         return np.log(np.maximum(probabilities, TINY))

@@ -13,7 +13,8 @@ from glyphgate.errors import DataError, GlyphgateError, InvalidInput
 from glyphgate.files import STANDARD_INPUT, FileOptions, Row, Table, open_table
 from glyphgate.files.faults import Faults, text_problem
 from glyphgate.files.table import MOST_ROWS, chunks
-from glyphgate.report.answers import Answer, Failure, Prediction, answer_fields, answer_line
+from glyphgate.prediction import Prediction
+from glyphgate.report.answers import Answer, Failure, answer_fields, answer_line
 from glyphgate.report.spreadsheet import AddRow, check_spreadsheet, joined_columns, open_spreadsheet
 from glyphgate.report.tally import Tally
 from glyphgate.report.terminal import console, print_json, progress_bar

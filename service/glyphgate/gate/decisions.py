@@ -16,7 +16,7 @@ from glyphgate.gate.scorers import EXPERT_RUNG, LEXICON_RUNG, Floats, Score
 from glyphgate.prediction import Evidence, GateStep, ReviewReason, Source
 from glyphgate.text.ragged import Indexes
 
-STEPS = tuple(GateStep)
+STEPS = tuple(step for step in GateStep if step is not GateStep.UNSPECIFIED)
 ALWAYS_RULE, ACCEPTED, RULE, LEXICON, UNDECIDED, EXPERT, CORRECTION = range(len(STEPS))
 SOURCES = tuple(
     Source[name] for name in ("RULE", "MODEL", "RULE", "LEXICON", "MODEL", "MODEL", "CORRECTION")

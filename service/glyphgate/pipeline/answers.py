@@ -1,4 +1,4 @@
-"""A batch's answers as columns, and their public view."""
+"""A batch's answers as columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,11 @@ from glyphgate.bundle.task import Ranked, Task
 from glyphgate.gate.decisions import (
     CORRECTION,
     NO_REVIEW,
-    REASONS,
-    SOURCES,
     TIGHTENED,
     Decisions,
     Verdicts,
 )
-from glyphgate.prediction import Evidence, LabelProbability, Prediction, Window
+from glyphgate.prediction import Evidence
 from glyphgate.review import receipt
 from glyphgate.text.ragged import Indexes
 
@@ -94,40 +92,6 @@ class Answers:
         if row in phrases.rows and row not in self.readings.passages:
             return phrases.quotes(row, self.readings.texts.originals[row])
         return [span.text for span in self.evidence(row)]
-
-    def predictions(self) -> list[Prediction]:
-        labels, probabilities = self.decisions.ranking()
-        names = np.array(self.model.task.labels, object).take(labels).tolist()
-        return [
-            self._prediction(row, list(map(LabelProbability, *ranking)))
-            for row, ranking in enumerate(zip(names, probabilities.tolist(), strict=True))
-        ]
-
-    def _prediction(self, row: int, ranking: list[LabelProbability]) -> Prediction:
-        readings, decisions, model = self.readings, self.decisions, self.model
-        model_label, length = model.top(self.model_labels[row]), len(readings.texts.originals[row])
-        return Prediction(
-            label=model.top(self.labels[row]),
-            scores=dict(zip(model.task.labels, decisions.probabilities[row].tolist(), strict=True)),
-            reliability=float(decisions.reliability[row]),
-            attention_reliability=float(readings.attention[row]),
-            source=SOURCES[decisions.steps[row]],
-            needs_review=bool(decisions.reasons[row]),
-            model_label=model_label,
-            rule_id=decisions.rules.get(row, [""])[0],
-            evidence=self.evidence(row),
-            windows=readings.windows.get(row) or [Window(0, length, model_label)],
-            model=model.name,
-            model_version=model.version,
-            rules_version=model.rules_version,
-            confidence=float(decisions.confidence[row]),
-            labels=list(model.names(self.labels[row])),
-            review_reason=REASONS[decisions.reasons[row]],
-            escalated=decisions.escalated,
-            receipt=self.receipt(row),
-            audit=bool(self.audit[row]),
-            ranking=ranking,
-        )
 
 
 def verdicts_of(rungs: Sequence[Answers]) -> Verdicts:

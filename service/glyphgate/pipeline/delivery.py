@@ -65,20 +65,26 @@ class Delivery(Collection):
             self._has_errors, results[readings.owners[row]] = True, error
 
     def settle(self, answers: Answers) -> bool:
-        group, climbing = self._group, answers.readings.owners[answers.decisions.climbing]
-        is_done = np.ones(len(group.replies), np.bool_)
-        if len(climbing):
-            is_done[group.calls_of(climbing)] = False
-        self._deliver(is_done.nonzero()[0].tolist())
-        return bool(len(climbing))
+        group, waiting = self._group, answers.readings.owners[answers.decisions.climbing].tolist()
+        is_unary = len(group.texts) == len(group.replies)
+        calls = set(waiting if is_unary or not waiting else group.calls_of(waiting).tolist())
+        done = [call for call in range(len(group.replies)) if call not in calls]
+        self._deliver(done, has_all=is_unary or not waiting)
+        return bool(waiting)
 
     def consulted(self, call: int, model: str, results: Counter[str], seconds: float) -> None:
         for observer in self._observers:
             observer.escalated(model, results, seconds)
         self._deliver([call])
 
-    def _deliver(self, calls: list[int]) -> None:
-        if calls and self._observers:
+    def _deliver(self, calls: list[int], has_all: bool = False) -> None:
+        """With `has_all`, every answer so far belongs to one of these calls."""
+        if has_all and not (self._group.gone or self._has_errors):
+            unseen, self._unseen = self._unseen, []
+            for answers, rows in unseen:
+                for observer in self._observers:
+                    observer.answered(answers, rows)
+        elif calls and self._observers:
             self._show(calls)
         self._group.deliver(self._results, calls, self._has_errors)
 

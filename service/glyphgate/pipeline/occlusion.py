@@ -10,6 +10,7 @@ from glyphgate.engine.runner import Outcome, Request, size_class
 from glyphgate.gate.decisions import STEPS
 from glyphgate.gate.reading import Readings, focus
 from glyphgate.pipeline.answers import Answers
+from glyphgate.pipeline.fields import predictions
 from glyphgate.pipeline.model import Model
 from glyphgate.pipeline.reader import Cuts, Tokenized
 from glyphgate.prediction import Explanation, Head, Influence
@@ -63,7 +64,7 @@ class Occlusion:
     def explanation(self, outcome: Outcome, answers: Answers) -> Explanation:
         gate, decisions, output = self._model.gate, answers.decisions, _whole(outcome)
         return Explanation(
-            prediction=answers.predictions()[0],
+            prediction=predictions(answers)[0],
             step=STEPS[decisions.steps[0]],
             gate=gate.mode,
             threshold=float(decisions.thresholds[0]),

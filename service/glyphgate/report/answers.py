@@ -9,12 +9,9 @@ import numpy as np
 from rich.cells import cell_len
 from rich.text import Text
 
-import glyphgate_client
-from glyphgate import prediction
 from glyphgate.pipeline.columns import RANKED_LABELS
+from glyphgate.prediction import Explanation, Prediction
 from glyphgate.text.display import excerpt, label_list, visible
-
-Prediction = prediction.Prediction | glyphgate_client.Prediction
 
 
 @dataclass
@@ -27,7 +24,7 @@ class Failure:
 Answer = Prediction | Failure
 
 
-def answer_fields(answer: Answer | prediction.Explanation) -> Any:
+def answer_fields(answer: Answer | Explanation) -> Any:
     """The same whether the answer was made here or came over the wire."""
     return {"error": asdict(answer)} if isinstance(answer, Failure) else _as_sent(asdict(answer))
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from glyphgate.text.emoticons import is_emoticon
 from glyphgate.text.normalize import code_points
 from glyphgate.text.ragged import starts_of
 
@@ -21,9 +22,8 @@ _PATTERNS = {
     rf"(?:[/=#][{_HAN}]+|[!-~])*",
     "mention": rf"(?:回复\s?)?[@＠](?![A-Za-z0-9-]{{1,30}}\.[a-z]){_NAME}[:：]?",
     "topic": r"(?<!&)[#＃](?:[^#＃\n]{0,39}[^#＃\s][#＃]|[^\W\d]\w{0,19})",
-    # Apps put the same brackets around attachments, which say nothing of the writer's mood.
-    "emoticon": rf"\[(?!(?:图片|[组多]?图|视频|语音|链接|文件|位置)\])"
-    rf"(?:[{_HAN}]{{1,5}}[A-Za-z]{{0,4}}|[A-Za-z][a-z]{{2}}[A-Za-z]{{0,9}})\]|[{_UNHAPPY}]",
+    # `_marks` keeps only those that an app has, since brackets also hold brands and attachments.
+    "emoticon": rf"\[[{_HAN}A-Za-z0-9_]{{1,16}}\]|[{_UNHAPPY}]",
 }
 _MARK = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
 # Each mark but a link from "www." holds one of these signs, and a table finds them far sooner.
@@ -42,7 +42,7 @@ def own_words(texts: Sequence[str], usual: Collection[str] = ()) -> dict[int, st
     found = {}
     for row in _rows_with_signs(texts):
         text = texts[row]
-        if marks := [mark for mark in _MARK.finditer(text) if mark.lastgroup not in usual]:
+        if marks := [mark for mark in _marks(text) if mark.lastgroup not in usual]:
             bounds = [0, *(bound for mark in marks for bound in mark.span()), len(text)]
             rest = " ".join(map(text.__getitem__, map(slice, bounds[::2], bounds[1::2])))
             found[row] = "" if any(mark["emoticon"] for mark in marks) else rest.strip()
@@ -53,9 +53,15 @@ def usual_marks(texts: Sequence[str]) -> tuple[str, ...]:
     """The kinds that so many of these texts have that a gate fitted on them covers those too."""
     counts: Counter[str | None] = Counter()
     for row in _rows_with_signs(texts):
-        counts.update({mark.lastgroup for mark in _MARK.finditer(texts[row])})
+        counts.update({mark.lastgroup for mark in _marks(texts[row])})
     least = max(_USUAL_SHARE * len(texts), _FEWEST_USUAL)
     return tuple(kind for kind in _PATTERNS if counts[kind] >= least)
+
+
+def _marks(text: str) -> list[re.Match[str]]:
+    return [
+        mark for mark in _MARK.finditer(text) if mark[0][0] != "[" or is_emoticon(mark[0][1:-1])
+    ]
 
 
 def _rows_with_signs(texts: Sequence[str]) -> list[int]:

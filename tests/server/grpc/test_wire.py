@@ -1,13 +1,22 @@
 """The bytes that are put together from columns are the message that protobuf would write."""
 
+import json
 from dataclasses import asdict, replace
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+import glyphgate.prediction
+import glyphgate_client
 from glyphgate.bundle.task import Task
 from glyphgate.gate.parameters import Blend
+from glyphgate.pipeline.arrow import answer_schema, arrow_answers
+from glyphgate.pipeline.columns import COLUMNS
+from glyphgate.pipeline.fields import FIELDS, predictions
+from glyphgate.report.answers import answer_fields, answer_values
 from glyphgate.server.grpc import wire
+from glyphgate.server.json_answers import json_answers
 from glyphgate_client.v1 import classifier_pb2 as pb
 from tests.gate.readings import answers, gate, readings, rule
 
@@ -24,10 +33,35 @@ def test_each_answer_reads_back_as_its_prediction(rows, windows, labels):
     texts = ["好" * padding + text for (text, padding), _ in rows]
     found = answers(judge, readings(texts, [(1 - p, p) for _, p in rows], windows=windows))
     found.model = replace(found.model, task=Task(labels), rules_version="abc")
-    for content, prediction in zip(wire.predictions(found), found.predictions(), strict=True):
+    for content, prediction in zip(wire.predictions(found), predictions(found), strict=True):
         names = {name: getattr(prediction, name).value for name in ("source", "review_reason")}
         expected = pb.Prediction(**asdict(prediction) | names)
         assert pb.ClassifyResponse.FromString(wire.field(1, content)).prediction == expected
+    check_other_outputs(found)
+
+
+def check_other_outputs(found):
+    """JSON, Arrow and a table's cells say what `Prediction` does."""
+    schema = answer_schema(COLUMNS)
+    tables = arrow_answers(found, schema).to_pylist(maps_as_pydicts="strict")
+    for one, as_json, row in zip(predictions(found), json_answers(found), tables, strict=True):
+        assert json.loads(json.dumps(as_json)) == answer_fields(one)
+        cells = dict(zip(COLUMNS, answer_values(one, COLUMNS), strict=True))
+        # Arrow keeps a label that is an empty name, which no model has.
+        assert answer_like(row) == answer_like(cells)
+
+
+def answer_like(value):
+    if isinstance(value, dict):
+        return {key: answer_like(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(answer_like, value))
+    return np.float32(value) if isinstance(value, float) else value or None
+
+
+def test_the_fields_of_an_answer_are_those_of_the_protocol():
+    assert tuple(field.name for field in pb.Prediction.DESCRIPTOR.fields) == FIELDS
+    assert glyphgate.prediction.Prediction is glyphgate_client.Prediction
 
 
 def test_top_scores_cuts_the_ranking_too_and_a_bias_alone_may_change_the_label():

@@ -12,6 +12,8 @@ from glyphgate.text.ragged import Indexes, Ragged
 _POINT_BITS = 21
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SHARED = -1
+_HASHING_PAYS_FROM = 128
+"""For fewer keys, one bisection is quicker than the calls that the table takes."""
 
 
 class _Edges:
@@ -33,9 +35,12 @@ class _Edges:
 
     def follow(self, keys: NDArray[np.int64]) -> tuple[Indexes, NDArray[np.int64]]:
         """Which of the keys are edges, and the nodes that those lead to."""
-        entries = self._slots.take(self._slots_of(keys))
-        shared = (entries == _SHARED).nonzero()[0]
-        entries[shared] = self._keys.searchsorted(keys.take(shared))
+        if len(keys) < _HASHING_PAYS_FROM:
+            entries = self._keys.searchsorted(keys)
+        else:
+            entries = self._slots.take(self._slots_of(keys))
+            shared = (entries == _SHARED).nonzero()[0]
+            entries[shared] = self._keys.searchsorted(keys.take(shared))
         found = (self._keys.take(entries, mode="clip") == keys).nonzero()[0]
         return found, self._nodes.take(entries.take(found))
 
