@@ -8,6 +8,7 @@ from glyphgate.classifier import Classifier
 from glyphgate.engine.runner import Outcome
 from glyphgate.errors import InvalidInput, Unavailable
 from glyphgate.files import read_examples
+from glyphgate.prediction import ReviewReason
 from glyphgate.settings import Settings
 
 PRAISE = "非常好吃非常满意强烈推荐"
@@ -15,10 +16,13 @@ MARKS = [f"@{PRAISE} ", f"#{PRAISE}#", f"//@小王:{PRAISE}，{PRAISE}", f" http
 STORED = Path(__file__).parents[1] / "formats"
 
 
-def test_the_known_cases_are_right_or_go_to_review(classifier):
-    for row in read_examples([Path(__file__).with_name("social.csv")]):
-        answer = classifier.classify(row.text)
-        assert answer.label == row.label or answer.needs_review
+def test_the_known_cases_go_to_review_for_their_marks_alone(classifier):
+    texts = [row.text for row in read_examples([Path(__file__).with_name("social.csv")])]
+    reasons = {answer.review_reason for answer in classifier.classify_many(texts)}
+    assert reasons == {ReviewReason.UNFAMILIAR}
+    praise = "房间很干净，服务很好，非常满意"
+    plain, brand, face = classifier.classify_many([praise, f"{praise}[顺丰]", f"{praise}[泪]"])
+    assert (plain.needs_review, brand.needs_review, face.needs_review) == (False, False, True)
 
 
 @pytest.mark.parametrize("mark", MARKS)
@@ -30,8 +34,10 @@ def test_a_mark_cannot_outvote_the_words_but_may_agree_with_them(classifier, mar
 
 
 def test_what_hides_in_a_mark_is_not_overlooked(classifier):
-    answer = classifier.classify("很好吃//@小王:太难吃了，又贵又脏，服务极差，再也不来了，差评")
-    assert answer.label == "negative" or answer.needs_review
+    words, repost = "很好吃，非常满意//@小王:", "太难吃了，又贵又脏，服务极差，再也不来了，差评"
+    opposed, agreed = classifier.classify_many([words + repost, words + PRAISE])
+    assert opposed.review_reason is ReviewReason.UNFAMILIAR
+    assert (agreed.label, agreed.needs_review) == ("positive", False)
 
 
 @pytest.mark.parametrize("bundle", ["v1/bundle", "v2/pair", "v2/several", "pretrained/v2/bundle"])
@@ -60,7 +66,7 @@ def test_a_batch_with_marks_gives_each_text_its_own_answer_and_offsets(classifie
     answers = classifier.classify_many(texts, aggregation)
     assert isinstance(answers.pop(2), InvalidInput) and texts.pop(2)
     for text, answer in zip(texts, answers, strict=True):
-        alone = classifier.explain(text, aggregation).prediction
+        alone = classifier.classify(text, aggregation)
         assert (alone.label, alone.needs_review) == (answer.label, answer.needs_review)
         assert alone.confidence == pytest.approx(answer.confidence)
         assert all(text[one.start : one.end].startswith(one.text) for one in answer.evidence)
