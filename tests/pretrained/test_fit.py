@@ -11,6 +11,7 @@ from glyphgate.bundle.fingerprints import count_seen, read_fingerprints
 from glyphgate.bundle.loading import read_manifest
 from glyphgate.classifier import Classifier
 from glyphgate.errors import DataError
+from glyphgate.prediction import ReviewReason
 from glyphgate_export.fitting import budget, steps, student, teacher
 from tests.labelling.queues import save_queue
 from tests.support.commands import invoke
@@ -57,6 +58,13 @@ def test_every_row_teaches_and_checks_and_the_figures_hold_on_new_rows(fitted):
 
 
 @pytest.mark.long
+def test_english_among_the_chinese_is_read_and_english_alone_is_not(fitted):
+    with Classifier.open(fitted.bundle) as classifier:
+        mixed, english = classifier.classify_many(["米饭 Please check my ORDER 饺子", "my order"])
+    assert mixed.review_reason is not ReviewReason.UNREADABLE is english.review_reason
+
+
+@pytest.mark.long
 def test_a_week_pools_its_sample_with_the_teams_own_file_and_may_add_a_label(fitted, tmp_path):
     with (own := tmp_path / "tickets.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("问题", "类别"), *((row.text, row.label) for row in ROWS)])
@@ -85,7 +93,7 @@ def test_a_bundle_that_fails_its_comparison_leaves_the_one_in_out(fitted, tmp_pa
     assert read_manifest(failed.bundle).labels == ["sport", "weather"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_unlabelled_texts_teach_the_cheap_rungs_and_a_second_run_resumes(tmp_path, start):
     rows, out = save_rows(tmp_path / "rows.jsonl", ROWS[-300:]), tmp_path / "topics"
     logs = [row.text for row in topic_rows(400, seed=2)]

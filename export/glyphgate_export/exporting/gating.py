@@ -16,6 +16,7 @@ from glyphgate.gate.parameters import GateParameters, PassageBar, Rung
 from glyphgate.gate.reading import Opinion, Readings
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.gate.scorers import MODEL_RUNG
+from glyphgate.gate.scripts import MIXED_LATIN
 from glyphgate.gate.views import views_of
 from glyphgate.pipeline.expert import hardest_parts
 from glyphgate.pipeline.model import load_rules
@@ -49,6 +50,8 @@ class GateOptions:
     least_confidence: float = 0.0
     """No threshold is lower."""
     unfamiliar_share: float = UNFAMILIAR_SHARE
+    mixes_latin: bool = False
+    """A pretrained model reads English words among the Chinese, so those are no reason to veto."""
     lexicon_rung: bool = True
     """Whether a text may leave before the model has read it."""
 
@@ -73,7 +76,10 @@ class Gating:
     ) -> None:
         self._texts, self._truth, self._options, self._report = texts, truth, options, report
         self._targets = targets
-        self._bundle = revised(bundle, gate=unfitted_gate(texts, bundle.tokenizer.normalization))
+        gate = unfitted_gate(texts, bundle.tokenizer.normalization)
+        if options.mixes_latin:
+            gate = gate.model_copy(update={"scripts": (*gate.scripts, MIXED_LATIN)})
+        self._bundle = revised(bundle, gate=gate)
         self._task, self._known = bundle.manifest.task, options.out_of_fold or Opinions()
         self._any_label = parse_aggregation(bundle.manifest.windows.aggregation, self._task)
         # The promise has to hold on a CPU with early exit and without, and on CUDA's graph.

@@ -224,6 +224,7 @@ class Steps:
             options = replace(
                 options,
                 least_confidence=trial.least_confidence,
+                mixes_latin=True,
                 unfamiliar_share=UNFAMILIAR_SHARE,
                 lexicon_rung=not opinions or trial.lexicon_pays(options.targets),
             )

@@ -17,6 +17,8 @@ from glyphgate.text.ragged import Indexes, span_sums, starts_of
 # A script is the model's own once it leads in this share of the dev texts.
 _USUAL_SHARE = 0.02
 _DECIDING_SHARE = 1 / 3
+MIXED_LATIN = "mixed latin"
+"""Among the scripts, it lets Latin letters count neither for a text nor against it."""
 
 
 class _Script(NamedTuple):
@@ -66,6 +68,8 @@ class Alphabet(NamedTuple):
 class Readability:
     def __init__(self, scripts: Collection[str]) -> None:
         votes = [max(s.worth, 1) if s.name in scripts else -s.worth for s in _SCRIPTS]
+        if MIXED_LATIN in scripts and "latin" not in scripts:
+            votes[[script.name for script in _SCRIPTS].index("latin")] = 0
         self._votes = np.array(votes, dtype=np.int8)
 
     def readable(
