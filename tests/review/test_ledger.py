@@ -167,6 +167,18 @@ def test_a_ledger_of_schema_1_is_carried_over_whole_and_once(open_ledger, tmp_pa
     assert judged(ledger) == 0 and list(ledger.gates()) == [FIT]
 
 
+def test_a_verdict_of_schema_1_belongs_only_to_a_queue_from_before_it(open_ledger, tmp_path):
+    carry_over(shutil.copy(OLD_LEDGER, tmp_path / "old.sqlite"), (ledger := open_ledger()).database)
+    ledger.add_versions({("topics", "6d43fbaef0d9"): FIT})
+    with closing(sqlite3.connect(tmp_path / "old.sqlite")) as old:
+        joined = "glyphgate_verdicts v join glyphgate_audits using (receipt)"
+        told = old.execute(f"select receipt, v.time from {joined} limit 2").fetchall()
+    draws = [str(Draw(0, told[0][1] - 1, 1)), str(Draw(0, told[1][1] + 1, 1))]
+    for own in draws, draws[::-1]:
+        ledger.add_verdicts([Verdict(told[at][0], True, draw=own[at]) for at in (0, 1)])
+        assert list(filter(None, ledger.audits(FIT, True).draws)) == draws[:1]
+
+
 def test_a_later_schema_and_a_damaged_file_are_refused_unchanged(tmp_path):
     with closing(Ledger(path := tmp_path / "ledger.sqlite")) as ledger:
         ledger.add_audits(AUDITS)

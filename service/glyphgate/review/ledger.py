@@ -89,7 +89,7 @@ class Ledger:
                 row: dict[str, Any] = one._asdict() | {"new_labels": labels, "time": time.time()}
                 are_new[at] = bool(connection.execute(adding, row).rowcount)
                 if not are_new[at]:
-                    row["draw"] = sql.func.coalesce(_VERDICT.draw, one.draw)
+                    row["draw"] = _first_draw(one.draw)
                     if not one.wrong:
                         once_more = sql.func.coalesce(_VERDICT.mends, 0) + 1
                         row["mends"] = sql.case((_VERDICT.wrong, once_more), else_=_VERDICT.mends)
@@ -228,3 +228,10 @@ class Ledger:
         if old.threshold <= state.threshold or self._set_gate(connection, fit, raised):
             key = {"version": old.version, "gate": old.gate, "threshold": old.threshold}
             connection.execute(TIGHTENINGS.update().filter_by(**key).values(adopted=True))
+
+
+def _first_draw(draw: str) -> sql.ColumnElement[str]:
+    """A verdict keeps its draw. Schema 1 stored none, so there it takes that of a queue which is
+    older than the verdict. A newer queue only repeats it."""
+    made_at = Draw.read(draw).until if draw else np.inf
+    return sql.func.coalesce(_VERDICT.draw, sql.case((_VERDICT.time > made_at, draw), else_=""))
