@@ -16,9 +16,6 @@ from glyphgate.gate.decisions import (
 )
 from glyphgate.prediction import Evidence
 from glyphgate.review import receipt
-from glyphgate.text.ragged import Indexes
-
-Rows = Indexes | slice
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glyphgate.batching.group import Group, refusal_among
-from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.model import Render
 from glyphgate.text.ragged import Indexes
 
@@ -15,7 +15,7 @@ from glyphgate.text.ragged import Indexes
 class Observer:
     """Sees each batch of answers, on the event loop. This one does nothing."""
 
-    def answered(self, answers: Answers, rows: Rows) -> None:
+    def answered(self, answers: Answers, rows: Indexes) -> None:
         """These rows are final, and their callers get them."""
 
     def escalated(self, model: str, results: Counter[str], seconds: float) -> None: ...

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from glyphgate.pipeline.answers import Answers, ModelIdentity, Rows
+from glyphgate.pipeline.answers import Answers, ModelIdentity
 from glyphgate.pipeline.delivery import Observer
 from glyphgate.review.records import Record, answer_records, feedback_record, model_record
 from glyphgate.review.segments import Segments
+from glyphgate.text.ragged import Indexes
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Journal(Observer):
         count("written", 0)
         count("dropped", 0)
 
-    def answered(self, answers: Answers, rows: Rows) -> None:
+    def answered(self, answers: Answers, rows: Indexes) -> None:
         wanted = answers.decisions.needs_review | answers.sampled
         if kept := rows[wanted[rows]].tolist():
             records = answer_records(answers, kept, time.time())

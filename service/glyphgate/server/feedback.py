@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from glyphgate.errors import InvalidInput, UnknownModel
-from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.delivery import Observer
 from glyphgate.review.receipt import Audit, Draw, Receipt, checksum, set_checksum
 from glyphgate.server.models.registry import Models
 from glyphgate.server.telemetry.activity import Activity
 from glyphgate.text.normalize import LATEST
+from glyphgate.text.ragged import Indexes
 
 OTHER_VERSION = "other"
 LONGEST_NEW_LABEL, MOST_NEW_LABELS = 100, 20
@@ -51,7 +52,7 @@ class AuditRecorder(Observer):
     def __init__(self, auditor: Auditor) -> None:
         self._auditor = auditor
 
-    def answered(self, answers: Answers, rows: Rows) -> None:
+    def answered(self, answers: Answers, rows: Indexes) -> None:
         if not np.count_nonzero(drawn := answers.audit[rows]):
             return
         model, scores, now = answers.model, answers.decisions.gate_score, time.time()

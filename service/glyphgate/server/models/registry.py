@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError, InvalidInput, UnknownModel
-from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.delivery import Observer
 from glyphgate.pipeline.model import Model, Render, T
 from glyphgate.pipeline.pipeline import Pipeline
@@ -16,6 +16,7 @@ from glyphgate.review.standing import Standings
 from glyphgate.server.models.shadow import Shadow
 from glyphgate.server.settings import Role
 from glyphgate.server.telemetry.counting import CallCounts
+from glyphgate.text.ragged import Indexes
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class ServedModel(Observer):
     def answering(self) -> list[Pipeline]:
         return [self.live, self.canary] if self.canary else [self.live]
 
-    def answered(self, answers: Answers, rows: Rows) -> None:
+    def answered(self, answers: Answers, rows: Indexes) -> None:
         if self.shadow:
             self.shadow.follow(answers, rows)
 

@@ -11,10 +11,11 @@ import numpy as np
 from glyphgate.batching.group import Options
 from glyphgate.errors import GlyphgateError
 from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
-from glyphgate.pipeline.answers import Answers, Rows, verdicts_of
+from glyphgate.pipeline.answers import Answers, verdicts_of
 from glyphgate.pipeline.model import Model
 from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.server.telemetry.counting import SHADOWED, CallCounts
+from glyphgate.text.ragged import Indexes
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class Shadow:
         self._running: asyncio.Task[None] | None = None
         self._count([], 0)
 
-    def follow(self, answers: Answers, rows: Rows) -> None:
+    def follow(self, answers: Answers, rows: Indexes) -> None:
         if random.random() >= self._share:
             return
         sampled = np.arange(len(answers.readings))[rows].tolist()

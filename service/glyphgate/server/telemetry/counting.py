@@ -10,10 +10,11 @@ from glyphgate.gate.decisions import REASONS, SOURCES
 from glyphgate.gate.parameters import RELIABILITIES, RUNGS
 from glyphgate.gate.scorers import LEXICON_RUNG
 from glyphgate.pipeline import delivery
-from glyphgate.pipeline.answers import Answers, Rows
+from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.expert import RESULTS
 from glyphgate.pipeline.model import Model
 from glyphgate.server.telemetry.store import Family, MetricStore
+from glyphgate.text.ragged import Indexes
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5)
 SECONDS = (*_SECONDS, 1, 2.5, 5, 10, 30)
@@ -96,7 +97,7 @@ class CallCounts(MetricStore, delivery.Observer):
         self.add(REQUESTS, 1, method, code)
         self.observe(DURATIONS, seconds, method)
 
-    def answered(self, answers: Answers, rows: Rows) -> None:
+    def answered(self, answers: Answers, rows: Indexes) -> None:
         model, decisions = answers.model, answers.decisions
         rung = RUNGS[decisions.rung]
         tops = model.task.top(decisions.labels, decisions.order)
