@@ -113,7 +113,7 @@ def test_health_and_reflection(server):
 
 
 def test_metrics_count_callers_texts_and_neither_they_nor_the_log_hold_one(serve):
-    server, secret = serve("--log-level", "debug"), "机密很好"
+    server, secret = serve("--log-level", "debug", "--no-early-exit"), "机密很好"
     assert server.metric("predictions_total") == server.metric("tokens_total") == 0
     for _ in range(2):
         server.classify(secret)
@@ -125,6 +125,15 @@ def test_metrics_count_callers_texts_and_neither_they_nor_the_log_hold_one(serve
     for code, count in [("OK", 2), ("NOT_FOUND", 1), ("INVALID_ARGUMENT", 1)]:
         assert server.metric("requests_total", method="Classify", code=code) == count
     assert secret not in server.http("/metrics")[1] + server.process.log()
+
+
+def test_a_text_that_the_lexicon_settles_is_counted_at_block_0_and_runs_no_token(server):
+    def counts():
+        return server.metric("exits_total", block="0"), server.metric("tokens_total")
+
+    exits, tokens = counts()
+    assert server.classify("送餐很快，味道很好").source == pb.SOURCE_LEXICON
+    assert counts() == (exits + 1, tokens)
 
 
 @pytest.mark.slow

@@ -62,7 +62,8 @@ def traces(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(ENDPOINT, f"http://{HOST}:{port}")
         patch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
-        with serving.running_server("--http-port", 0, "--api-keys-file", keys) as server:
+        flags = "--http-port", 0, "--api-keys-file", keys, "--no-early-exit"
+        with serving.running_server(*flags) as server:
             with Client(server.address, api_key="k", add_headers=propagate.inject) as client:
                 traced("first", lambda: client.classify(TEXT))
                 traced("cached", lambda: client.classify(TEXT))
