@@ -11,13 +11,13 @@ from glyphgate.bundle.task import Task
 from glyphgate.classifier import Classifier
 from glyphgate.errors import ExportError
 from glyphgate.text.vocabulary import SPECIALS
-from glyphgate_export.exporting.exits import plan_exits
+from glyphgate_export.exporting.exits import plan_exits, texts_for_exits
 from glyphgate_export.exporting.parity import check_parity
 from glyphgate_export.exporting.reference import Answers
 from glyphgate_export.exporting.sources import load_source
 from glyphgate_export.graphs import embedding
 from glyphgate_export.graphs.twin import open_twin
-from tests.support.models import export_untrained
+from tests.support.models import export_untrained, topic_rows
 from tests.support.packed import assert_agrees, random_windows
 
 OPTIONS = {
@@ -124,9 +124,14 @@ def test_exits_open_as_far_as_agreement_with_full_depth_allows():
     random, task = np.random.default_rng(0), Task(["no", "yes"])
     first = random.uniform(0, 1, 5000)
     last = np.where(abs(first - 0.5) < 0.1, random.uniform(0, 1, 5000), first)
-    plan = plan_exits({1: answers(first), 4: answers(last)}, task)
+    plan = plan_exits({1: answers(first), 4: answers(last)}, task, 0)
     assert 0.59 < plan.thresholds[1] < 0.61 and plan.agreement >= 0.998
-    assert plan_exits({1: answers(last[:50]), 4: answers(last[:50])}, task).shares == {1: 0, 4: 1}
+    outweighed = np.tile([0.0, 30.0], (5000, 1))
+    assert plan_exits({1: answers(first), 4: answers(last)}, task, outweighed).shares[1] > 0.99
+    assert plan_exits({1: answers(last[:50]), 4: answers(last[:50])}, task, 0).shares == {
+        1: 0,
+        4: 1,
+    }
 
 
 def test_a_running_model_does_not_depend_on_its_files(tmp_path):
@@ -136,3 +141,10 @@ def test_a_running_model_does_not_depend_on_its_files(tmp_path):
         for file in bundle.glob("*.safetensors"):
             file.write_bytes(b"")
         assert model.classify("今天下雨") == before
+
+
+def test_a_few_hundred_texts_are_enough_to_open_an_exit():
+    texts = [row.text for row in topic_rows(400)]
+    made = texts_for_exits(texts, room=20)
+    assert len(made) == len(set(made)) > 1500 and max(map(len, made)) == 20
+    assert all(any(piece in text for text in texts) for piece in made[::50])

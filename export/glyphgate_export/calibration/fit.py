@@ -7,21 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Choices, Task
-from glyphgate.gate.decisions import Verdicts
+from glyphgate.gate.decisions import ALWAYS_RULE, Verdicts
 from glyphgate.gate.editable import quoted
 from glyphgate.gate.parameters import (
     CLOSED,
     Escalation,
+    FittedRules,
     GateParameters,
     LabelPromise,
     Rung,
     RungName,
 )
 from glyphgate.gate.reading import Flags
+from glyphgate.gate.restating import describe_rules
 from glyphgate.gate.scorers import EXPERT_RUNG, LEXICON_RUNG, MODEL_RUNG
 from glyphgate_export.calibration.advice import advise
 from glyphgate_export.calibration.agreement import lexicon_exit
-from glyphgate_export.calibration.bound import Judged, lowest_threshold, rows_needed
+from glyphgate_export.calibration.bound import Judged, error_bound, lowest_threshold, rows_needed
 from glyphgate_export.calibration.dev import NEVER, Scored
 from glyphgate_export.calibration.expected import expected_of
 from glyphgate_export.calibration.promise import CONFIDENCE, Pledge, Targets, word_promise
@@ -149,6 +151,7 @@ class GateFit:
         fields = {
             "rungs": gate.rungs | rungs,
             "promise": word_promise(list(pledges.values()), len(self.truth), accepted, long_rows),
+            "rules": self._fitted_rules(gate),
             "target_error": targets.overall,
             "promised_error": None if None in bounds else max(filter(None, bounds), default=None),
             "by_label": {
@@ -179,6 +182,19 @@ class GateFit:
             rungs[name] = Rung(blend=blends[rung], threshold=usual, by_label=own)
         changes = {"rungs": rungs, "escalation": self.escalation or Escalation()}
         return self.scoring.unfitted.model_copy(update=changes)
+
+    def _fitted_rules(self, gate: GateParameters) -> FittedRules:
+        if not (rules := describe_rules(self.scoring.rules)).ids:
+            return rules
+        served, bare = self.verdicts(gate), self.scoring.gate(gate, with_rules=False)
+        taken = np.count_nonzero(served.steps == ALWAYS_RULE)
+        without = bare.climb(self.scoring.default, bare.lowest, MODEL_RUNG)
+        wrong = ~self.task.right(without.labels, self.truth)[without.accepted]
+        figures = {
+            "share": taken / max(taken + served.accepted.sum(), 1),
+            "error_without": error_bound(wrong.sum(), len(wrong)) if len(wrong) else 0,
+        }
+        return rules.model_copy(update={name: float(one) for name, one in figures.items()})
 
     def _table(self, pledges: Pledges) -> NDArray[np.float64]:
         """By rung and label, and last for an answer with no label."""
@@ -211,9 +227,17 @@ class GateFit:
     def _bound(
         self, judged: Sequence[Judged], target: float, confidence: float, weaker: bool = True
     ) -> tuple[float, float | None]:
-        """A threshold, and the error that it lets us promise."""
-        bounded = lowest_threshold(judged, target, confidence, weaker)
-        return (max(bounded.threshold, self._least), bounded.error) if bounded else (CLOSED, None)
+        """A threshold, and the error that it lets us promise.
+
+        Each way of serving is tested alone, and the strictest threshold serves them all. In one
+        sequence, the tests that suit one way's rows would end it early for another's.
+        """
+        found = [lowest_threshold([one], target, confidence, weaker) for one in judged]
+        if len(bounds := [one for one in found if one]) < len(found):
+            return CLOSED, None
+        return max(self._least, *(one.threshold for one in bounds)), max(
+            one.error for one in bounds
+        )
 
     def _with_expert(
         self, pledges: Pledges, groups: Mapping[str, list[int]], confidence: float

@@ -14,8 +14,8 @@ from glyphgate.text.sentences import as_sentence
 EVERY_PASSAGE = PassageBar(review=0.0, accept=1.0)
 """Under it, a text's reading names its most reliable passage, however weak."""
 _FEWEST_ROWS, _SHORT_ROW = 40, 50
-# Other texts give other shares by a few points, so both leave room. docs/gate.md has the method.
-_MISSED, _FALSE_ALARMS = 0.01, 0.02
+# Other texts give other shares, so the first leaves room under 2%. docs/gate.md has the method.
+_MISSED, _FALSE_ALARMS = 0.015, 0.02
 
 
 def compose(harmless: Sequence[str], length: int, chance: random.Random, harmful: str = "") -> str:
@@ -46,5 +46,6 @@ def fit_bar(
     common, accept = np.quantile(clean, [1 - 4 * _FALSE_ALARMS, 1 - _FALSE_ALARMS]).clip(0.5, 0.999)
     # Four times the text has four times the alarms, so it needs the step between these two.
     growth = float(np.diff(log_odds(np.array([common, accept])))[0]) / math.log(4)
+    # A long text has many fragments, so a review takes as much of one as acceptance of a sentence.
     review = min(float(np.quantile(found, _MISSED)), accept)
-    return PassageBar(review=review, accept=accept, growth=growth)
+    return PassageBar(review=review, accept=accept, fragment=accept, growth=growth)

@@ -47,7 +47,7 @@ class Scoring:
     ) -> None:
         """`served` holds the same rows as each way of serving read them, the default first."""
         self.task, self.truth = task, truth
-        self._lexicon, self._rules, self._room = lexicon, rules or RuleSet(), room
+        self._lexicon, self.rules, self._room = lexicon, rules or RuleSet(), room
         found = served[0].phrases.take(served[0].sent_rows)
         vetoes = familiarity.fit_veto(found.familiarity, found.lengths, unfamiliar_share)
         self.unfitted = unfitted.model_copy(update={"lexicon": lexicon.digest, **vetoes})
@@ -74,8 +74,9 @@ class Scoring:
     def default(self) -> Readings:
         return self.ways[0].readings
 
-    def gate(self, parameters: GateParameters) -> Gate:
-        return Gate(self.task, parameters, self._lexicon, self._rules, room=self._room)
+    def gate(self, parameters: GateParameters, with_rules: bool = True) -> Gate:
+        rules = self.rules if with_rules else RuleSet()
+        return Gate(self.task, parameters, self._lexicon, rules, room=self._room)
 
     def add_unlabelled(self, readings: Readings) -> None:
         low, high = (

@@ -145,7 +145,7 @@ def _row_format(manifest: Manifest) -> list[str]:
 
 def _exits(exits: ExitPlan, in_training: dict[str, float]) -> list[str]:
     return [
-        f"Early exit keeps {exits.agreement:.2%} of full depth's labels.",
+        f"Early exit keeps {exits.agreement:.2%} of the final labels of full depth.",
         "",
         "| After block | Top probability to leave | Windows that leave | Accuracy in PyTorch |",
         "|---|---|---|---|",

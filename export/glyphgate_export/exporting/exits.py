@@ -1,14 +1,15 @@
 """How sure an early exit has to be for a window to leave there."""
 
+import math
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import cycle, islice, product
 
 import numpy as np
 
-from glyphgate.bundle.task import Task
+from glyphgate.bundle.task import Scores, Task
 from glyphgate.gate.parameters import CLOSED
-from glyphgate.text.tokenizer import TokenIds
 from glyphgate_export.exporting.reference import Answers
 
 AGREEMENT = 0.998
@@ -25,27 +26,37 @@ class ExitPlan:
     agreement: float
 
 
-def windows_for_exits(windows: Sequence[TokenIds]) -> list[TokenIds]:
-    """Enough windows to show agreement. Too few are made up with long pieces of themselves.
+def texts_for_exits(texts: Sequence[str], room: int) -> list[str]:
+    """Enough texts of one window to show agreement. Too few are made up with pieces of them.
 
     Agreement needs no label, and a piece says less than its whole text, so it is no easier.
     """
-    chance, pieces = np.random.default_rng(0), []
-    for at in range(_FEWEST_WINDOWS - len(windows)):
-        whole = windows[at % len(windows)]
-        length = chance.integers(len(whole) // 2, len(whole) + 1) or len(whole)
-        start = chance.integers(len(whole) - length + 1)
+    windows = [text[at : at + room] for text in texts for at in range(0, len(text), room)]
+    chance, pieces = random.Random(0), []
+    for whole in islice(cycle(windows), max(_FEWEST_WINDOWS - len(windows), 0)):
+        length = chance.randint(math.ceil(len(whole) / 2), len(whole))
+        start = chance.randint(0, len(whole) - length)
         pieces.append(whole[start : start + length])
-    distinct = {window.tobytes(): window for window in [*windows[:_MOST_WINDOWS], *pieces]}
-    return list(distinct.values())
+    return list(dict.fromkeys([*windows[:_MOST_WINDOWS], *pieces]))
 
 
-def plan_exits(answers: Mapping[int, Answers], task: Task) -> ExitPlan:
-    """The thresholds that run the fewest blocks and still agree with full depth."""
+def plan_exits(answers: Mapping[int, Answers], task: Task, lexicon: Scores) -> ExitPlan:
+    """The thresholds that run the fewest blocks and still agree with full depth.
+
+    `lexicon` has its logits for each window. Where it outweighs the blocks that were left out, a
+    change in the model's own label changes no answer.
+    """
     *early, last = sorted(answers)
     windows = len(answers[last].attention)
     top = {block: task.top_probability(answers[block].probabilities) for block in early}
-    differs = {block: ~answers[block].agree(answers[last], task) for block in early}
+    final = {
+        block: task.choose(task.activate(task.logits(own.probabilities) + lexicon))
+        for block, own in answers.items()
+    }
+    differs = {
+        block: ~(answers[block].agree(answers[last], task) | task.right(final[block], final[last]))
+        for block in early
+    }
     # One more disagreement than was seen is counted, so that a few rows open no exit.
     allowed = (1 - AGREEMENT) * (windows + 1) - 1
     steps = np.linspace(0, 1, CANDIDATES, endpoint=False)

@@ -213,7 +213,9 @@ class Gating:
         pledges = self.fit.pledges(self._targets, self._options.accept_without_promise)
         outcome = self.fit.outcomes(pledges)[0]
         usable, bars = outcome.accepted & ~self.fit.wrong(outcome.answers), {}
-        every = gate.model_copy(update={"passages": dict.fromkeys(task.labels, EVERY_PASSAGE)})
+        typical = {"typical": float(np.median(self.fit.scoring.default.phrases.familiarity))}
+        lowest = EVERY_PASSAGE.model_copy(update=typical)
+        every = gate.model_copy(update={"passages": dict.fromkeys(task.labels, lowest)})
         with _opened(revised(self._bundle, gate=every), *next(iter(self._ways.values()))) as model:
             for label in labels:
                 name = task.labels[label]
@@ -236,7 +238,7 @@ class Gating:
                 )
                 documents = _PRETRAINED_DOCUMENTS if self._is_pretrained else _DOCUMENTS
                 if bar := fit_bar(harmless, harmful, min(documents, len(harmful)), strongest):
-                    bars[name] = bar
+                    bars[name] = bar.model_copy(update=typical)
         return bars
 
 

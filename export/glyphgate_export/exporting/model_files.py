@@ -19,7 +19,7 @@ from glyphgate.settings import Settings
 from glyphgate.text.normalize import Normalization, TextBatch
 from glyphgate.text.tokenizer import TokenIds
 from glyphgate.text.windows import cut_windows
-from glyphgate_export.exporting.exits import ExitPlan, plan_exits, windows_for_exits
+from glyphgate_export.exporting.exits import ExitPlan, plan_exits, texts_for_exits
 from glyphgate_export.exporting.packing import with_packed_graph
 from glyphgate_export.exporting.parity import Parity, check_parity, run_backend, synthetic_batches
 from glyphgate_export.exporting.reference import batched
@@ -70,8 +70,7 @@ def write_model(
     exits = None
     if len(bundle.manifest.stages) > 1:
         report("fitting the early exits")
-        windows = windows_for_exits(windows + _windows(source, unlabelled, shape))
-        exits, bundle = _fit_exits(bundle, windows)
+        exits, bundle = _fit_exits(bundle, texts_for_exits([*texts, *unlabelled], room))
         if all(threshold > 1 for threshold in list(exits.thresholds.values())[:-1]):
             report(
                 "warning: no early exit agrees often enough with full depth, so every block runs; "
@@ -152,12 +151,17 @@ def _check_graphs(
     return parities, revised(bundle, probes=stored)
 
 
-def _fit_exits(bundle: Bundle, windows: list[TokenIds]) -> tuple[ExitPlan, Bundle]:
-    staged, batches = OnnxBackend.open(bundle, "cpu", _EARLY), list(batched(windows))
-    stages, specials = bundle.manifest.stages, bundle.tokenizer.specials
+def _fit_exits(bundle: Bundle, texts: list[str]) -> tuple[ExitPlan, Bundle]:
+    tokenizer, stages = bundle.tokenizer, bundle.manifest.stages
+    # In the order of their batches, so that the lexicon's scores line up with the answers.
+    texts = sorted(texts, key=lambda text: len(tokenizer.normalization.apply(text)))
+    batch = TextBatch(texts, tokenizer.normalization)
+    ids, staged = tokenizer.tokenize(batch).ids, OnnxBackend.open(bundle, "cpu", _EARLY)
+    batches = list(batched([ids[row] for row in range(len(ids))]))
     exits = plan_exits(
-        {s.block: run_backend(staged, specials, batches, s.block) for s in stages},
+        {s.block: run_backend(staged, tokenizer.specials, batches, s.block) for s in stages},
         bundle.manifest.task,
+        bundle.lexicon.find(batch.points).scores,
     )
     stages = [s.model_copy(update={"threshold": exits.thresholds[s.block]}) for s in stages]
     return exits, revised(bundle, stages=stages)

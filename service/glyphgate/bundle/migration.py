@@ -1,5 +1,6 @@
 """Reads the manifest of an earlier format as one of today's that gives the same answers."""
 
+import math
 from typing import Any
 
 from glyphgate.bundle.manifest import FORMAT_VERSION
@@ -13,7 +14,7 @@ def migrated(fields: Any) -> Any:
         if fields["format_version"] > _LAST_WITHOUT_RUNGS:
             return fields
         return fields | {"format_version": FORMAT_VERSION, "gate": _with_rungs(fields["gate"])}
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         return fields
 
 
@@ -38,7 +39,15 @@ def _with_rungs(gate: dict[str, Any]) -> dict[str, Any]:
             },
             "expected": old.get("expected") or model["expected"],
         }
-    return gate | {"rungs": rungs, "escalation": escalation}
+    passages = {label: _with_fragment(bar) for label, bar in gate.get("passages", {}).items()}
+    return gate | {"rungs": rungs, "escalation": escalation, "passages": passages}
+
+
+def _with_fragment(bar: dict[str, float]) -> dict[str, float]:
+    """Their bar for a fragment lies midway between the other two, in odds."""
+    odds = math.sqrt(bar["review"] * bar["accept"])
+    rest = math.sqrt((1 - bar["review"]) * (1 - bar["accept"]))
+    return bar | {"fragment": odds / (odds + rest or 1)}
 
 
 def _first(value: float | None, default: float) -> float:

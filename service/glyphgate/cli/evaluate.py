@@ -67,7 +67,7 @@ def evaluate(
             trial = run_trial(classifier, rows, aggregation, advance, label_map)
         except DataError as error:
             raise DataError(f"{data}: {error}") from error
-    report = evaluate_trial(trial, data.name, classifier.bundle, aggregation)
+    report = evaluate_trial(trial, data.name, classifier, aggregation)
     if html:  # first, since a reader such as `head` may cut the printing short
         write_evaluation(report, html)
     if as_json:

@@ -1,6 +1,7 @@
 """`glyphgate rules`"""
 
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -84,14 +85,15 @@ def check(
 def _count_answers(
     report: Report, file: Path, data: Path, rows: list[Row], model: Path | None
 ) -> None:
-    """Adds the errors with and without the rules, and the answers that each rule changes."""
+    """Adds the errors with and without the rules, what each changes, and the promise."""
     from glyphgate.classifier import Classifier
     from glyphgate.gate.rules.rule_set import RuleSet
     from glyphgate.settings import Settings
 
     console, by_id = Console(stderr=True), {rule["id"]: rule for rule in report["rules"]}
     starts = range(0, len(rows), _TEXTS_A_CALL)
-    report["errors_without_rules"] = report["errors_with_rules"] = 0
+    counts = ["errors", "accepted", "accepted_errors"]
+    report |= {f"{count}_{side}_rules": 0 for count in counts for side in ("without", "with")}
     settings = Settings(rules=file)
     with Classifier.open(model, settings) as classifier:
         bare = Classifier(
@@ -105,12 +107,17 @@ def _count_answers(
             without, found = bare.answer(texts), classifier.answer(texts)
             was_right = task.right(without.labels, truth[part]).tolist()
             is_right = task.right(found.labels, truth[part]).tolist()
-            report["errors_without_rules"] += was_right.count(False)
-            report["errors_with_rules"] += is_right.count(False)
+            for side, own, right in ("without", without, was_right), ("with", found, is_right):
+                accepted = list(compress(right, own.accepted))
+                report[f"errors_{side}_rules"] += right.count(False)
+                report[f"accepted_{side}_rules"] += len(accepted)
+                report[f"accepted_errors_{side}_rules"] += accepted.count(False)
             for row, rule_id in found.rule_ids.items():
                 by_id[rule_id]["decides"] += 1
                 by_id[rule_id]["mends"] += is_right[row] > was_right[row]
                 by_id[rule_id]["breaks"] += is_right[row] < was_right[row]
+        stated = classifier.stated
+        report |= {"promise": stated.promise, "promised_error": stated.promised_error}
 
 
 def _print_report(file: Path, report: Report) -> None:
@@ -131,11 +138,19 @@ def _print_report(file: Path, report: Report) -> None:
             f"Errors in {report['rows']:,} rows: {report['errors_without_rules']:,} with no "
             f"rules, {report['errors_with_rules']:,} with these."
         )
+        without, with_these = (_accepted(report, side) for side in ("without", "with"))
+        print(f"The gate accepts {without} with no rules, and {with_these} with these.")
+        print(report["promise"])
     else:
         print(
             f"Texts: {report['rows']:,}, read without labels. To count what the rules mend and "
             "break, name a column of labels with --label-column."
         )
+
+
+def _accepted(report: Report, side: str) -> str:
+    accepted, errors = report[f"accepted_{side}_rules"], report[f"accepted_errors_{side}_rules"]
+    return f"{accepted:,} answers ({errors / max(accepted, 1):.1%} wrong)"
 
 
 def _print_table(rows: list[Report]) -> None:

@@ -86,12 +86,18 @@ class PassageBar(_Fitted):
     growth: float = 0.0
     """A longer text has more chances of a false alarm, so the log-odds of `accept` rise by this
     much with the logarithm of its length."""
+    fragment: float = 0.8971
+    """What a few words out of context need for a review."""
+    typical: float = 0.0
+    """A passage that is less familiar than this counts for less, in proportion."""
 
-    @property
-    def fragment(self) -> float:
-        """What a few words out of context need for a review: midway between the two, in odds."""
-        odds = math.sqrt(self.review * self.accept)
-        return odds / (odds + math.sqrt((1 - self.review) * (1 - self.accept)) or 1)
+    def discounted(
+        self, reliability: NDArray[np.float64], familiarity: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        factor = ((familiarity + FAMILIARITY_OFFSET) / (self.typical + FAMILIARITY_OFFSET)).clip(
+            max=1
+        )
+        return np.asarray(reliability * factor / (reliability * factor + 1 - reliability))
 
     def accept_at(self, length: int) -> float:
         factor = max(length / DOCUMENT_LENGTH, 1) ** self.growth
@@ -143,6 +149,17 @@ class Escalation(_Fitted):
     """None goes that has marks, that the model cannot read, or that any rule matches."""
 
 
+class FittedRules(_Fitted):
+    """The `always` rules that were in place when the promise was fitted."""
+
+    checksum: str = ""
+    ids: tuple[str, ...] = ()
+    share: float = 0.0
+    """Of the dev rows that they took or the gate accepted, those that they took."""
+    error_without: float = 0.0
+    """The bound that the same thresholds keep without them."""
+
+
 class LexiconDigest(_Fitted):
     """Enough of a lexicon to tell a few edits from another lexicon."""
 
@@ -185,6 +202,7 @@ class GateParameters(_Fitted):
     coefficients: Coefficients | None = None
     """Where a bundle has them, its thresholds apply to the model's answer, not the final one."""
     passages: dict[str, PassageBar] = {}
+    rules: FittedRules = FittedRules()
     lexicon: LexiconDigest | None = None
     """Of the one that all this was fitted with."""
 

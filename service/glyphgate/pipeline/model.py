@@ -11,6 +11,7 @@ from glyphgate.gate.corrections import Corrections
 from glyphgate.gate.gate import Gate
 from glyphgate.gate.parameters import GateParameters
 from glyphgate.gate.reading import Readings
+from glyphgate.gate.restating import RuleWatch
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.gate.scorers import MODEL_RUNG
 from glyphgate.gate.views import views_of
@@ -53,13 +54,20 @@ class Model:
         self.highest = self.gate.highest if expert else MODEL_RUNG
         """The rungs of the ladder that this model uses."""
         self.reader = Reader(bundle.tokenizer, manifest.windows, self.gate)
+        self._rule_watch = RuleWatch.of(manifest.gate, rules)
         self._identity = ModelIdentity(
             self.name, bundle.version, rules.version, self.task, settings.audit_share
         )
 
     @property
+    def stated(self) -> GateParameters:
+        """The gate with the promise that holds for this lexicon and these rules."""
+        gate = self.bundle.gate
+        return self._rule_watch.restated(gate) if self._rule_watch else gate
+
+    @property
     def promises(self) -> dict[str | None, float]:
-        return self.bundle.gate.promises if self.gate.mode == "calibrated" else {}
+        return self.stated.promises if self.gate.mode == "calibrated" else {}
 
     def gate_with(self, rules: RuleSet, mode: GateMode) -> Gate:
         bundle, threshold = self.bundle, self.settings.attention_threshold
@@ -74,6 +82,8 @@ class Model:
         decisions = self.gate.decide(readings, rung, top)
         if self.corrections:
             self.corrections.apply(decisions)
+        if self._rule_watch:
+            self._rule_watch.count(decisions)
         return Answers(self._identity, decisions)
 
 

@@ -178,8 +178,8 @@ class Reader:
         )
         spans = Ragged.cut(texts.points.values, starts[found], (ends - starts)[found])
         reliability = np.full(len(chosen), -1.0)
-        reliability[found] = self._gate.reliability(spans, parts)
         bar = self._gate.passage_bar(batch.any_label)
+        reliability[found] = self._gate.reliability(spans, parts, bar)
         for row, cuts in batch.cuts.items():
             scores = reliability[slice(*batch.offsets[row : row + 2])]
             whole, fragments = np.split(scores, [len(scores) - len(cuts.fragments)])
@@ -213,8 +213,9 @@ class Reader:
             needed = bar.accept_at(len(batch.texts.points[row]))
             clear = (reliability[len(shown) :] >= needed).any()
             decisive = int(reliability[len(shown) * clear :].argmax()) + len(shown) * int(clear)
-            if decisive >= len(parts) - len(cuts.fragments):
-                needed = 1.0  # a fragment can only send a text to review
+            is_discounted = bar.typical and reliability[decisive] < needed
+            if is_discounted or decisive >= len(parts) - len(cuts.fragments):
+                needed = 1.0  # such a passage, or a fragment, can only send a text to review
             shares = np.eye(1, len(parts), decisive)[0]
             [first], [last] = batch.characters(row, [parts[decisive]])
             before = batch.texts.points.starts[row]

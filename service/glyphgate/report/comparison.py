@@ -232,7 +232,7 @@ def _side(run: Run, counted: Flags, fair: Flags, right: Flags | None) -> Side:
 
 
 def _broken_promises(run: Run, accepted: Flags, right: Flags) -> Iterator[str]:
-    for label, promised in run.classifier.bundle.gate.promises.items():
+    for label, promised in run.classifier.stated.promises.items():
         is_own = np.array([label is None or label in own[:1] for own in run.answers.labels])
         if (error := share(~right[accepted & is_own])) and verdict(promised, error) == "broken":
             which = "" if label is None else f' as "{excerpt(label)}"'

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from glyphgate.bundle.loading import Bundle
 from glyphgate.bundle.task import Choices
 from glyphgate.gate.decisions import STEPS
+from glyphgate.pipeline.model import Model
 from glyphgate.prediction import GateStep
 from glyphgate.report import statistics
 from glyphgate.report.statistics import Estimate, Floats, Indices, Share, share
@@ -126,8 +126,8 @@ class Evaluation:
         return [gate for gate in (self.calibrated, self.attention) if gate]
 
 
-def evaluate_trial(trial: Trial, data: str, bundle: Bundle, aggregation: str) -> Evaluation:
-    parameters = bundle.gate
+def evaluate_trial(trial: Trial, data: str, model: Model, aggregation: str) -> Evaluation:
+    bundle, parameters = model.bundle, model.stated
     rulings, calibrated = trial.rulings["calibrated"], _gate_result(trial, "calibrated")
     promised, is_right = parameters.promised_error, trial.is_right(rulings.model_labels)
     by_label = []

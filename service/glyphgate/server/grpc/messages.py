@@ -34,7 +34,7 @@ def explain_response(explanation: Explanation) -> pb.ExplainResponse:
 
 def describe_model(served: ServedModel, standings: Standings, day: Activity | None) -> pb.Model:
     model, is_calibrated = served.model, served.model.gate.mode == "calibrated"
-    manifest, gate = model.bundle.manifest, model.bundle.gate
+    manifest, gate = model.bundle.manifest, model.stated
     standing = _standing(model, standings)
     if cause := UNREAD if standings.holds_back_all else standing.breach:
         gate = gate.without_promise(cause)

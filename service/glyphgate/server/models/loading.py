@@ -61,8 +61,8 @@ class ModelLoader:
             report("a new version is loaded", extra=fields | change | {"labels_lost": lost})
         if old and old.model.rules and not new.rules:
             log.warning("this version has no rules, unlike the previous one", extra=fields)
-        if new.bundle.gate.promised_error is None and new.gate.mode == "calibrated":
-            cause = new.bundle.gate.promise
+        if new.stated.promised_error is None and new.gate.mode == "calibrated":
+            cause = new.stated.promise
             log.warning("the model makes no promise", extra=fields | {"cause": cause})
 
     def _slot_of(self, name: str, role: Role) -> int:
