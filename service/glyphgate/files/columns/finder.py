@@ -84,6 +84,11 @@ class ColumnFinder:
 
     def _look_for_more_text(self, names: Sequence[str], columns: Sequence[Sequence[str]]) -> None:
         if not (texts := self.text.candidates(names)):
+            if len(halves := other_halves(names, columns)) > 1:
+                raise ColumnError(
+                    f"found no text column among {listed(names)}; "
+                    f"{choices(names, halves[-1], halves[:-1])}"
+                )
             return
         labels = [self.label, *self._marks, *self._levels]
         used = {texts[0], *(at for one in labels for at in one.candidates(names))}
