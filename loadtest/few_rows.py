@@ -63,7 +63,7 @@ class Model:
         self._frozen, self._head, self.task = frozen, solved.head, task
         self._lexicon = Lexicon(learn_entries(rows, task, LATEST, frozen.characters), task)
         trial = Trial(solved, dev, opinions, self._lexicon)
-        self._fit = trial.fit(trial.lexicon_pays(Targets()))
+        self._fit = trial.fit(trial.floors(Targets()))
         self.gate = self._fit.parameters(Targets())
 
     def answer(self, rows: Sequence[Example]) -> Verdicts:

@@ -23,7 +23,6 @@ def fit_on_opinions(
     opinions: Opinions,
     targets: Targets | None = None,
     lexicon: Lexicon | None = None,
-    least_confidence: float = 0.0,
     unfamiliar_share: float = UNFAMILIAR_SHARE,
 ) -> GateFit:
     """`opinions` must have the model's. An expert's is weighed for `targets`.
@@ -33,7 +32,7 @@ def fit_on_opinions(
     unfitted, lexicon = unfitted_gate(texts, LATEST), lexicon or Lexicon([], task)
     readings = opinions.onto(views_of(texts, LATEST, lexicon, unfitted.marks), task, unfitted)
     scoring = Scoring(task, [readings], truth, unfitted, lexicon, unfamiliar_share=unfamiliar_share)
-    fit, targets = GateFit(scoring, least_confidence), targets or Targets()
+    fit, targets = GateFit(scoring), targets or Targets()
     if readings.expert and rows_to_consult(fit, targets).any():
         scoring.add_expert(scoring.ways[0].may_escalate, [readings.expert])
         weigh_expert(fit, targets)

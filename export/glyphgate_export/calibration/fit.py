@@ -33,6 +33,15 @@ Pledges = Mapping[str, Pledge]
 """For each label with a target, and under "" for the rest. All hold together."""
 
 
+@dataclass(frozen=True)
+class Floors:
+    """The lowest threshold that each rung may get. With `CLOSED`, no text leaves at the lexicon."""
+
+    lexicon: float = 0.0
+    model: float = 0.0
+    expert: float = 0.0
+
+
 @dataclass
 class Outcome:
     """The dev rows' cross-fitted answers in one way of serving, under some thresholds."""
@@ -49,10 +58,8 @@ class GateFit:
     the model's, or the confidence from which it agrees with the model if that is higher.
     """
 
-    def __init__(
-        self, scoring: Scoring, least_confidence: float = 0.0, lexicon_rung: bool = True
-    ) -> None:
-        self.scoring, self._least, self._lexicon_rung = scoring, least_confidence, lexicon_rung
+    def __init__(self, scoring: Scoring, floors: Floors | None = None) -> None:
+        self.scoring, self._floors = scoring, floors or Floors()
         self.task: Task = scoring.task
         self.truth: Choices = scoring.truth
         self.can_promise = True
@@ -67,13 +74,12 @@ class GateFit:
         if rest := rest + [-1] * self.task.multi_label:
             groups[""] = rest
         confidence, pledges = 1 - (1 - CONFIDENCE) / len(groups), {}
-        exit = CLOSED
-        if self._lexicon_rung:
-            exit = lexicon_exit(self.task, self.scoring.lowest_pairs, targets.strictest)
+        exit = lexicon_exit(self.task, self.scoring.lowest_pairs, targets.strictest)
+        exit = max(exit, self._floors.lexicon)
         for label, members in groups.items():
             target = targets.by_label.get(label, targets.overall)
             judged = [self._judged(way, members, exit) for way in self.scoring.ways]
-            threshold, promised = self._bound(judged, target, confidence)
+            threshold, promised = self._bound(judged, target, confidence, self._floors.model)
             others = " with any other label" * bool(targets.by_label)
             subject = f" as {quoted(label)}" if label else others
             rows, needed = len(judged[0].wrong), rows_needed(target, confidence)
@@ -85,7 +91,7 @@ class GateFit:
                 pledge = replace(pledge, promised=None, threshold=CLOSED, expert_threshold=CLOSED)
                 pledges[label] = pledge
             if open_without_promise and pledge.promised is None:
-                usual = max(Rung().threshold, self._least)
+                usual = max(Rung().threshold, self._floors.model)
                 pledges[label] = replace(pledge, threshold=usual, expert_threshold=usual)
         return pledges
 
@@ -220,12 +226,18 @@ class GateFit:
             wrong = leaves & self.wrong(low) | (scores > first) & wrong
             sure = np.where(scores > NEVER, scores, first)
             scores = np.maximum(scores, first)
-            rows = scores >= self._least
+            rows = scores >= self._floors.model
             return Judged(scores[rows], wrong[rows], sure[rows])
-        return Judged(scores[scores >= self._least], wrong[scores >= self._least])
+        rows = scores >= self._floors.model
+        return Judged(scores[rows], wrong[rows])
 
     def _bound(
-        self, judged: Sequence[Judged], target: float, confidence: float, weaker: bool = True
+        self,
+        judged: Sequence[Judged],
+        target: float,
+        confidence: float,
+        floor: float,
+        weaker: bool = True,
     ) -> tuple[float, float | None]:
         """A threshold, and the error that it lets us promise.
 
@@ -235,9 +247,7 @@ class GateFit:
         found = [lowest_threshold([one], target, confidence, weaker) for one in judged]
         if len(bounds := [one for one in found if one]) < len(found):
             return CLOSED, None
-        return max(self._least, *(one.threshold for one in bounds)), max(
-            one.error for one in bounds
-        )
+        return max(floor, *(one.threshold for one in bounds)), max(one.error for one in bounds)
 
     def _with_expert(
         self, pledges: Pledges, groups: Mapping[str, list[int]], confidence: float
@@ -253,7 +263,9 @@ class GateFit:
             for label, own in first.items():
                 judged = [self._judged_with_expert(one, groups[label]) for one in outcomes]
                 level, weaker = own.promised or own.target, own.promised is None
-                threshold, promised = self._bound(judged, level, confidence, weaker)
+                threshold, promised = self._bound(
+                    judged, level, confidence, self._floors.expert, weaker
+                )
                 if promised is not None:
                     both[label] = replace(own, promised=promised, expert_threshold=threshold)
             return both
@@ -271,7 +283,7 @@ class GateFit:
     def _judged_with_expert(self, outcome: Outcome, members: list[int]) -> Judged:
         """All that the rungs accept together. The lower ones' answers pass any threshold."""
         answers = outcome.answers
-        may_pass = outcome.escalated & (answers.score >= self._least)
+        may_pass = outcome.escalated & (answers.score >= self._floors.expert)
         rows = np.isin(answers.top, members) & (outcome.accepted | may_pass)
         scores = np.where(outcome.escalated, answers.score, CLOSED)
         return Judged(scores[rows], self.wrong(answers)[rows], answers.confidence[rows])

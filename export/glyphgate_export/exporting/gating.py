@@ -24,7 +24,7 @@ from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate.settings import Settings
 from glyphgate_export.calibration.escalation import Choice, rows_to_consult, weigh_expert
 from glyphgate_export.calibration.familiarity import UNFAMILIAR_SHARE
-from glyphgate_export.calibration.fit import GateFit
+from glyphgate_export.calibration.fit import Floors, GateFit
 from glyphgate_export.calibration.opinions import Opinions, opinion_of, unfitted_gate
 from glyphgate_export.calibration.passages import EVERY_PASSAGE, fit_bar
 from glyphgate_export.calibration.promise import Targets
@@ -47,13 +47,10 @@ class GateOptions:
     """For dev rows that the rungs learnt from: what each says of a row that it left out."""
     expert_share: float | None = None
     """The most of the texts that the expert may read."""
-    least_confidence: float = 0.0
-    """No threshold is lower."""
+    floors: Floors = field(default_factory=Floors)
     unfamiliar_share: float = UNFAMILIAR_SHARE
     mixes_latin: bool = False
     """A pretrained model reads English words among the Chinese, so those are no reason to veto."""
-    lexicon_rung: bool = True
-    """Whether a text may leave before the model has read it."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +160,7 @@ class Gating:
             bundle.tokenizer.specials.room(bundle.manifest.windows.length),
             options.unfamiliar_share,
         )
-        return GateFit(scoring, options.least_confidence, options.lexicon_rung)
+        return GateFit(scoring, options.floors)
 
     def _read(self, texts: Sequence[str], known: Opinions, ways: list[str]) -> list[Readings]:
         bundle, gate = self._bundle, self._bundle.manifest.gate

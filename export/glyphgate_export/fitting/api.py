@@ -158,7 +158,8 @@ def fit(
         if passes or not (out / MANIFEST_FILE).exists():
             publishing.publish(bundle, out, display.say)
             bundle = out
-    gate, baseline = ladder.manifest.gate, summary.baseline(job, targets)
+    gate = ladder.manifest.gate
+    baseline = summary.baseline(job, targets, gate.promised_error)
     assert gate.expected and gate.expected.accuracy is not None
     accepted = sum(gate.expected.settled.values())
     return Fitted(

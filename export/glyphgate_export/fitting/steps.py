@@ -223,10 +223,9 @@ class Steps:
             trial = Trial(teacher.solved, rows, own, lexicon)
             options = replace(
                 options,
-                least_confidence=trial.least_confidence,
+                floors=trial.floors(options.targets, bool(student.encoder)),
                 mixes_latin=True,
                 unfamiliar_share=UNFAMILIAR_SHARE,
-                lexicon_rung=not opinions or trial.lexicon_pays(options.targets),
             )
         source.training = source.training | dict(record) | {"distilled": student.is_distilled}
         options = replace(
@@ -234,7 +233,7 @@ class Steps:
         )
         shutil.rmtree(out, ignore_errors=True)
         manifest, fit = export_with_fit(source, job.corpus.dev, out, options, job.display.say)
-        return Ladder(manifest, fit, teacher, options.least_confidence > 0)
+        return Ladder(manifest, fit, teacher, options.floors.model > 0)
 
     def _left_out(self, teacher: Teacher) -> Scores:
         assert teacher.solved and self.job.validation

@@ -31,8 +31,11 @@ class Figures:
     accuracy: float
 
 
-def baseline(job: Job, targets: Targets) -> Figures:
-    """Of a linear model on the rows' TF-IDF, behind a gate that is fitted for it."""
+def baseline(job: Job, targets: Targets, promised: float | None) -> Figures:
+    """Of a linear model on the rows' TF-IDF, behind a gate that is fitted for it.
+
+    What it accepts only under a weaker promise than the bundle's does not count.
+    """
     task, dev, texts = job.corpus.task, job.corpus.dev, [row.text for row in job.corpus.dev]
     if job.validation:
         scores = job.validation.lexicon_opinions(None).lexicon
@@ -44,7 +47,11 @@ def baseline(job: Job, targets: Targets) -> Figures:
     fit = fit_on_opinions(task, texts, truth, Opinions(model=probabilities))
     fit.can_promise = not any(row.by_teacher for row in dev)
     accuracy = task.right(task.choose(probabilities), truth).mean()
-    return Figures(fit.accepted(fit.pledges(targets)), float(accuracy))
+    pledges = fit.pledges(targets)
+    is_weaker = promised and any(
+        (one.promised or 0) > max(one.target, promised) for one in pledges.values()
+    )
+    return Figures(0.0 if is_weaker else fit.accepted(pledges), float(accuracy))
 
 
 def recommend(job: Job, ladder: Ladder, accepted: float, targets: Targets) -> str:
