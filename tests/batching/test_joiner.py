@@ -1,13 +1,18 @@
 """Which calls share a group, with groups that end when the test says so."""
 
 import asyncio
+import gc
 import random
+import weakref
+from contextlib import suppress
+from functools import partial
 
 import pytest
 
 from glyphgate.batching.group import PART_SIZE, Options
 from glyphgate.batching.joiner import Joiner
 from glyphgate.batching.offload import INLINE_SIZE
+from glyphgate.batching.replies import replied, reply_with
 from glyphgate.errors import InvalidInput, Overloaded
 
 
@@ -78,6 +83,32 @@ async def test_a_refusal_fails_its_whole_call_and_a_fault_fails_the_group():
     rig.started[1][1].set_exception(fault := ZeroDivisionError())
     await rig.groups()
     assert rig.replies == [["一", bad], full, fault]
+
+
+@pytest.mark.parametrize("as_task", [False, True])
+@pytest.mark.parametrize("length", [1, PART_SIZE])
+async def test_a_refused_call_is_freed_with_no_garbage_collection(length, as_task):
+    class Text(str): ...
+
+    async def refuse(group, key):
+        errors = [Overloaded("full", 1)]
+        raise errors[0]
+
+    async def call(text):
+        await replied(partial(Joiner(500_000, 1).submit, refuse, "", [text], Options()))
+
+    held = weakref.ref(text := Text("好" * length))
+    calling = replied(partial(reply_with, call(text))) if as_task else call(text)
+    del text
+    gc.disable()
+    try:
+        with suppress(Overloaded):
+            await calling
+        del calling
+        await asyncio.sleep(0)
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("seed", range(5))

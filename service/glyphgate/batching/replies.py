@@ -3,6 +3,7 @@ cost. These two functions lead from callbacks to coroutines and back."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from copy import copy
 from typing import Any
 
 from glyphgate.errors import GlyphgateError
@@ -25,8 +26,9 @@ async def replied(submit: Callable[[Reply], Cancel]) -> list[Any]:
         cancel()
         raise
     if isinstance(result, Exception):
-        # Many calls may share one error, whose traceback would grow with each.
-        raise result.with_traceback(None) if isinstance(result, GlyphgateError) else result
+        # Many calls may share the error. And its traceback would lead back to it through this
+        # frame, a cycle that keeps a refused request in memory.
+        raise copy(result) if isinstance(result, GlyphgateError) else result
     return result
 
 
@@ -39,6 +41,8 @@ def reply_with(coroutine: Coroutine[Any, Any, Any], reply: Reply) -> Cancel:
         _tasks.discard(task)
         if not task.cancelled():
             result = task.exception() or task.result()
+            if isinstance(result, GlyphgateError):  # the frames that raised it may hold it
+                result.__traceback__ = None
             if is_wanted:
                 reply(result)
 
