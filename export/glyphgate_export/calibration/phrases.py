@@ -63,7 +63,7 @@ class PhraseCounts:
 
     def columns_of(self, characters: str) -> Indexes:
         """Of those that it was given."""
-        return self._keys[self.lengths == 1].searchsorted(code_points(characters))
+        return np.asarray(self._keys[self.lengths == 1].searchsorted(code_points(characters)))
 
     def features(self, columns: Indexes, weights: Floats) -> sparse.csr_matrix:
         """TF-IDF as the lexicon works it out, with `weights` in the place of IDF."""

@@ -48,7 +48,7 @@ class CrossValidation:
 
     def folds(self, count: int) -> Iterator[tuple[Corpus, Indexes]]:
         """A corpus that leaves out whole groups, and the dev rows that are in those."""
-        first = np.unique(self.groups, return_index=True)[1]
+        first = np.unique(self.groups, return_index=True)[1].tolist()
         shuffled = np.random.default_rng(0).permutation(len(first)).tolist()
         by_label = sorted(shuffled, key=lambda group: self.corpus.train[first[group]].labels)
         fold_of = (np.argsort(by_label) % count)[self.groups]

@@ -94,7 +94,8 @@ class Predecessor:
         """The model that its pretrained rung started from, if that rung is to be made anew."""
         is_stale = is_cross_validated or self._top.get("frozen") or not self.knows(corpus.task)
         rows = len(corpus.train) + len(corpus.dev) * (not is_cross_validated)
-        return self._top.get("from") if is_stale and self.can_be_rebuilt(rows) else None
+        start = self._top.get("from") or self.bundle.manifest.training.get("teacher")
+        return start if is_stale and self.can_be_rebuilt(rows) else None
 
     def has_distilled(self, task: Task) -> bool:
         """Whether its encoder and lexicon have these labels, and learnt from no labelled row."""

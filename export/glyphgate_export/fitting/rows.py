@@ -65,7 +65,8 @@ def _row(item: Any, place: str, reading: FileOptions) -> Row:
             usual = "labels" if "labels" in item and "label" not in item else "label"
             text, label = item[reading.text_column or "text"], item[reading.label_column or usual]
         else:
-            text, label = () if isinstance(item, str) else item
+            pair: Any = () if isinstance(item, str) else item  # two characters would unpack
+            text, label = pair
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(
             f"{place}: give a pair of text and label, or a mapping with the keys text and label"

@@ -83,7 +83,7 @@ class Steps:
         if teacher and student.is_distilled:
             student = students.scored_beside(student, self._left_out(teacher), job.corpus)
         options = replace(options, unlabelled=aside)
-        record = {**record, "cross_validated": bool(job.validation), "rows": len(job.corpus.train)}
+        record = {**record, **self._record(teacher)}
         ladder = self._export(student, teacher if self.wants_expert else None, out, options, record)
         gate = ladder.manifest.gate
         is_idle = (
@@ -94,9 +94,19 @@ class Steps:
             return self._export(replace(student, encoder=None), teacher, out, options, record)
         return ladder
 
+    def _record(self, teacher: Teacher | None) -> dict[str, object]:
+        """What a later `--replaces` needs to know."""
+        corpus, old = self.job.corpus, self.old
+        rows = len(corpus.train)
+        if old and old.learnt and corpus.inherited >= old.learnt:
+            rows = max(rows, old.bundle.manifest.training.get("rows", 0))
+        start = teacher.source.training.get("from") if teacher else None
+        return {"cross_validated": bool(self.job.validation), "rows": rows, "teacher": start}
+
     def _teacher(self, texts: Sequence[str]) -> Teacher | None:
         job, old, name = self.job, self.old, self.start
-        if not (texts or self.wants_expert):
+        keeps_student = job.validation and old and old.has_distilled(job.corpus.task)
+        if not (texts or self.wants_expert or keeps_student):
             return None
         if old and not name:
             name = old.start_again(job.corpus, bool(job.validation))
@@ -213,8 +223,11 @@ class Steps:
             source, options = teacher.source, replace(options, unlabelled=())
         if opinions and teacher:
             left_out = self._left_out(teacher)
-            rung = {"expert" if student.encoder else "model": left_out}
-            opinions = replace(opinions, **rung)
+            opinions = (
+                replace(opinions, expert=left_out)
+                if student.encoder
+                else replace(opinions, model=left_out)
+            )
         if teacher and teacher.solved:
             rows, own = teacher.rows, Opinions(model=teacher.solved.left_out)
             if opinions:

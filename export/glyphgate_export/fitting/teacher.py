@@ -224,5 +224,8 @@ def _tuned_if_better(
 def _held_out(job: Job) -> Corpus:
     """The same rows, with up to a third of them held out of training, near copies and all."""
     assert job.validation
-    corpus, scored = next(job.validation.folds(3))
-    return replace(corpus, dev=[job.corpus.dev[at] for at in scored])
+    fold, scored = next(job.validation.folds(3))
+    known = {label for row in fold.learnt for label in row.labels}
+    rare = [row for row in fold.train if not known.issuperset(row.labels)]
+    dev = [row for at in scored if known.issuperset((row := job.corpus.dev[at]).labels)]
+    return Corpus([*fold.learnt, *rare], dev)

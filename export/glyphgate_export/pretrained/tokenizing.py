@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, normalizers
+import tokenizers
+from tokenizers import Tokenizer
 
 TOKENIZER_FILE = "tokenizer.json"
 _CAPITALS = "QQ APP VIP iPhone"
@@ -36,7 +37,10 @@ def reading_capitals(transformers: Any, tokenizer: Any) -> Any:
 
     if unknown(_CAPITALS) <= unknown(_CAPITALS.lower()):
         return tokenizer
-    own = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    own, normalizers = (
+        Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()),
+        tokenizers.normalizers,
+    )
     own.normalizer = normalizers.Sequence(
         [*filter(None, [own.normalizer]), normalizers.Lowercase()]
     )
