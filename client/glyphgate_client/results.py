@@ -82,6 +82,7 @@ class Prediction:
     receipt: str = field(default="", compare=False)
     audit: bool = field(default=False, compare=False)
     ranking: Sequence[LabelProbability] = ()
+    branch: str = ""
 
 
 @dataclass(slots=True)
@@ -181,6 +182,8 @@ class Model:
     fields: Sequence[str] = ()
     """Send these columns as one text, in this order, with a line break between."""
     level_separator: str = ""
+    branch_promised_error: float | None = None
+    branch_standing: Standing | None = None
 
 
 @dataclass(slots=True)

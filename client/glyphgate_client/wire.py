@@ -89,6 +89,7 @@ def prediction(found: pb.Prediction) -> Prediction:
         receipt=found.receipt,
         audit=found.audit,
         ranking=[LabelProbability(one.label, one.probability) for one in found.ranking],
+        branch=found.branch,
     )
 
 
@@ -138,6 +139,10 @@ def models(response: pb.ListModelsResponse) -> list[Model]:
             canary_standing=_standing(found.canary_standing),
             activity=_activity(found.activity) if found.HasField("activity") else None,
             new_labels=_largest_first(found.new_labels),
+            branch_promised_error=(
+                found.branch_promised_error if found.HasField("branch_promised_error") else None
+            ),
+            branch_standing=_standing(found.branch_standing),
         )
         for found in response.models
     ]

@@ -20,7 +20,7 @@ from glyphgate.gate.decisions import Verdicts
 from glyphgate.gate.reading import Opinion
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.pipeline.answers import Answers, verdicts_of
-from glyphgate.pipeline.columns import USUAL_COLUMNS
+from glyphgate.pipeline.columns import usual_columns
 from glyphgate.pipeline.fields import predictions
 from glyphgate.pipeline.model import Model, T, answered, load_corrections, load_expert, load_rules
 from glyphgate.pipeline.pipeline import Pipeline
@@ -93,7 +93,7 @@ class Classifier(Model):
     def classify_arrow(
         self,
         texts: "pyarrow.Array | pyarrow.ChunkedArray",
-        columns: Sequence[str] = USUAL_COLUMNS,
+        columns: Sequence[str] | None = None,
         aggregation: str = "",
     ) -> "pyarrow.RecordBatch":
         """A row for each text, in order. A text that cannot be used fails alone, in `error`."""
@@ -103,6 +103,8 @@ class Classifier(Model):
             return self._submit(self._pipeline.answer(part, options))
 
         options = Options(aggregation, expert_wait=math.inf, alone=True)
+        if columns is None:
+            columns = usual_columns(self.bundle.manifest.level_separator)
         return answer_array(texts, columns, start)
 
     def explain(self, text: str, aggregation: str = "") -> Explanation:

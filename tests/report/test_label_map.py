@@ -73,3 +73,27 @@ def test_a_rule_file_keeps_all_but_its_old_labels(tmp_path):
     merge = LabelMap({"sport": "户外: 1", "weather": "户外: 1"})
     copy_rules(source, tmp_path, ["food", "户外: 1"], merge)
     assert (tmp_path / "rules.yaml").read_bytes().decode() == content.format(*['"户外: 1"'] * 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "after"),
+    [
+        (["a=n"], ["n", "n/x", "n/x/1", "ab/x"]),
+        (["a/x=ab/y"], ["a", "ab/y", "ab/y/1", "ab/x"]),
+        (["a=n", "a/x/1=m"], ["n", "n/x", "m", "ab/x"]),
+        (["a=a/other"], ["a/other", "a/x", "a/x/1", "ab/x"]),
+    ],
+)
+def test_a_branch_moves_with_all_that_is_below_it(flags, after):
+    moves = LabelMap.parse(flags).with_levels("/")
+    assert list(map(moves, ["a", "a/x", "a/x/1", "ab/x"])) == after == list(map(moves, after))
+
+
+def test_rules_follow_a_moved_branch_and_a_chain_of_moves_is_refused(tmp_path):
+    moves, rules = LabelMap.parse(["a=n"]).with_levels("/"), tmp_path / "old.yaml"
+    rules.write_text('rules: [{id: all, label: a/x, regex: "."}]')
+    (bundle := tmp_path / "bundle").mkdir()
+    copy_rules(rules, bundle, ["n/x", "b/y"], moves)
+    assert 'label: "n/x"' in (bundle / "rules.yaml").read_text()
+    with pytest.raises(SettingsError, match="both an old name and a new one"):
+        LabelMap.parse(["a=b/x", "b=c"]).with_levels("/").rename([], ["a/1", "b/2"])

@@ -142,7 +142,7 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., retry_after_ms: _Optional[int] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "scores", "reliability", "attention_reliability", "source", "needs_review", "model_label", "rule_id", "evidence", "windows", "model", "model_version", "rules_version", "confidence", "labels", "review_reason", "escalated", "receipt", "audit", "ranking")
+    __slots__ = ("label", "scores", "reliability", "attention_reliability", "source", "needs_review", "model_label", "rule_id", "evidence", "windows", "model", "model_version", "rules_version", "confidence", "labels", "review_reason", "escalated", "receipt", "audit", "ranking", "branch")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -170,6 +170,7 @@ class Prediction(_message.Message):
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     AUDIT_FIELD_NUMBER: _ClassVar[int]
     RANKING_FIELD_NUMBER: _ClassVar[int]
+    BRANCH_FIELD_NUMBER: _ClassVar[int]
     label: str
     scores: _containers.ScalarMap[str, float]
     reliability: float
@@ -190,7 +191,8 @@ class Prediction(_message.Message):
     receipt: str
     audit: bool
     ranking: _containers.RepeatedCompositeFieldContainer[LabelProbability]
-    def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., reliability: _Optional[float] = ..., attention_reliability: _Optional[float] = ..., source: _Optional[_Union[Source, str]] = ..., needs_review: bool = ..., model_label: _Optional[str] = ..., rule_id: _Optional[str] = ..., evidence: _Optional[_Iterable[_Union[Evidence, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., model: _Optional[str] = ..., model_version: _Optional[str] = ..., rules_version: _Optional[str] = ..., confidence: _Optional[float] = ..., labels: _Optional[_Iterable[str]] = ..., review_reason: _Optional[_Union[ReviewReason, str]] = ..., escalated: bool = ..., receipt: _Optional[str] = ..., audit: bool = ..., ranking: _Optional[_Iterable[_Union[LabelProbability, _Mapping]]] = ...) -> None: ...
+    branch: str
+    def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., reliability: _Optional[float] = ..., attention_reliability: _Optional[float] = ..., source: _Optional[_Union[Source, str]] = ..., needs_review: bool = ..., model_label: _Optional[str] = ..., rule_id: _Optional[str] = ..., evidence: _Optional[_Iterable[_Union[Evidence, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., model: _Optional[str] = ..., model_version: _Optional[str] = ..., rules_version: _Optional[str] = ..., confidence: _Optional[float] = ..., labels: _Optional[_Iterable[str]] = ..., review_reason: _Optional[_Union[ReviewReason, str]] = ..., escalated: bool = ..., receipt: _Optional[str] = ..., audit: bool = ..., ranking: _Optional[_Iterable[_Union[LabelProbability, _Mapping]]] = ..., branch: _Optional[str] = ...) -> None: ...
 
 class LabelProbability(_message.Message):
     __slots__ = ("label", "probability")
@@ -295,7 +297,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version", "standing", "canary_standing", "activity", "new_labels", "fields", "level_separator")
+    __slots__ = ("name", "version", "labels", "device", "aggregation", "gate", "threshold", "promise", "early_exit", "rule_count", "multi_label", "promised_error", "label_promises", "expert", "canary_version", "canary_share", "shadow_version", "standing", "canary_standing", "activity", "new_labels", "fields", "level_separator", "branch_promised_error", "branch_standing")
     class NewLabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -326,6 +328,8 @@ class Model(_message.Message):
     NEW_LABELS_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     LEVEL_SEPARATOR_FIELD_NUMBER: _ClassVar[int]
+    BRANCH_PROMISED_ERROR_FIELD_NUMBER: _ClassVar[int]
+    BRANCH_STANDING_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     labels: _containers.RepeatedScalarFieldContainer[str]
@@ -349,7 +353,9 @@ class Model(_message.Message):
     new_labels: _containers.ScalarMap[str, int]
     fields: _containers.RepeatedScalarFieldContainer[str]
     level_separator: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ..., canary_standing: _Optional[_Union[Standing, _Mapping]] = ..., activity: _Optional[_Union[Activity, _Mapping]] = ..., new_labels: _Optional[_Mapping[str, int]] = ..., fields: _Optional[_Iterable[str]] = ..., level_separator: _Optional[str] = ...) -> None: ...
+    branch_promised_error: float
+    branch_standing: Standing
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., aggregation: _Optional[str] = ..., gate: _Optional[str] = ..., threshold: _Optional[float] = ..., promise: _Optional[str] = ..., early_exit: bool = ..., rule_count: _Optional[int] = ..., multi_label: bool = ..., promised_error: _Optional[float] = ..., label_promises: _Optional[_Iterable[_Union[LabelPromise, _Mapping]]] = ..., expert: bool = ..., canary_version: _Optional[str] = ..., canary_share: _Optional[float] = ..., shadow_version: _Optional[str] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ..., canary_standing: _Optional[_Union[Standing, _Mapping]] = ..., activity: _Optional[_Union[Activity, _Mapping]] = ..., new_labels: _Optional[_Mapping[str, int]] = ..., fields: _Optional[_Iterable[str]] = ..., level_separator: _Optional[str] = ..., branch_promised_error: _Optional[float] = ..., branch_standing: _Optional[_Union[Standing, _Mapping]] = ...) -> None: ...
 
 class Activity(_message.Message):
     __slots__ = ("seconds", "texts", "accepted", "review", "rules")

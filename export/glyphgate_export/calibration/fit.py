@@ -59,7 +59,7 @@ class GateFit:
     """
 
     def __init__(self, scoring: Scoring, floors: Floors | None = None) -> None:
-        self.scoring, self._floors = scoring, floors or Floors()
+        self.scoring, self.floors = scoring, floors or Floors()
         self.task: Task = scoring.task
         self.truth: Choices = scoring.truth
         self.can_promise = True
@@ -75,11 +75,11 @@ class GateFit:
             groups[""] = rest
         confidence, pledges = 1 - (1 - CONFIDENCE) / len(groups), {}
         exit = lexicon_exit(self.task, self.scoring.lowest_pairs, targets.strictest)
-        exit = max(exit, self._floors.lexicon)
+        exit = max(exit, self.floors.lexicon)
         for label, members in groups.items():
             target = targets.by_label.get(label, targets.overall)
             judged = [self._judged(way, members, exit) for way in self.scoring.ways]
-            threshold, promised = self._bound(judged, target, confidence, self._floors.model)
+            threshold, promised = self.bound(judged, target, confidence, self.floors.model)
             others = " with any other label" * bool(targets.by_label)
             subject = f" as {quoted(label)}" if label else others
             rows, needed = len(judged[0].wrong), rows_needed(target, confidence)
@@ -91,7 +91,7 @@ class GateFit:
                 pledge = replace(pledge, promised=None, threshold=CLOSED, expert_threshold=CLOSED)
                 pledges[label] = pledge
             if open_without_promise and pledge.promised is None:
-                usual = max(Rung().threshold, self._floors.model)
+                usual = max(Rung().threshold, self.floors.model)
                 pledges[label] = replace(pledge, threshold=usual, expert_threshold=usual)
         return pledges
 
@@ -226,12 +226,12 @@ class GateFit:
             wrong = leaves & self.wrong(low) | (scores > first) & wrong
             sure = np.where(scores > NEVER, scores, first)
             scores = np.maximum(scores, first)
-            rows = scores >= self._floors.model
+            rows = scores >= self.floors.model
             return Judged(scores[rows], wrong[rows], sure[rows])
-        rows = scores >= self._floors.model
+        rows = scores >= self.floors.model
         return Judged(scores[rows], wrong[rows])
 
-    def _bound(
+    def bound(
         self,
         judged: Sequence[Judged],
         target: float,
@@ -263,8 +263,8 @@ class GateFit:
             for label, own in first.items():
                 judged = [self._judged_with_expert(one, groups[label]) for one in outcomes]
                 level, weaker = own.promised or own.target, own.promised is None
-                threshold, promised = self._bound(
-                    judged, level, confidence, self._floors.expert, weaker
+                threshold, promised = self.bound(
+                    judged, level, confidence, self.floors.expert, weaker
                 )
                 if promised is not None:
                     both[label] = replace(own, promised=promised, expert_threshold=threshold)
@@ -283,7 +283,7 @@ class GateFit:
     def _judged_with_expert(self, outcome: Outcome, members: list[int]) -> Judged:
         """All that the rungs accept together. The lower ones' answers pass any threshold."""
         answers = outcome.answers
-        may_pass = outcome.escalated & (answers.score >= self._floors.expert)
+        may_pass = outcome.escalated & (answers.score >= self.floors.expert)
         rows = np.isin(answers.top, members) & (outcome.accepted | may_pass)
         scores = np.where(outcome.escalated, answers.score, CLOSED)
         return Judged(scores[rows], self.wrong(answers)[rows], answers.confidence[rows])

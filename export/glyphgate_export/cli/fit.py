@@ -83,6 +83,7 @@ def fit(
     """Make a bundle from your own labels, in one step. Repeat the command to resume it."""
     from glyphgate.bundle.label_map import LabelMap
     from glyphgate.report.comparison_view import print_comparison
+    from glyphgate.report.levels import level_grid
     from glyphgate.report.terminal import console, table
     from glyphgate_export.fitting import api
 
@@ -118,6 +119,8 @@ def fit(
     ):
         grid.add_row(name, f"{accepted:.0%}", f"{right:.1%}")
     console().print(grid)
+    if fitted.levels:
+        console().print(level_grid(fitted.levels))
     if fitted.comparison:
         print_comparison(fitted.comparison, console())
     elif replaces:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from glyphgate.bundle.manifest import Manifest
 from glyphgate.gate.parameters import GateParameters
+from glyphgate.report.levels import LevelScore
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets, percent
 from glyphgate_export.exporting.exits import ExitPlan
@@ -91,6 +92,15 @@ def target_table(fit: GateFit, targets: Targets) -> str:
         if share == "100%" and target >= targets.overall:
             break
     return _table(["Target error", "Dev rows accepted"], rows)
+
+
+def level_table(scores: Sequence[LevelScore]) -> str:
+    """What the dev rows' answers and branches settle."""
+    rows = [
+        [str(one.level), *(f"{own.value:.1%}" if own else "" for own in (one.settled, one.error))]
+        for one in scores
+    ]
+    return _table(["Level", "Dev rows settled", "Wrong among those"], rows)
 
 
 def expert_table(report: ExpertReport) -> str:

@@ -16,6 +16,7 @@ from glyphgate.files.examples import each_text_once
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.parameters import CLOSED, GateParameters
 from glyphgate.pipeline.reader import parse_aggregation
+from glyphgate_export.calibration.branches import level_scores, promise_branches
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.calibration.ranking import promise_ranking
@@ -23,6 +24,7 @@ from glyphgate_export.checkpoint import Checkpoint
 from glyphgate_export.exporting.card import (
     CARD_FILE,
     expert_table,
+    level_table,
     model_card,
     rung_table,
     target_table,
@@ -118,8 +120,11 @@ def write_bundle(
         elif expert:
             report("The expert gains nothing on the dev rows, so it is left out.")
     fit = gating.fit
-    gate = _worded(fit.parameters(targets, options.accept_without_promise), fit, options)
+    separator = model.bundle.manifest.level_separator
+    gate = _worded(fit.parameters(targets, options.accept_without_promise), fit, options, separator)
     tables += [rung_table(gate), target_table(fit, targets)]
+    if separator:
+        tables.append(level_table(level_scores(fit, gate, separator)))
     report("\n" + "\n\n".join(tables) + "\n")
     if options.require_promise and not all(
         one.keeps_target for one in fit.pledges(targets).values()
@@ -137,16 +142,20 @@ def write_bundle(
     return manifest, fit
 
 
-def _worded(gate: GateParameters, fit: GateFit, options: ExportOptions) -> GateParameters:
-    """Adds advice, and the promise for the ranking."""
+def _worded(
+    gate: GateParameters, fit: GateFit, options: ExportOptions, separator: str
+) -> GateParameters:
+    """Adds advice, and the promises for branches and for the ranking."""
     targets = options.targets
     if not fit.can_promise:
         closed = " Every answer goes to review." * (gate.threshold == CLOSED)
         return gate.without_promise(no_promise_on_teacher(targets.strictest) + closed)
     ranking, words = promise_ranking(fit, targets)
     method = _CROSS_VALIDATED if options.out_of_fold and gate.promises else ""
-    promise = " ".join(filter(None, [gate.promise, method, fit.advice(targets), words]))
-    return gate.model_copy(update={"promise": promise, "ranking": ranking})
+    branch, of_branches = promise_branches(fit, targets, separator, options.accept_without_promise)
+    parts = gate.promise, of_branches, method, fit.advice(targets), words
+    promise = " ".join(filter(None, parts))
+    return gate.model_copy(update={"promise": promise, "ranking": ranking, "branch": branch})
 
 
 def _unseen(dev: Sequence[Example], learnt: Set[str], report: Report) -> Sequence[Example]:

@@ -46,7 +46,7 @@ def _relabelled(content: bytes, label_map: LabelMap) -> bytes:
     [rules] = (value for key, value in document.value if key.value == "rules")
     labels = {value for rule in rules.value for key, value in rule.value if key.value == "label"}
     for node in sorted(labels, key=lambda node: -node.start_mark.index):
-        if new := label_map.names.get(node.value.strip()):
+        if (new := label_map(old := node.value.strip())) != old:
             start, end = node.start_mark.index, node.end_mark.index
             anchor, _, space = _SCALAR.split(text[start:end])[1:4]
             text = text[:start] + anchor + json_text(new) + space + text[end:]

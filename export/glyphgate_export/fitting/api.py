@@ -13,6 +13,7 @@ from glyphgate.files import Example, FileOptions
 from glyphgate.files.examples import as_examples, format_of
 from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate.report.comparison import Comparison
+from glyphgate.report.levels import LevelScore
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.exporting.folder import check_replaceable
 from glyphgate_export.fitting.predecessor import Predecessor, work_folder
@@ -48,6 +49,8 @@ class Fitted:
     passes: bool
     """False if it is worse than the bundle of `replaces`."""
     comparison: Comparison | None
+    levels: Sequence[LevelScore]
+    """For labels with levels, the share settled at each, and its error."""
 
 
 def fit(
@@ -92,7 +95,13 @@ def fit(
     name, targets = out.resolve().name, Targets.parse(flags)
     with suppress(BundleError):  # callers know the bundle that is replaced by its name
         name = read_manifest(out).name
-    if old := Predecessor(Bundle.open(Path(replaces)), label_map) if replaces else None:
+    old = None
+    if replaces:
+        served = Bundle.open(Path(replaces))
+        label_map = label_map.with_levels(
+            reading.level_separator or served.manifest.level_separator
+        )
+        old = Predecessor(served, label_map)
         old.check_apart(out)
         reading = reading.like(old.bundle.manifest)
         name, multi_label = old.bundle.manifest.name, multi_label or old.task.multi_label
@@ -103,6 +112,7 @@ def fit(
 
     examples, dev_rows = _read(rows, dev, reading, multi_label, label_map, old)
     reading = reading.like(row_format := format_of([*examples, *(dev_rows or ())]))
+    label_map = label_map.with_levels(row_format.level_separator)
     texts, task, aggregation = (
         unlabelled_texts(unlabelled, reading),
         task_of(examples),
@@ -122,6 +132,7 @@ def fit(
     check_replaceable(out)
 
     # Only now, so that a refusal of the files does not wait for torch.
+    from glyphgate_export.calibration.branches import level_scores
     from glyphgate_export.exporting.exporter import ExportOptions
     from glyphgate_export.fitting import publishing, summary
     from glyphgate_export.fitting.job import Job
@@ -176,6 +187,7 @@ def fit(
         by_teacher=by_teacher,
         notes=[*_teachers_agreement(job.corpus.dev), *job.notes],
         recommendation=summary.recommend(job, ladder, accepted, targets),
+        levels=level_scores(ladder.fit, gate, ladder.manifest.level_separator),
         passes=passes,
         comparison=comparison
         and replace(comparison, new=replace(comparison.new, folder=str(bundle))),
@@ -203,7 +215,7 @@ def _read(
     task = task_of(as_examples(found, multi_label))
     known, reading = known | set(task.labels), reading.like(format_of(found))
     given = [] if dev is None else labelled_rows(dev, "dev", reading, known, task.multi_label)
-    label_map.rename([*found, *given], old_labels)
+    label_map.with_levels(format_of(found).level_separator).rename([*found, *given], old_labels)
     return as_examples(found, task.multi_label), as_examples(given, task.multi_label) or None
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +17,7 @@ from glyphgate.errors import SettingsError
 from glyphgate.files import FileOptions
 from glyphgate.files.output import check_target
 from glyphgate.files.parquet import is_parquet, require_pyarrow
-from glyphgate.pipeline.columns import COLUMNS, USUAL_COLUMNS, checked_columns
+from glyphgate.pipeline.columns import COLUMNS, checked_columns, usual_columns
 from glyphgate.settings import Settings
 
 if TYPE_CHECKING:
@@ -79,15 +80,17 @@ def classify(
 
     if columns and not out:
         raise SettingsError("--columns needs --out")
-    added = checked_columns(
-        [*columns.replace(",", " ").split(), "error"] if columns else USUAL_COLUMNS
-    )
+    asked = checked_columns([*columns.replace(",", " ").split(), "error"]) if columns else None
+
+    def added(reading: FileOptions) -> Sequence[str]:
+        return asked or usual_columns(reading.remembered.level_separator)
+
     place, files = out.partition("?")[0] if "://" in out else out, file or []
     ending = Path(place).suffix.lower()
     is_folder = bool(out) and (not ending or place.endswith(("/", os.sep)) or Path(place).is_dir())
     if out and settings.corrections and not is_folder and "://" not in out:
         check_target(Path(out), [settings.corrections])
-    if server is None and not texts:
+    if server is None and (out or not texts):
         reading = reading.like(read_manifest(model or EXAMPLE_BUNDLE))
     if (is_folder or ending == ".parquet") and files and all(map(is_parquet, files)):
         given = {"server": server, "json": as_json, "skip_bad_rows": reading.skip_bad_rows}
@@ -96,7 +99,7 @@ def classify(
         require_pyarrow()
         from glyphgate.offline.backfill import Backfill
 
-        backfill = Backfill(files, reading, out, is_folder, added)
+        backfill = Backfill(files, reading, out, is_folder, added(reading))
         tally = backfill.run(model, settings, aggregation)
         tally.report(backfill.out.shown)
     elif is_folder or "://" in out:
@@ -111,7 +114,7 @@ def classify(
 
         def prepare(reading: FileOptions) -> ClassifyRun:
             sources = [texts] if texts else [_source(one, reading) for one in files or ["-"]]
-            return ClassifyRun(sources, reading, Path(out) if out else None, added)
+            return ClassifyRun(sources, reading, Path(out) if out else None, added(reading))
 
         if server is None:
             command = prepare(reading)
@@ -120,7 +123,7 @@ def classify(
                 tally = command.run(ask, as_json)
         else:
             with access.connect(server, timeout) as client:
-                served = [] if texts else client.list_models()
+                served = [] if texts and not out else client.list_models()
                 chosen = [one for one in served if model_name in ("", one.name)]
                 command = prepare(reading.like(chosen[0]) if chosen else reading)
                 call = partial(client.classify_many, model=model_name, aggregation=aggregation)

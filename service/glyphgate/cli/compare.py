@@ -59,7 +59,7 @@ def compare(
         reading.like(new if new.fields or new.level_separator else old),
     )
     known = {label for task in tasks for label in task.labels}
-    label_map = LabelMap.parse(renames)
+    label_map = LabelMap.parse(renames).with_levels(reading.remembered.level_separator)
     rows = read_any(data, reading, label_map.known(known), any(task.multi_label for task in tasks))
     if rows[0].labels is None and has_label_column(data, reading):
         rows = read_rows([data], reading, labelled=True)  # it says why no label can be read

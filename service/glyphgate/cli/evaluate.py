@@ -49,7 +49,8 @@ def evaluate(
         raise SettingsError("evaluate takes one --model; `glyphgate compare` sets two side by side")
     if html:
         check_target(html, [data])
-    manifest, label_map = read_manifest(model), LabelMap.parse(renames)
+    manifest = read_manifest(model)
+    label_map = LabelMap.parse(renames).with_levels(manifest.level_separator)
     task, reading = manifest.task, reading.like(manifest)
     rows = read_rows([data], reading, True, label_map.known(task.labels), task.multi_label)
     label_map.rename(rows, task.labels)

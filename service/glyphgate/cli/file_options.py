@@ -37,7 +37,7 @@ Map = Annotated[
         "--map",
         metavar="OLD=NEW",
         help="Rename a label in the rows, the rules and an old bundle; repeatable. Labels with the "
-        "same new name merge.",
+        "same new name merge, and a branch moves with all that is below it.",
     ),
 ]
 reads_files = takes("reading", FileOptions, _FLAGS)

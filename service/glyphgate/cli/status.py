@@ -46,6 +46,13 @@ def status(
             _work(model.activity),
         )
         _print(f"{model.name} {model.version}", *lines, _rules(model, standing), _labels(model))
+        if branches := model.branch_standing:
+            title, bound = (
+                f"{model.name} {model.version}, its branches",
+                model.branch_promised_error,
+            )
+            words = f"At most {bound:.1%} of them are wrong" if bound else "None now, as above"
+            _print(title, iter([("Promise", branches.breach or words)]), _audits(branches, bound))
         if canary := model.canary_standing:
             title = f"{model.name} {model.canary_version}, the canary"
             _print(title, iter([("Promise", canary.breach)]), _audits(canary))

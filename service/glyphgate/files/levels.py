@@ -14,6 +14,16 @@ _HAS_LEVELS = re.compile(r"[^#]##[^#]")
 _RATING = re.compile(r"[-+]?\d(\.\d+)?|[ynxtf是否有无对错√✓✔×✗✘-]|yes|no|true|false")
 
 
+def starts_of(label: str, separator: str) -> list[str]:
+    """The label cut after each of its levels. The last is the whole label."""
+    levels = label.split(separator) if separator else [label]
+    return [separator.join(levels[: at + 1]) for at in range(len(levels))]
+
+
+def is_within(label: str, branch: str, separator: str) -> bool:
+    return label == branch or (bool(separator) and label.startswith(branch + separator))
+
+
 def are_names(columns: Sequence[Sequence[str]]) -> bool:
     """Whether columns hold a label's levels, and not a yes, a no or a rating for each aspect."""
     values = [{normalize(cell).strip() for cell in cells} - {""} for cells in columns]

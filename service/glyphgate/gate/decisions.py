@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Choices, Scores, highest
 from glyphgate.errors import GlyphgateError
+from glyphgate.gate.branches import Branches
 from glyphgate.gate.evidence import MAX_PHRASES, MAX_PHRASES_IF_SURE, PhraseEvidence
 from glyphgate.gate.lexicon.lexicon import Lexicon
 from glyphgate.gate.reading import Flags, Readings
@@ -48,6 +49,8 @@ class Decisions(Score):
     lexicon: Lexicon
     rules: dict[int, tuple[str, list[Evidence]]] = field(default_factory=dict)
     """Where rules chose a label, the first one's id, and what they matched."""
+    branches: Branches | None = None
+    """None unless the labels have levels, and the bundle a threshold for them."""
     _phrases: PhraseEvidence | None = None
 
     @property
@@ -102,6 +105,18 @@ class Decisions(Score):
         return np.asarray(~self.doubtful & (self.steps != ALWAYS_RULE) & (self.steps != CORRECTION))
 
     @property
+    def may_branch(self) -> Flags:
+        """The rows that only their confidence holds back. A passage speaks for no whole text."""
+        rows: Flags = self.reasons == DOUBTFUL
+        rows[[*self.rules, *self.readings.passages]] = False
+        return rows
+
+    @property
+    def given_branches(self) -> dict[int, str]:
+        """For the rows that need review and have a branch. A correction may have settled one."""
+        return found.named(found.given & self.needs_review) if (found := self.branches) else {}
+
+    @property
     def least_score(self) -> Floats:
         """The highest threshold that a text passes: every view of it must."""
         scores, second = self.gate_score.copy(), self.readings.unmarked
@@ -125,16 +140,21 @@ class Verdicts(NamedTuple):
     accepted: Flags
     needs_review: Flags
     rule_ids: dict[int, str]
+    branches: dict[int, str]
+    """Of the texts that need review and have one."""
 
     @classmethod
     def of(cls, parts: Sequence[tuple[Decisions, Indexes]]) -> "Verdicts":
         """From the rows that left at each rung. Raises the first text's error, if any has one."""
         errors: dict[int, GlyphgateError] = {}
         rule_ids: dict[int, str] = {}
+        branches: dict[int, str] = {}
         for own, rows in parts:
             owners = own.readings.owners.tolist()
             errors |= {owners[row]: error for row, error in own.readings.errors.items()}
             rule_ids |= {owners[row]: own.rules[row][0] for row in own.rules.keys() & rows.tolist()}
+            given = own.given_branches
+            branches |= {owners[row]: given[row] for row in given.keys() & rows.tolist()}
         if errors:
             raise errors[min(errors)]
         places = np.concatenate([own.readings.owners[rows] for own, rows in parts]).argsort()
@@ -155,4 +175,5 @@ class Verdicts(NamedTuple):
             accepted=column(lambda own: own.accepted),
             needs_review=column(lambda own: own.needs_review),
             rule_ids=rule_ids,
+            branches=branches,
         )

@@ -7,6 +7,7 @@ A text climbs a ladder of opinions, from the lexicon over the model to the exper
 import numpy as np
 
 from glyphgate.bundle.task import Scores, Task
+from glyphgate.gate.branches import Branches, Tree
 from glyphgate.gate.decisions import (
     ACCEPTED,
     ALWAYS_RULE,
@@ -65,6 +66,8 @@ class Gate:
         self.threshold = thresholds.get(mode, 0.0)
         self.raised_threshold = 0.0
         """May be set at any time. No rung accepts an answer whose `gate_score` is under it."""
+        self.raised_branch_threshold = 0.0
+        """The same from the audits of branches, which must pass both."""
         self.usual_marks = parameters.marks if is_calibrated else None
         self.lowest = (
             LEXICON_RUNG if is_calibrated and "lexicon" in parameters.rungs else MODEL_RUNG
@@ -72,6 +75,8 @@ class Gate:
         self.highest = EXPERT_RUNG if mode != "off" and "expert" in parameters.rungs else MODEL_RUNG
         self.vetoes = Vetoes(parameters, lexicon, mode)
         self._thresholds = Thresholds(task, parameters)
+        branch = parameters.branch if is_calibrated else None
+        self._tree = Tree(task, branch.separator) if branch else None
         self._scorers = [self._scorer(rung) for rung in range(len(RUNGS))]
 
     def decide(self, readings: Readings, rung: int, top: int) -> Decisions:
@@ -82,6 +87,8 @@ class Gate:
         decisions, readable = self._judge(readings, final, rung, top, swayed)
         if self._rules:
             self._follow_rules(decisions, final, readable)
+        if self._tree and rung != LEXICON_RUNG:  # a doubt of the lexicon's always climbs on
+            decisions.branches = self._branches(self._tree, decisions)
         return decisions
 
     def climb(self, readings: Readings, lowest: int, top: int) -> Verdicts:
@@ -229,6 +236,14 @@ class Gate:
         self._scorers[MODEL_RUNG].reconsider(score, final, by_lexicon, readable)
         by_lexicon |= ~self.task.right(score.labels, score.model_labels)
         return np.where(by_lexicon, LEXICON, np.where(doubtful, UNDECIDED, ACCEPTED))
+
+    def _branches(self, tree: Tree, decisions: Decisions) -> Branches:
+        tops, rows = (
+            self.task.top(decisions.labels, decisions.final),
+            decisions.may_branch.nonzero()[0],
+        )
+        raised = max(self.raised_threshold, self.raised_branch_threshold)
+        return tree.decide(decisions.final, tops, rows, self._thresholds.branch, raised)
 
     def _follow_rules(self, decisions: Decisions, final: Scores, readable: Flags) -> None:
         if not (ruled := self._matching_rules(decisions)):

@@ -78,6 +78,15 @@ class RankingPromise(_Fitted):
     error: float = Field(ge=0, le=1)
 
 
+class BranchPromise(_Fitted):
+    """The threshold table's row for branches, at every rung that leaves an answer in doubt."""
+
+    separator: str = Field(min_length=1)
+    threshold: float = Field(ge=0, le=CLOSED)
+    promised_error: float | None = Field(ge=0, le=1)
+    """The bound on the error among the branches of answers that need review."""
+
+
 class PassageBar(_Fitted):
     """Under `any:LABEL`, how reliable one passage must be to speak for a long text."""
 
@@ -192,6 +201,7 @@ class GateParameters(_Fitted):
     by_label: dict[str, LabelPromise] = {}
     """In place of those two, for some labels."""
     ranking: RankingPromise | None = None
+    branch: BranchPromise | None = None
     scripts: tuple[str, ...] = ("han",)
     """What the dev texts were written in."""
     marks: tuple[str, ...] = ()
@@ -246,5 +256,6 @@ class GateParameters(_Fitted):
     def without_promise(self, reason: str) -> "GateParameters":
         none = {"promised_error": None}
         by_label = {label: own.model_copy(update=none) for label, own in self.by_label.items()}
-        changes = {"promise": reason, "by_label": by_label, "ranking": None}
+        changes: dict[str, object] = {"promise": reason, "by_label": by_label, "ranking": None}
+        changes["branch"] = self.branch and self.branch.model_copy(update=none)
         return self.model_copy(update={**none, **changes})

@@ -1,4 +1,4 @@
-"""The one table of thresholds, by rung and label."""
+"""The one table of thresholds, by rung and label, with one more for branches."""
 
 import numpy as np
 
@@ -13,6 +13,7 @@ class Thresholds:
         self._task = task
         rungs = [parameters.rungs.get(name, Rung(threshold=CLOSED)) for name in RUNGS]
         self._table = np.array([rung.thresholds(task.labels) for rung in rungs])
+        self.branch = parameters.branch.threshold if parameters.branch else CLOSED
 
     def of(self, readings: Readings, score: Score, rung: int) -> Floats:
         """For each row, the `gate_score` that it needs."""

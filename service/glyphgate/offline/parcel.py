@@ -16,7 +16,7 @@ from glyphgate.files.columns import ColumnFinder
 from glyphgate.gate.rules.rule_set import RuleSet
 from glyphgate.offline.texts import find_texts, joined_texts
 from glyphgate.pipeline.arrow import answer_schema
-from glyphgate.pipeline.columns import checked_columns, free_names
+from glyphgate.pipeline.columns import checked_columns, free_names, usual_columns
 from glyphgate.pipeline.model import load_corrections, load_rules
 from glyphgate.pipeline.reader import parse_aggregation
 from glyphgate.settings import Settings
@@ -30,7 +30,7 @@ class Parcel:
         model: Path | str | None,
         settings: Settings | None,
         text_column: str | Sequence[str] | None,
-        columns: Sequence[str],
+        columns: Sequence[str] | None,
         aggregation: str,
     ) -> None:
         """Reads the files where the job is written, so that most faults show before it starts."""
@@ -40,7 +40,8 @@ class Parcel:
             text_column = ",".join(text_column)
         self._reading = FileOptions(text_column).like(bundle.manifest)
         self._aggregation = aggregation
-        self._columns = checked_columns(columns)
+        usual = usual_columns(bundle.manifest.level_separator)
+        self._columns = checked_columns(usual if columns is None else columns)
         self._rules = load_rules(bundle, self._settings).rules
         self._files = _contents(bundle.folder, "bundle")
         if load_corrections(bundle, self._settings) and (path := self._settings.corrections):

@@ -1,12 +1,13 @@
 """A batch's answers as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import Ranked, Task
+from glyphgate.gate.branches import NO_BRANCH
 from glyphgate.gate.decisions import (
     CORRECTION,
     NO_REVIEW,
@@ -16,6 +17,8 @@ from glyphgate.gate.decisions import (
 )
 from glyphgate.prediction import Evidence
 from glyphgate.review import receipt
+
+_NONE: Mapping[int, str] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,8 @@ class ModelIdentity:
     def top(self, ranked: Ranked) -> str:
         return self.task.labels[ranked[0]] if ranked else ""
 
-    def receipt_head(self, ranked: Ranked, audit: bool) -> str:
-        return receipt.head(self.name, self.version, self.names(ranked), audit)
+    def receipt_head(self, ranked: Ranked, audit: bool, branch: str = "") -> str:
+        return receipt.head(self.name, self.version, self.names(ranked), audit, branch)
 
 
 class Answers:
@@ -43,6 +46,7 @@ class Answers:
 
     __slots__ = (
         "audit",
+        "audited_branches",
         "cached",
         "decisions",
         "labels",
@@ -68,12 +72,18 @@ class Answers:
         self.labels = task.ranked(decisions.labels, decisions.order)
         self.model_labels = task.ranked(decisions.model_labels, decisions.probabilities)
         self.audit = self.sampled
+        self.audited_branches: Mapping[int, str] = _NONE
+        """The bundle's branch in each row that is drawn for it, even if audits hold it back."""
         if model.audit_share:
             is_settled = (decisions.reasons == NO_REVIEW) & (decisions.steps != CORRECTION)
             self.audit = self.sampled & (is_settled | (decisions.reasons == TIGHTENED))
+            if found := decisions.branches:
+                drawn = self.sampled & (found.positions != NO_BRANCH) & decisions.needs_review
+                self.audit, self.audited_branches = self.audit | drawn, found.named(drawn)
 
     def receipt(self, row: int) -> str:
-        head = self.model.receipt_head(self.labels[row], bool(self.audit[row]))
+        branch = self.audited_branches.get(row, "")
+        head = self.model.receipt_head(self.labels[row], bool(self.audit[row]), branch)
         return head + str(self.serials[row].decode())
 
     def evidence(self, row: int) -> Sequence[Evidence]:

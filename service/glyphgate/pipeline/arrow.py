@@ -151,6 +151,15 @@ def arrow_answers(answers: Answers, schema: pa.Schema) -> pa.RecordBatch:
         values = pa.array(decisions.probabilities[kept].ravel(), pa.float32())
         return pa.MapArray.from_arrays(offsets(len(names)), keys, values, mask=mask)
 
+    def branches() -> pa.Array:
+        tops = np.where(reasons == NO_REVIEW, task.top(decisions.labels, decisions.order), -1)
+        if not (found := decisions.branches):
+            return pick(names, tops)
+        given = found.given & decisions.needs_review
+        return pick(
+            [*task.labels, *found.names], np.where(given, found.positions + len(names), tops)
+        )
+
     columns: dict[str, Callable[[], pa.Array]] = {
         "predicted_label": lambda: pick(names, task.top(decisions.labels, decisions.order)),
         "reliability": lambda: pa.array(decisions.reliability, pa.float32(), mask=failed),
@@ -167,6 +176,7 @@ def arrow_answers(answers: Answers, schema: pa.Schema) -> pa.RecordBatch:
             [reason.name.lower() for reason in REASONS], np.where(reasons == NO_REVIEW, -1, reasons)
         ),
         "ranking": ranking,
+        "branch": branches,
         "scores": scores,
         "escalated": lambda: pa.array(np.full(count, decisions.escalated), mask=failed),
         "model_version": lambda: pick([model.version], np.zeros(count, np.intp)),

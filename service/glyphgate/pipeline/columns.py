@@ -21,9 +21,14 @@ USUAL_COLUMNS = (
     "review_reason",
     "ranking",
 )
-COLUMNS = (*USUAL_COLUMNS, "scores", "escalated", "model_version", "rules_version")
+COLUMNS = (*USUAL_COLUMNS, "branch", "scores", "escalated", "model_version", "rules_version")
 RANKED_LABELS = 10
 """A table's `ranking` holds only the best, or a model of many labels would dwarf the texts."""
+
+
+def usual_columns(level_separator: str) -> tuple[str, ...]:
+    """Without levels, `branch` would only repeat the label."""
+    return (*USUAL_COLUMNS, "branch") if level_separator else USUAL_COLUMNS
 
 
 def checked_columns(columns: Sequence[str]) -> list[str]:

@@ -69,6 +69,7 @@ def columns(
         "receipt": lambda: _receipts(answers),
         "audit": answers.audit.tolist,
         "ranking": lambda: _rankings(answers, style, top_scores),
+        "branch": lambda: _branches(answers),
     }
     return [table[name]() for name in names]
 
@@ -80,7 +81,21 @@ def _each_once(function: Callable[[Any], Any], keys: list[Any]) -> Iterable[Any]
 def _receipts(answers: Answers) -> Iterable[str]:
     kinds = list(zip(answers.labels, answers.audit.tolist(), strict=True))
     heads = _each_once(lambda kind: answers.model.receipt_head(*kind), kinds)
-    return map(str.__add__, heads, map(bytes.decode, answers.serials.tolist()))
+    receipts = list(map(str.__add__, heads, map(bytes.decode, answers.serials.tolist())))
+    for row in answers.audited_branches:
+        receipts[row] = answers.receipt(row)
+    return receipts
+
+
+def _branches(answers: Answers) -> Iterable[str]:
+    decisions, labels = answers.decisions, _each_once(answers.model.top, answers.labels)
+    branches = [
+        "" if reason else label
+        for label, reason in zip(labels, decisions.reasons.tolist(), strict=True)
+    ]
+    for row, branch in decisions.given_branches.items():
+        branches[row] = branch
+    return branches
 
 
 def _scores(answers: Answers, style: Style, most: int) -> Iterable[dict[str, float]]:

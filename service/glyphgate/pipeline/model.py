@@ -69,6 +69,11 @@ class Model:
     def promises(self) -> dict[str | None, float]:
         return self.stated.promises if self.gate.mode == "calibrated" else {}
 
+    @property
+    def branch_promises(self) -> dict[str | None, float]:
+        bar = self.stated.branch if self.gate.mode == "calibrated" else None
+        return {None: bar.promised_error} if bar and bar.promised_error else {}
+
     def gate_with(self, rules: RuleSet, mode: GateMode) -> Gate:
         bundle, threshold = self.bundle, self.settings.attention_threshold
         room = bundle.tokenizer.specials.room(bundle.manifest.windows.length)

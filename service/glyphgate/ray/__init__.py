@@ -9,7 +9,6 @@ import ray
 from ray.data import Dataset
 
 from glyphgate.offline.parcel import Parcel
-from glyphgate.pipeline.columns import USUAL_COLUMNS
 from glyphgate.settings import Settings
 
 
@@ -19,7 +18,7 @@ def classify(
     model: Path | str | None = None,
     *,
     settings: Settings | None = None,
-    columns: Sequence[str] = USUAL_COLUMNS,
+    columns: Sequence[str] | None = None,
     aggregation: str = "",
     **options: Any,
 ) -> Dataset:

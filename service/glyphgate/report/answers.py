@@ -70,7 +70,7 @@ def answer_line(found: Prediction, text: str) -> Text:
     source = f"rule {visible(found.rule_id)}" if found.rule_id else source_name(found)
     source = "expert" if found.escalated else source
     if found.needs_review:
-        source += ", review"
+        source += f", review within {visible(found.branch)}" if found.branch else ", review"
     colour = "yellow" if found.needs_review else "green"
     return Text("  ").join(
         [label, Text(f"{found.confidence:.3f}"), Text(f"{source:15}", colour), Text(excerpt(text))]

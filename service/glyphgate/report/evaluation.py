@@ -11,6 +11,7 @@ from glyphgate.gate.decisions import STEPS
 from glyphgate.pipeline.model import Model
 from glyphgate.prediction import GateStep
 from glyphgate.report import statistics
+from glyphgate.report.levels import LevelledAnswers, LevelScore
 from glyphgate.report.statistics import Estimate, Floats, Indices, Share, share
 from glyphgate.report.trial import Rulings, Trial
 
@@ -85,6 +86,15 @@ class RankingResult:
 
 
 @dataclass(frozen=True)
+class BranchResult:
+    error: float | None
+    given: Share | None
+    """Of the rows that need review, those with a branch."""
+    wrong: Share | None
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
 class Promise:
     text: str
     error: float | None
@@ -92,6 +102,7 @@ class Promise:
     labels: list[LabelPromise]
     """Those with a target of their own."""
     ranking: RankingResult | None
+    branches: BranchResult | None
 
 
 @dataclass(frozen=True)
@@ -119,6 +130,8 @@ class Evaluation:
     """None for a pretrained model, which has no attention score."""
     calibration: statistics.Calibration
     worst_errors: list[Mistake]
+    levels: list[LevelScore]
+    """With the calibrated gate. Empty for labels without levels."""
     format_version: int = FORMAT_VERSION
 
     @property
@@ -141,6 +154,16 @@ def evaluate_trial(trial: Trial, data: str, model: Model, aggregation: str) -> E
     if best := parameters.ranking:
         missed = share(rulings.ranks >= best.k)
         ranking = RankingResult(best.k, best.error, missed, verdict(best.error, missed))
+    separator, branches = bundle.manifest.level_separator, None
+    levelled = LevelledAnswers(
+        trial.task, separator, trial.truth, rulings.labels, rulings.needs_review, trial.branches
+    )
+    if bar := parameters.branch:
+        given = share(np.isin(rulings.needs_review.nonzero()[0], list(trial.branches)))
+        wrong = share(levelled.wrong_branches)
+        branches = BranchResult(
+            bar.promised_error, given, wrong, verdict(bar.promised_error, wrong)
+        )
     return Evaluation(
         data=data,
         model=bundle.manifest.name,
@@ -154,6 +177,7 @@ def evaluate_trial(trial: Trial, data: str, model: Model, aggregation: str) -> E
             verdict(promised, calibrated.accepted_error),
             by_label,
             ranking,
+            branches,
         ),
         model_alone=_answers(
             trial, trial.own_labels, trial.own_confidence, trial.own_labels, trial.own_ranks
@@ -162,6 +186,7 @@ def evaluate_trial(trial: Trial, data: str, model: Model, aggregation: str) -> E
         attention=_gate_result(trial, "attention") if "attention" in trial.rulings else None,
         calibration=statistics.calibration(rulings.scores, is_right),
         worst_errors=_worst_errors(trial, rulings),
+        levels=levelled.scores(),
     )
 
 

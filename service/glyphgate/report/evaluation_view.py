@@ -8,6 +8,7 @@ from rich.console import Console, Group
 from rich.text import Text
 
 from glyphgate.report.evaluation import (
+    BranchResult,
     Evaluation,
     LabelPromise,
     LabelScore,
@@ -17,6 +18,7 @@ from glyphgate.report.evaluation import (
 )
 from glyphgate.report.explanation import STEP_NAMES
 from glyphgate.report.grid import Cell, Figure, Grid, decimal, percent
+from glyphgate.report.levels import level_grid
 from glyphgate.report.page import write_page
 from glyphgate.report.statistics import Estimate, Share
 from glyphgate.text.display import excerpt, visible
@@ -33,6 +35,7 @@ def print_evaluation(report: Evaluation, screen: Console) -> None:
         Text("Beside each figure stands its 95% interval.", "dim"),
         *_weak_spots(report),
         _gates(report),
+        *([level_grid(report.levels)] if report.levels else []),
         Text(f"\n{visible(report.promise.text)}", "dim"),
         *(Text(words, _COLOURS.get(verdict, "yellow")) for words, verdict in _verdicts(report)),
         *([] if _has_many_labels(report) else [_labels(report), _confusion(report)]),
@@ -73,6 +76,7 @@ def write_evaluation(report: Evaluation, path: Path) -> None:
         verdicts=[words for words, _ in _verdicts(report)],
         weak_spots=_weak_spots(report),
         gates=_gates(report),
+        levels=level_grid(report.levels) if report.levels else None,
         labels=_labels(report),
         steps=_steps(report),
         worst_errors=_worst_errors(report, most=None, length=300),
@@ -118,7 +122,8 @@ def _signed(found: Estimate | None) -> Figure:
 
 
 def _verdicts(report: Evaluation) -> list[tuple[str, Verdict]]:
-    """A sentence and its verdict for the promise, each label's own, and the ranking's."""
+    """A sentence and its verdict for the promise, each label's own, the ranking's, and the
+    branches'."""
     promise = report.promise
     found = [(_verdict(promise, report.calibrated.accepted_error), promise.verdict)] + [
         (f"{visible(own.label)}: {_verdict(own, own.accepted_error)}", own.verdict)
@@ -127,11 +132,15 @@ def _verdicts(report: Evaluation) -> list[tuple[str, Verdict]]:
     if best := promise.ranking:
         words = _verdict(best, best.missed, "texts had their label outside them")
         found.append((f"The best {best.k}: {words}", best.verdict))
+    if (branches := promise.branches) and (given := branches.given):
+        words = _verdict(branches, branches.wrong, "branches were wrong") if given.count else ""
+        counts = f"{given.count:,} of the {given.of:,} answers for review have a branch"
+        found.append((f"{counts} ({given.value:.1%}). {words}".strip(), branches.verdict))
     return found
 
 
 def _verdict(
-    promise: Promise | LabelPromise | RankingResult,
+    promise: Promise | LabelPromise | RankingResult | BranchResult,
     seen: Share | None,
     fault: str = "accepted answers were wrong",
 ) -> str:

@@ -46,6 +46,8 @@ class Trial:
     own_ranks: Indices
     rulings: dict[str, Rulings]
     thresholds: dict[str, float]
+    branches: dict[int, str]
+    """The calibrated gate's, for the rows that need review and have one."""
 
     def is_right(self, said: Choices) -> Flags:
         return self.task.right(said, self.truth)
@@ -64,6 +66,7 @@ def run_trial(
     truth = task.truth([row.labels or () for row in rows], lambda row: rows[row].place)
     labels, confidence, parts = [], [], defaultdict(list)
     ranks: list[Indices] = []
+    branches: dict[int, str] = {}
     normalization, lexicon = classifier.bundle.tokenizer.normalization, classifier.bundle.lexicon
     for chunk in chunks(rows):
         texts = [row.text for row in chunk]
@@ -79,6 +82,10 @@ def run_trial(
         ranks.append(ranks_of(true, probabilities))
         served = classifier.answer(texts, aggregation)
         parts["calibrated"].append(_rulings(old, served, served.gate_score, true, label_map))
+        tops = old.top(served.labels, served.order)
+        for row, branch in served.branches.items():
+            if moved := label_map.branch(branch, old.labels[tops[row]]):
+                branches[done + row] = moved
         if classifier.has_attention:
             views = views_of(texts, normalization, lexicon, None).with_model(alone, lexicon)
             found = by_attention.climb(views, MODEL_RUNG, MODEL_RUNG)
@@ -89,7 +96,7 @@ def run_trial(
     }
     thresholds = {"calibrated": classifier.gate.threshold, "attention": by_attention.threshold}
     own = np.concatenate(labels), np.concatenate(confidence), np.concatenate(ranks)
-    return Trial(task, rows, truth, *own, rulings, thresholds)
+    return Trial(task, rows, truth, *own, rulings, thresholds, branches)
 
 
 def _rulings(

@@ -91,6 +91,7 @@ class Queue:
         # SQLite unlinks a file without a name at once, so no text is left behind.
         self._store = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._store.close)
+        self.has_branches = False
         try:
             self._store.executescript(_SCHEMA)
             self.labels, self.multi_label = self._load(paths, model)
@@ -147,6 +148,7 @@ class Queue:
                 names[record.model] = None
                 if record.model == (wanted or next(iter(names))):
                     named.update(record.best)
+                    self.has_branches |= bool(record.branch)
                     run("INSERT INTO lines VALUES (?)", [line])
                     run("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", _row(record))
         known = models.get(_chosen(wanted, list(names)))

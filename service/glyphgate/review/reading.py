@@ -46,8 +46,10 @@ class AnswerRecord(_Readable):
     # Format 1 has neither. It tells an audit by its reason, and keeps no sample of all traffic.
     audit: bool = False
     sampled: bool = False
+    # These two are from format 3 on.
     id: str = ""
-    """From format 3 on."""
+    branch: str = ""
+    """Only of an answer that needs review."""
 
 
 class FeedbackRecord(_Readable):

@@ -18,7 +18,10 @@ from numpy.typing import NDArray
 
 from glyphgate.errors import InvalidInput
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""It adds the audit of a branch. Other receipts are written in version 1, so that every replica
+can read them during an upgrade."""
+_BRANCH_AUDIT = 2
 SERIAL_LENGTH = 16
 _FIELDS = struct.Struct("<BBIIII")
 _SHAPE = re.compile(rf"([\w-]{{28}})([0-9a-f]{{{SERIAL_LENGTH}}})", re.ASCII)
@@ -31,7 +34,9 @@ class Receipt(NamedTuple):
     model: int
     version: int
     label: int
+    """The answer's first label, or the branch that is audited."""
     labels: int
+    audits_branch: bool = False
 
     @classmethod
     def read(cls, text: str) -> "Receipt":
@@ -42,7 +47,8 @@ class Receipt(NamedTuple):
         version, audit, *names = _FIELDS.unpack_from(content)
         if version > FORMAT_VERSION:
             raise InvalidInput("the receipt is from a later release; upgrade this server")
-        return cls(bool(audit), *names)
+        model, model_version, label, labels = names
+        return cls(bool(audit), model, model_version, label, labels, audit == _BRANCH_AUDIT)
 
 
 class Audit(NamedTuple):
@@ -104,9 +110,11 @@ def set_checksum(labels: Iterable[str]) -> int:
 
 
 @lru_cache(4096)
-def head(model: str, version: str, labels: tuple[str, ...], audit: bool) -> str:
-    names = map(checksum, (model, version, labels[0] if labels else ""))
-    fields = _FIELDS.pack(FORMAT_VERSION, audit, *names, set_checksum(labels))
+def head(model: str, version: str, labels: tuple[str, ...], audit: bool, branch: str = "") -> str:
+    """With a `branch`, the audit is of that."""
+    names = map(checksum, (model, version, branch or (labels[0] if labels else "")))
+    kind = (FORMAT_VERSION, _BRANCH_AUDIT) if branch else (1, audit)
+    fields = _FIELDS.pack(*kind, *names, set_checksum(labels))
     return base64.urlsafe_b64encode(_checked(fields)).decode()
 
 

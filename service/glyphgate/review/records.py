@@ -41,12 +41,14 @@ def model_record(model: ModelIdentity, time: float) -> Record:
 def answer_records(answers: Answers, rows: Sequence[int], time: float) -> Iterator[Record]:
     model, decisions, labels = answers.model, answers.decisions, answers.model.task.labels
     head = _head("answer", time) | {"model": model.name, "version": model.version}
-    probabilities = decisions.final[rows]
+    probabilities, branches = decisions.final[rows], decisions.given_branches
     best = highest(probabilities, _BEST).tolist()
     for row, top, scores in zip(rows, best, probabilities.round(4).tolist(), strict=True):
         is_audit, reason = bool(answers.audit[row]), decisions.reasons[row]
         text = answers.readings.texts.originals[row]
         named = {"id": text.id} if isinstance(text, TextWithId) and text.id else {}
+        if row in branches:
+            named["branch"] = branches[row]
         yield (
             head
             | named

@@ -85,6 +85,8 @@ def review_sheet(queue: Queue) -> Sheet:
     """Receipts that overflow their cell go on in further columns."""
     cells = math.ceil(queue.totals.most_audits / _RECEIPTS_IN_A_CELL)
     header = [*_COLUMNS, *(f"{RECEIPTS_COLUMN} {number}" for number in range(2, cells + 1))]
+    if queue.has_branches:  # so that each team can take its own rows
+        header.insert(header.index("answer") + 1, "branch")
 
     def lines() -> Iterator[Line]:
         for item in queue:
@@ -101,6 +103,7 @@ def _cells(item: Item, queue: Queue) -> list[str | float]:
         found.text,
         label_cell(item.labels, queue.multi_label),
         label_cell(found.answer, queue.multi_label),
+        *[found.branch] * queue.has_branches,
         ", ".join(f"{label} {score:.2f}" for label, score in found.best.items()),
         " | ".join(found.evidence),
         "audit" if item.audits else found.reason,

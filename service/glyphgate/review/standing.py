@@ -4,11 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from glyphgate.bundle.loading import Bundle
 from glyphgate.gate.parameters import CLOSED
 from glyphgate.report.statistics import Share, share
 from glyphgate.review.samples import Audits, Samples
@@ -26,6 +25,35 @@ UNREAD = (
     "The server has not been able to read its ledger, so it does not know whether audits "
     "contradict the promise. The gate accepts nothing until the ledger answers."
 )
+
+
+class Audited(Protocol):
+    """A bundle, or its branches."""
+
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def fit_id(self) -> str: ...
+
+
+class BranchesOf(NamedTuple):
+    """The ledger keeps a bundle's branches as a version and a fit of their own, so their audits
+    have their own test, and their breach leaves the accepted answers alone."""
+
+    bundle: Audited
+
+    @property
+    def version(self) -> str:
+        return branch_key(self.bundle.version)
+
+    @property
+    def fit_id(self) -> str:
+        return branch_key(self.bundle.fit_id)
+
+
+def branch_key(key: str) -> str:
+    return f"{key}/branches"
 
 
 class LiveError(NamedTuple):
@@ -89,31 +117,34 @@ class Standings:
     def holds_back_all(self) -> bool:
         return self.unread and self.enforced
 
-    def gate(self, bundle: Bundle) -> GateState:
+    def gate(self, bundle: Audited) -> GateState:
         states = (self.gates.get(key, GateState()) for key in (bundle.fit_id, bundle.version))
         return max(states, key=lambda state: state.threshold)
 
-    def error(self, bundle: Bundle) -> LiveError | None:
+    def error(self, bundle: Audited) -> LiveError | None:
         return self.errors.get(bundle.fit_id, {}).get("")
 
-    def raised_threshold(self, bundle: Bundle) -> float:
+    def raised_threshold(self, bundle: Audited) -> float:
         if self.holds_back_all:
             return CLOSED
         return self.gate(bundle).threshold if self.enforced else 0.0
 
-    def breach(self, bundle: Bundle) -> str:
+    def breach(self, bundle: Audited) -> str:
         """Why the promise no longer stands, and what the gate did. Empty while it stands."""
         if not (found := self.gate(bundle)).threshold:
             return ""
+        scope = " for branches" * isinstance(bundle, BranchesOf)
         if not self.enforced:
             action = "is unchanged, because of --no-tighten"
         elif found.threshold == CLOSED:
-            action = "now accepts nothing, because the audits support no threshold"
+            effect = "gives none" if scope else "accepts nothing"
+            action = f"now {effect}, because the audits support no threshold"
         else:
-            action = f"has raised its threshold to {found.threshold:.4f}, which the audits support"
+            raised = f"{found.threshold:.4f}"
+            action = f"has raised its threshold{scope} to {raised}, which the audits support"
         return (
-            f"Audits contradict the promise: {found.cause}. The gate {action}. Fit it again on "
-            "reviewed rows with `glyphgate export`, or once the cause is gone run "
+            f"Audits contradict the promise{scope}: {found.cause}. The gate {action}. Fit it again "
+            "on reviewed rows with `glyphgate export`, or once the cause is gone run "
             "`glyphgate reopen`."
         )
 

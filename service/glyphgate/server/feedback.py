@@ -7,9 +7,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from glyphgate.errors import InvalidInput, UnknownModel
+from glyphgate.files.levels import starts_of
 from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.delivery import Observer
 from glyphgate.review.receipt import Audit, Draw, Receipt, checksum, set_checksum
+from glyphgate.review.standing import branch_key
 from glyphgate.server.models.registry import Models
 from glyphgate.server.telemetry.activity import Activity
 from glyphgate.text.normalize import LATEST
@@ -31,6 +33,8 @@ class Feedback(NamedTuple):
     right: bool
     draw: Draw | None
     new_labels: tuple[str, ...]
+    branch_right: bool | None = None
+    """For the audit of a branch: whether a true label lies in it."""
 
 
 class FeedbackResult(NamedTuple):
@@ -61,8 +65,13 @@ class AuditRecorder(Observer):
             receipt, label = answers.receipt(row), model.top(answers.labels[row])
             key = _text_key(answers.readings.texts.originals[row])
             rule = answers.decisions.rules.get(row, [""])[0]
-            score = float(scores[row])
-            audits.append(Audit(receipt, model.name, model.version, label, score, now, key, rule))
+            audit = Audit(
+                receipt, model.name, model.version, label, float(scores[row]), now, key, rule
+            )
+            if (found := answers.decisions.branches) and row in answers.audited_branches:
+                branch, score = answers.audited_branches[row], float(found.scores[row])
+                audit = audit._replace(version=branch_key(model.version), label=branch, score=score)
+            audits.append(audit)
         self._auditor.record(audits)
 
 
@@ -92,6 +101,8 @@ def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -
         )
     if len(set(labels)) != 1 and not model.task.multi_label:
         raise InvalidInput("this model gives a text exactly one label, so send exactly one")
+    separator = model.bundle.manifest.level_separator
+    starts = (start for label in labels for start in starts_of(label, separator))
     return Feedback(
         receipt=text.strip(),
         model=model.name,
@@ -101,4 +112,5 @@ def read_feedback(models: Models, text: str, labels: Sequence[str], draw: str) -
         right=is_right,
         draw=Draw.read(draw) if draw else None,
         new_labels=new,
+        branch_right=receipt.label in map(checksum, starts) if receipt.audits_branch else None,
     )

@@ -40,6 +40,7 @@ _OUTPUTS = {
     "audit": "BOOL",
     "ranking": "BYTES",  # a JSON list
     "model_version": "BYTES",
+    "branch": "BYTES",
 }
 _LENGTH = struct.Struct("<I")
 _KINDS = {str: "a string", bool: "a bool", int: "an integer"}

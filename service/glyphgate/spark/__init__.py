@@ -13,7 +13,6 @@ from pyspark.sql.types import StructType
 
 from glyphgate.classifier import Classifier
 from glyphgate.offline.parcel import Parcel
-from glyphgate.pipeline.columns import USUAL_COLUMNS
 from glyphgate.settings import Settings
 
 
@@ -23,7 +22,7 @@ def classify(
     model: Path | str | None = None,
     *,
     settings: Settings | None = None,
-    columns: Sequence[str] = USUAL_COLUMNS,
+    columns: Sequence[str] | None = None,
     aggregation: str = "",
 ) -> DataFrame:
     """`model` is a bundle's folder on the driver, which broadcasts it; by default the example."""

@@ -41,8 +41,9 @@ class LocalAuditor:
         model, outcome = feedback.model, await self._store(feedback)
         if outcome.counted:
             result = "right" if feedback.right else "wrong"
-            self._counts.add(FEEDBACK, 1, model, str(feedback.audit).lower(), result)
-            if feedback.audit:
+            audits_label = feedback.audit and feedback.branch_right is None
+            self._counts.add(FEEDBACK, 1, model, str(audits_label).lower(), result)
+            if audits_label:
                 self._counts.add(AUDITS, 1, model, feedback.version, feedback.label, result)
         return outcome
 

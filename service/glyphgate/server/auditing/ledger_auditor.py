@@ -6,7 +6,7 @@ No call to classify waits for the database.
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +22,15 @@ from glyphgate.review.judge import Judge
 from glyphgate.review.ledger import Ledger
 from glyphgate.review.receipt import Audit, Verdict
 from glyphgate.review.records import LEDGER_FILE
-from glyphgate.review.standing import UNREAD, GateState, Promises, Standings, Version
+from glyphgate.review.standing import (
+    UNREAD,
+    Audited,
+    BranchesOf,
+    GateState,
+    Promises,
+    Standings,
+    Version,
+)
 from glyphgate.server.auditing.auditor import LocalAuditor, Publish
 from glyphgate.server.feedback import Feedback, FeedbackResult
 from glyphgate.server.models.registry import ModelUpdate
@@ -61,7 +69,8 @@ class LedgerAuditor(LocalAuditor):
 
     def expect(self, updates: Iterable[ModelUpdate]) -> None:
         super().expect(updates)
-        self._fits = self._fits | {one.version_key: one.bundle.fit_id for one in self._models}
+        fits = {(name, own.version): own.fit_id for name, own, _ in self._audited()}
+        self._fits = self._fits | fits
         self._has_changes = True
 
     def record(self, audits: Sequence[Audit]) -> None:
@@ -71,15 +80,17 @@ class LedgerAuditor(LocalAuditor):
             self._counts.add(AUDITS_DROPPED, len(audits))
 
     async def reopen(self, model: str) -> list[str]:
-        own = [one.bundle for one in self._models if one.name == model]
+        own = [audited for name, audited, _ in self._audited() if name == model]
 
         async def reopen() -> list[str]:
             await self._read_gates()
             await self._write()  # or the audits that wait would count as later ones
             await self._in_thread(self._ledger.add_versions, self._fits)
-            fits = await self._in_thread(self._judge.reopen, [bundle.fit_id for bundle in own])
+            fits = await self._in_thread(self._judge.reopen, [one.fit_id for one in own])
             await self._judge_gates()
-            return [bundle.version for bundle in own if bundle.fit_id in fits]
+            reopened = (one for one in own if one.fit_id in fits)
+            bundles = (one.bundle if isinstance(one, BranchesOf) else one for one in reopened)
+            return list(dict.fromkeys(bundle.version for bundle in bundles))
 
         return await _in_time(reopen(), "try again")
 
@@ -105,6 +116,13 @@ class LedgerAuditor(LocalAuditor):
     async def close(self) -> None:
         with suppress(GlyphgateError, asyncio.TimeoutError):
             await asyncio.wait_for(self._write(), RETRY_SECONDS)
+
+    def _audited(self) -> Iterator[tuple[str, Audited, Promises]]:
+        """Each with its model's name."""
+        for model in self._models:
+            yield model.name, model.bundle, model.promises
+            if model.bundle.manifest.gate.branch:
+                yield model.name, BranchesOf(model.bundle), model.branch_promises
 
     async def _keep_up(self) -> None:
         """It reads first, so that a ledger which takes no writes still tells of its gates."""
@@ -177,8 +195,9 @@ class LedgerAuditor(LocalAuditor):
 
     async def _judge_gates(self) -> None:
         promises: dict[str, Promises] = {}
-        for model in self._models:  # an edited lexicon may have withdrawn one version's promises
-            promises[model.bundle.fit_id] = promises.get(model.bundle.fit_id) or model.promises
+        for _, audited, own in self._audited():
+            # An edited lexicon may have withdrawn one version's promises.
+            promises[audited.fit_id] = promises.get(audited.fit_id) or own
         async with self._reading:
             self._judged_at, self._has_changes = time.monotonic(), False
             standings = await self._in_thread(self._judged, self._fits, promises)
@@ -208,8 +227,8 @@ class LedgerAuditor(LocalAuditor):
             return
         await self._publish(standings)
         before, self.standings = self.standings, standings
-        for model in self._models:
-            bundle, fields = model.bundle, {"model": model.name, "version": model.bundle.version}
+        for name, bundle, _ in self._audited():
+            fields = {"model": name, "version": bundle.version}
             if (cause := standings.breach(bundle)) == before.breach(bundle):
                 continue
             if cause:
@@ -244,4 +263,5 @@ async def _in_time(work: Awaitable[T], advice: str) -> T:
 
 def _verdict(feedback: Feedback) -> Verdict:
     draw = str(feedback.draw) if feedback.draw else ""
-    return Verdict(feedback.receipt, not feedback.right, feedback.model, draw, feedback.new_labels)
+    right = feedback.right if feedback.branch_right is None else feedback.branch_right
+    return Verdict(feedback.receipt, not right, feedback.model, draw, feedback.new_labels)

@@ -7,9 +7,8 @@ import grpc
 
 from glyphgate.errors import GlyphgateError
 from glyphgate.gate.scorers import LEXICON_RUNG
-from glyphgate.pipeline.model import Model
 from glyphgate.prediction import Explanation
-from glyphgate.review.standing import UNREAD, Standings
+from glyphgate.review.standing import UNREAD, Audited, BranchesOf, Promises, Standings
 from glyphgate.server.grpc.rpc import retry_after_ms
 from glyphgate.server.models.registry import ServedModel
 from glyphgate.server.telemetry.activity import Activity
@@ -35,9 +34,16 @@ def explain_response(explanation: Explanation) -> pb.ExplainResponse:
 def describe_model(served: ServedModel, standings: Standings, day: Activity | None) -> pb.Model:
     model, is_calibrated = served.model, served.model.gate.mode == "calibrated"
     manifest, gate = model.bundle.manifest, model.stated
-    standing = _standing(model, standings)
+    standing, of_branches = _standing(model.bundle, model.promises, standings), None
+    if gate.branch and is_calibrated:
+        of_branches = _standing(BranchesOf(model.bundle), model.branch_promises, standings)
     if cause := UNREAD if standings.holds_back_all else standing.breach:
         gate = gate.without_promise(cause)
+    elif of_branches and of_branches.breach:
+        gate = gate.model_copy(
+            update={"promise": f"{gate.promise} {of_branches.breach}", "branch": None}
+        )
+    canary = served.canary.model if served.canary else None
     new_labels = standings.new_labels.get(model.name, Counter()).most_common()
     return pb.Model(
         name=model.name,
@@ -64,12 +70,14 @@ def describe_model(served: ServedModel, standings: Standings, day: Activity | No
             if is_calibrated
         ],
         expert=model.expert is not None,
-        canary_version=served.canary.model.bundle.version if served.canary else "",
+        canary_version=canary.bundle.version if canary else "",
         canary_share=served.canary_share,
         shadow_version=served.shadow.model.bundle.version if served.shadow else "",
         standing=standing,
         activity=_activity(model.name, day) if day else None,
-        canary_standing=_standing(served.canary.model, standings) if served.canary else None,
+        canary_standing=_standing(canary.bundle, canary.promises, standings) if canary else None,
+        branch_promised_error=gate.branch.promised_error if gate.branch and is_calibrated else None,
+        branch_standing=of_branches,
         new_labels=dict([pair for pair in new_labels if pair[0] not in model.labels][:_NEW_LABELS]),
     )
 
@@ -83,8 +91,8 @@ def _activity(name: str, day: Activity) -> pb.Activity:
     return found
 
 
-def _standing(model: Model, standings: Standings) -> pb.Standing:
-    bundle, errors = model.bundle, standings.errors.get(model.bundle.fit_id, {})
+def _standing(bundle: Audited, promises: Promises, standings: Standings) -> pb.Standing:
+    errors = standings.errors.get(bundle.fit_id, {})
     found = pb.Standing(
         ledger=standings.ledger,
         breach=standings.breach(bundle),
@@ -103,6 +111,6 @@ def _standing(model: Model, standings: Standings) -> pb.Standing:
         error, found.wrong_texts = live.error, live.wrong_texts
         found.audits, found.checked, found.wrong = error.of, live.checked, error.count
         found.error, found.error_low, found.error_high = error.value, error.low, error.high
-        if not found.breach and (promised := model.promises.get(None)):
+        if not found.breach and (promised := promises.get(None)):
             found.too_few_checked = live.is_inconclusive(promised)
     return found

@@ -51,6 +51,11 @@ def predictions(answers: Answers, top_scores: int = 0) -> list[bytes]:
         spans = [pb.Window(start=w.start, end=w.end, label=w.label) for w in long.get(row, ())]
         rest = pb.Prediction(rule_id=rule_id, evidence=map(asdict, evidence), windows=spans)
         rows[row] += rest.SerializeToString()
+    if decisions.branches:
+        for row, branch in decisions.given_branches.items():
+            rows[row] += _branch(branch)
+        for row in answers.audited_branches:  # of a field that comes twice, the last counts
+            rows[row] += pb.Prediction(receipt=answers.receipt(row)).SerializeToString()
     if (found := decisions.phrases).rows:
         spans_and_labels = found.owners, found.starts, found.ends, found.quote_ends, found.labels
         weights, labels = found.weights.astype("<f4").view("V4"), model.task.labels
@@ -122,6 +127,7 @@ def _verdict(
     """The fields that like answers share. The receipt is last, and lacks its serial."""
     verdict = pb.Prediction(
         label=model.top(said),
+        branch="" if reason else model.top(said),
         labels=model.names(said),
         model_label=model.top(own),
         source=SOURCES[step].value,
@@ -135,6 +141,11 @@ def _verdict(
     )
     receipt = pb.Prediction(receipt=model.receipt_head(said, audit) + "0" * SERIAL_LENGTH)
     return verdict.SerializeToString() + receipt.SerializeToString()[:-SERIAL_LENGTH]
+
+
+@lru_cache(4096)
+def _branch(name: str) -> bytes:
+    return pb.Prediction(branch=name).SerializeToString()
 
 
 @lru_cache(4096)

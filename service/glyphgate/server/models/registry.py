@@ -12,7 +12,7 @@ from glyphgate.pipeline.answers import Answers
 from glyphgate.pipeline.delivery import Observer
 from glyphgate.pipeline.model import Model, Render, T
 from glyphgate.pipeline.pipeline import Pipeline
-from glyphgate.review.standing import Standings
+from glyphgate.review.standing import BranchesOf, Standings
 from glyphgate.server.models.shadow import Shadow
 from glyphgate.server.settings import Role
 from glyphgate.server.telemetry.counting import CallCounts
@@ -123,3 +123,6 @@ class Models:
         for served in self._served.values():
             for model in (one.model for one in (*served.answering, served.shadow) if one):
                 model.gate.raised_threshold = standings.raised_threshold(model.bundle)
+                model.gate.raised_branch_threshold = standings.raised_threshold(
+                    BranchesOf(model.bundle)
+                )

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from glyphgate.engine.engine import Engine
 from glyphgate.gate.parameters import RELIABILITIES, RUNGS
 from glyphgate.pipeline.model import Model
-from glyphgate.review.standing import Standings
+from glyphgate.review.standing import BranchesOf, Standings
 from glyphgate.server.auditing.auditor import LocalAuditor
 from glyphgate.server.frontend import FrontEnd
 from glyphgate.server.health import Health
@@ -107,7 +107,7 @@ def _set_promise(gauges: MetricStore, model: Model, standings: Standings) -> Non
             gauges.set(LABEL_BOUND, bound, *key, label)
     is_broken, live = bool(standings.breach(model.bundle)), standings.error(model.bundle)
     gauges.set(STANDS, bool(promises) and not (is_broken or standings.unread), *key)
-    gauges.set(BROKEN, is_broken, *key)
+    gauges.set(BROKEN, is_broken or bool(standings.breach(BranchesOf(model.bundle))), *key)
     gauges.set(RAISED, standings.raised_threshold(model.bundle), *key)
     for figure in "value", "low", "high":
         gauges.set(AUDITED_ERROR, getattr(live.error, figure) if live else math.nan, *key, figure)
