@@ -100,7 +100,7 @@ class Predecessor:
     def has_distilled(self, task: Task) -> bool:
         """Whether its encoder and lexicon have these labels, and learnt from no labelled row."""
         own = self.bundle.manifest
-        is_same = own.task == task and not self.label_map.names.keys() & own.labels
+        is_same = own.task == task and self.label_map.each(own.labels) == tuple(own.labels)
         return is_same and bool(own.training.get("distilled")) and not own.pretrained
 
     def checked_plain_rows(self, plain: Sequence[Example]) -> bool:
