@@ -1,12 +1,15 @@
+import asyncio
 import random
 
 import numpy as np
 import pytest
 
 from glyphgate.backends.backend import Output
+from glyphgate.batching.group import Options
 from glyphgate.engine.runner import Outcome
-from glyphgate.errors import Expired
+from glyphgate.errors import Expired, InferenceFailed
 from glyphgate.gate.scorers import MODEL_RUNG
+from glyphgate.pipeline.pipeline import Pipeline
 from glyphgate.server.grpc.wire import predictions
 
 LONG = "房间很干净，服务也很好。" * 100
@@ -32,3 +35,16 @@ def test_whichever_windows_fail_only_their_own_texts_do(classifier, aggregation,
         assert {views.owners[row] for row in readings.errors} == failed
         assert set(views.owners[answers.decisions.leaving]) == set(range(len(texts))) - failed
         assert len(predictions(answers)) == len(views)
+
+
+async def test_one_calls_deadline_is_not_the_error_of_another_in_its_group(classifier, monkeypatch):
+    late, failed = Expired("too late"), InferenceFailed("the device failed")
+
+    def submit(runner, request, finish):
+        finish(Outcome(None, {0: late, 1: failed}))
+
+    monkeypatch.setattr(type(classifier.runner), "submit", submit)
+    pipeline = Pipeline(classifier)
+    calls = [pipeline.classify([text], predictions, Options()) for text in ("今天", "明天")]
+    first, second = await asyncio.gather(*calls, return_exceptions=True)
+    assert isinstance(first, Expired) and second == [failed]

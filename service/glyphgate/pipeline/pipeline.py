@@ -130,7 +130,9 @@ class Pipeline:
             readings = await compute(executor, answers.decisions.climbers)
         batch, outcome = await self._run(group, readings)
         if len(outcome.errors) == len(batch.windows) and not batch.errors:
-            _raise_refusal(list(outcome.errors.values()))  # under overload, a refusal is cheap
+            errors = list(outcome.errors.values())
+            if len(set(map(type, errors))) == 1:  # under overload, a refusal is cheap
+                _raise_refusal(errors)
         answers = await compute(executor, self._judge_model, readings, batch, outcome, top, out)
         if out.settle(answers):
             group.release()
