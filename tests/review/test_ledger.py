@@ -1,3 +1,4 @@
+import asyncio
 import shutil
 import sqlite3
 import time
@@ -16,6 +17,9 @@ from glyphgate.review.judge import Judge
 from glyphgate.review.ledger import Ledger
 from glyphgate.review.receipt import Audit, Draw, Verdict, lot_of
 from glyphgate.review.standing import GateState
+from glyphgate.server.auditing import ledger_auditor
+from glyphgate.server.settings import ServerSettings
+from glyphgate.server.telemetry.counting import CallCounts
 from tests.support.postgres import running_postgres
 
 VERSION, FIT, NOW, MONTH = ("topics", "v1"), "fit", time.time(), 30 * DAY
@@ -177,6 +181,20 @@ def test_a_verdict_of_schema_1_belongs_only_to_a_queue_from_before_it(open_ledge
     for own in draws, draws[::-1]:
         ledger.add_verdicts([Verdict(told[at][0], True, draw=own[at]) for at in (0, 1)])
         assert list(filter(None, ledger.audits(FIT, True).draws)) == draws[:1]
+
+
+async def test_a_server_that_stops_during_a_write_waits_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger_auditor, "AUDITS_AT_ONCE", 5)
+    monkeypatch.setattr(ledger_auditor, "RETRY_SECONDS", 30)
+    url = f"sqlite:///{tmp_path}/ledger.sqlite"
+    auditor = ledger_auditor.LedgerAuditor(ServerSettings(ledger=url), CallCounts())
+    auditor.record(AUDITS)
+    writing = asyncio.create_task(auditor._write())
+    await asyncio.sleep(0)
+    await auditor.close()
+    with closing(Ledger(url)) as ledger:
+        assert ledger.has_audit(AUDITS[-1].receipt)
+    await writing
 
 
 def test_a_later_schema_and_a_damaged_file_are_refused_unchanged(tmp_path):

@@ -40,7 +40,7 @@ from glyphgate.server.telemetry.counting import AUDITS_DROPPED, CallCounts
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-MOST_WAITING_AUDITS = 100_000
+MOST_WAITING_AUDITS, AUDITS_AT_ONCE = 100_000, 2000
 WRITE_SECONDS, RETRY_SECONDS, TIMEOUT_SECONDS = 0.2, 1.0, 5.0
 READ_SECONDS = 1.0
 """How often to check whether another replica has changed a gate."""
@@ -62,7 +62,7 @@ class LedgerAuditor(LocalAuditor):
         self._fits: dict[Version, str] = {}
         self._waiting: list[Audit] = []
         self._verdicts: dict[asyncio.Future[bool], Feedback] = {}
-        self._committing, self._reading = asyncio.Lock(), asyncio.Lock()
+        self._committing, self._reading, self._writing = (asyncio.Lock() for _ in range(3))
         self._read_at = self._expire_at = self._judged_at = self._judging_seconds = 0.0
         self._expired_at = time.monotonic()
         self._has_changes, self._has_read = True, False
@@ -141,13 +141,15 @@ class LedgerAuditor(LocalAuditor):
             await self._judge_gates()
 
     async def _write(self) -> None:
-        audits, self._waiting = self._waiting, []
-        try:
-            while audits:
-                await self._in_thread(self._ledger.add_audits, audits[:2000])
-                del audits[:2000]
-        finally:
-            self._waiting[:0] = audits
+        """Once it returns, the ledger has every audit from before it was called."""
+        async with self._writing:
+            audits, self._waiting = self._waiting, []
+            try:
+                while audits:
+                    await self._in_thread(self._ledger.add_audits, audits[:AUDITS_AT_ONCE])
+                    del audits[:AUDITS_AT_ONCE]
+            finally:
+                self._waiting[:0] = audits
 
     async def _store(self, feedback: Feedback) -> FeedbackResult:
         return await _in_time(self._store_verdict(feedback), "send the feedback again")
