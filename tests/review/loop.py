@@ -26,7 +26,9 @@ def reviewed(server, journal, queue, rows, *flags, keep=lambda row: True):
     invoke("review", journal, "--out", queue, *flags)
     labels = {row.text: row.label for row in rows}
     with queue.open(encoding="utf-8-sig", newline="") as stream:
-        filled = [row | {"label": labels.get(row["text"], "")} for row in csv.DictReader(stream)]
+        filled = [
+            row | {"label": labels.get(row["text"], row["label"])} for row in csv.DictReader(stream)
+        ]
     with queue.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.DictWriter(stream, filled[0])
         writer.writeheader()

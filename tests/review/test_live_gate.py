@@ -188,6 +188,22 @@ def test_a_returned_queue_is_judged_by_the_rows_that_were_checked(serve, learnt_
         assert found.checked == found.audits == 88 and not found.too_few_checked
 
 
+def test_rows_that_earlier_feedback_filled_in_do_not_make_mistakes_look_like_a_sample(
+    serve, learnt_bundle, tmp_path
+):
+    journal, queue = tmp_path / "journal", tmp_path / "queue.csv"
+    server = serve("--model", learnt_bundle, "--journal", journal, "--audit-share", 1)
+    rows = topic_rows(1000, seed=7)
+    with Client(server.address) as client:
+        for answer in client.classify_many(row.text for row in rows[:30]):
+            client.feedback(answer, answer.label)
+        client.classify_many(row.text for row in rows)
+        reviewed(server, journal, queue, mislabelled(rows[50::50], lambda _: True))
+        invoke("feedback", queue, "--server", server.address)
+        found = standing_once(client, lambda found: found.checked == server.metric("audits_total"))
+    assert 0.01 < found.error < 0.03 and not found.breach
+
+
 @pytest.mark.tools
 def test_behind_pgbouncer_no_write_fails_and_an_open_transaction_blocks_nothing_for_good(
     serve, learnt_bundle

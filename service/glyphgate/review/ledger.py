@@ -109,7 +109,7 @@ class Ledger:
                     .where(_AUDIT.time.between(draw.since, draw.until), _AUDIT.lot <= draw.last_lot)
                     .values(queued=True)
                 )
-        # Every row of a queue names its draw, and a queue may hold a canary's audits too.
+        # Many rows of a queue name its draw, and a queue may hold a canary's audits too.
         self._handed_out = (draw, found), *self._handed_out[:15]
 
     def audits(self, fit: str, queued: bool, after: int = 0, until: float = np.inf) -> Audits:

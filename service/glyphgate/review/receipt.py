@@ -79,7 +79,7 @@ class Verdict(NamedTuple):
 class Draw(NamedTuple):
     """Names the audits in a queue: all of a period whose lot is at most `last_lot`.
 
-    Each row of the queue carries it, so the server knows of rows that a reviewer deletes or skips.
+    Each row to label carries it, so the server knows of rows that a reviewer deletes or skips.
     """
 
     since: float

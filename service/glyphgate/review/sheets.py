@@ -99,6 +99,9 @@ def review_sheet(queue: Queue) -> Sheet:
 
 def _cells(item: Item, queue: Queue) -> list[str | float]:
     found, receipts = item.latest, item.audits or [item.latest.receipt]
+    # The server tells how reviewers work from the rows with a draw, so a label that was there
+    # before them must not pass for theirs.
+    draw = queue.draw if item.audits and item.labels is None else None
     return [
         found.text,
         label_cell(item.labels, queue.multi_label),
@@ -111,7 +114,7 @@ def _cells(item: Item, queue: Queue) -> list[str | float]:
         item.times,
         ", ".join(item.ids),
         "dev" if item.is_dev else "train",
-        str(queue.draw) if queue.draw and item.audits else "",
+        str(draw) if draw else "",
         *(
             " ".join(receipts[first : first + _RECEIPTS_IN_A_CELL])
             for first in range(0, len(receipts), _RECEIPTS_IN_A_CELL)
