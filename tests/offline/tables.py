@@ -64,5 +64,6 @@ def as_row(found, columns=USUAL_COLUMNS):
         "escalated": found.escalated,
         "model_version": found.model_version,
         "rules_version": found.rules_version or None,
+        "branch": found.branch or None,
     }
     return {name: known[name] for name in columns}

@@ -1,5 +1,6 @@
 """For labels with levels: how much is settled down to each level, and how much of that wrongly."""
 
+import operator
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -8,7 +9,7 @@ import numpy as np
 
 from glyphgate.bundle.task import Choices, Task
 from glyphgate.files.levels import is_within, starts_of
-from glyphgate.report.grid import Grid, percent
+from glyphgate.report.grid import Cell, Grid, percent
 from glyphgate.report.statistics import Flags, Share, share
 
 
@@ -55,7 +56,8 @@ class LevelledAnswers:
         for level in range(1, depth + 1):
             cut = {label: own[:level][-1] for label, own in starts.items()}
             true = [{cut[label] for label in own} for own in truth]
-            right = np.equal(true, [{cut[label] for label in own} for own in said])
+            given = [{cut[label] for label in own} for own in said]
+            right = np.fromiter(map(operator.eq, true, given), np.bool_)
             settled, wrong = ~self.needs_review, ~right
             for row, branch in self.branches.items():
                 if len(own := starts_of(branch, self.separator)) >= level:
@@ -69,8 +71,8 @@ class LevelledAnswers:
 
 
 def level_grid(scores: Sequence[LevelScore]) -> Grid:
-    rows = [
-        (str(one.level), f"{one.labels:,}", *map(percent, (one.accuracy, one.settled, one.error)))
+    rows: list[list[Cell]] = [
+        [str(one.level), f"{one.labels:,}", *map(percent, (one.accuracy, one.settled, one.error))]
         for one in scores
     ]
     header = ["Level", "Labels", "Accuracy", "Settled", "Wrong if settled"]
