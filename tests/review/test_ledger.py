@@ -16,6 +16,7 @@ from glyphgate.review.clock import DAY, PATIENCE
 from glyphgate.review.judge import Judge
 from glyphgate.review.ledger import Ledger
 from glyphgate.review.receipt import Audit, Draw, Verdict, lot_of
+from glyphgate.review.samples import Samples
 from glyphgate.review.standing import GateState
 from glyphgate.server.auditing import ledger_auditor
 from glyphgate.server.settings import ServerSettings
@@ -142,6 +143,19 @@ def test_a_gate_opens_when_its_verdicts_are_mended_and_not_when_they_age(open_le
     ledger.expire(0, NOW + 44.5, 0)
     tell(ledger, later[-1:], False)
     assert judged(ledger) == CLOSED and sizes(ledger)[1] == (5, 4)
+
+
+def test_corrections_within_a_branch_do_not_make_a_queue_of_mistakes_a_sample(open_ledger):
+    ledger, drawn, draw = open_ledger(), audits(1000), Draw(NOW - 1, NOW + 1000, 999)
+    ledger.add_audits(drawn)
+    ledger.hand_out(draw, drawn[0].receipt)
+    told = [Verdict(one.receipt, False, "", str(draw), (), True) for one in drawn[::10]]
+    told[::5] = [one._replace(wrong=True, only_branch_right=False) for one in told[::5]]
+    for _ in range(2):
+        ledger.add_verdicts(told)
+        read = Samples.of(ledger.audits(FIT, True), ledger.audits(FIT, False)).reviewed
+        assert (len(read.wrong), read.wrong.sum(), judged(ledger)) == (1000, 20, 0)
+    assert not ledger.mends(FIT)
 
 
 def test_a_reopened_gate_is_judged_by_later_audits_only(open_ledger):

@@ -38,7 +38,7 @@ _SAMPLE_COLUMNS: dict[str, tuple[sql.ColumnElement[Any], type]] = {
     "versions": (_AUDIT.version, object),
     "lots": (_AUDIT.lot, np.int64),
     "draws": (sql.func.coalesce(_VERDICT.draw, ""), object),
-    "mended": (_VERDICT.mends, bool),
+    "reported": (_VERDICT.mends.is_not(None), bool),
 }
 _TIME = itemgetter(list(_SAMPLE_COLUMNS).index("times"))
 
@@ -87,12 +87,14 @@ class Ledger:
             for at, one in sorted(enumerate(verdicts), key=lambda pair: pair[1].receipt):
                 labels = json.dumps(one.new_labels) if one.new_labels else None
                 row: dict[str, Any] = one._asdict() | {"new_labels": labels, "time": time.time()}
-                are_new[at] = bool(connection.execute(adding, row).rowcount)
+                mends = 0 if row.pop("only_branch_right") else None
+                are_new[at] = bool(connection.execute(adding, row | {"mends": mends}).rowcount)
                 if not are_new[at]:
                     row["draw"] = _first_draw(one.draw)
                     if not one.wrong:
                         once_more = sql.func.coalesce(_VERDICT.mends, 0) + 1
-                        row["mends"] = sql.case((_VERDICT.wrong, once_more), else_=_VERDICT.mends)
+                        as_before = sql.func.coalesce(_VERDICT.mends, mends)
+                        row["mends"] = sql.case((_VERDICT.wrong, once_more), else_=as_before)
                     connection.execute(VERDICTS.update().filter_by(receipt=one.receipt).values(row))
         return [are_new[at] for at in range(len(verdicts))]
 
@@ -139,7 +141,7 @@ class Ledger:
 
     def mends(self, fit: str) -> list[tuple[float, int]]:
         """For each audit whose verdict went from wrong to right: its time, and how often."""
-        query = sql.select(_VERDICT.receipt).where(_VERDICT.mends.is_not(None))
+        query = sql.select(_VERDICT.receipt).where(_VERDICT.mends > 0)
         versions = sql.select(VERSIONS.c.version).filter_by(fit=fit)
         with self._transaction() as connection:
             rows = connection.execute(

@@ -74,6 +74,8 @@ class Verdict(NamedTuple):
     draw: str = ""
     new_labels: tuple[str, ...] = ()
     """Those of the true labels that the model lacks."""
+    only_branch_right: bool = False
+    """It corrects the answer's label, to another in the audited branch."""
 
 
 class Draw(NamedTuple):

@@ -27,8 +27,9 @@ class Audits(NamedTuple):
     lots: NDArray[np.int64]
     draws: NDArray[np.object_]
     """Of the queue that gave its verdict. Empty for a caller's own verdict, or none."""
-    mended: NDArray[np.bool_]
-    """Its verdict has gone from wrong to right."""
+    reported: NDArray[np.bool_]
+    """It came as a mistake even if it is right: its verdict was mended, or its label is wrong and
+    its branch right. So it does not show that reviewers label right answers."""
 
     def take(self, rows: NDArray[Any]) -> "Audits":
         return Audits(*(column[rows] for column in self))
@@ -76,7 +77,7 @@ def _reviewed(audits: Audits, name: str, version: str) -> NDArray[np.bool_]:
     blank, last = held & ~audits.checked, lots[rows].max()
     reach = lots[blank & (lots > last)].min(initial=draw.last_lot + 1)
 
-    confirmed = np.count_nonzero(~audits.wrong[rows] & ~audits.mended[rows])
+    confirmed = np.count_nonzero(~audits.wrong[rows] & ~audits.reported[rows])
     if confirmed > len(rows) / 2 or confirmed >= max(len(rows) / 4, _SOME_CONFIRMATIONS):
         # The reviewers label right answers too, so a blank row was not read. Verdicts that came
         # earlier may be mistakes only, so they are thinned to the share of the rows that was read.

@@ -36,8 +36,9 @@ VERDICTS = sql.Table(
     sql.Column("model", sql.Text),
     # Of the queue that first gave it. It is empty for a caller's own, and null in schema 1.
     sql.Column("draw", sql.Text),
-    # These two are null for most verdicts: how often it went from wrong to right, and a JSON list.
+    # How often it went from wrong to right. Mostly null, and 0 where only the branch was right.
     sql.Column("mends", sql.Integer),
+    # A JSON list, and mostly null.
     sql.Column("new_labels", sql.Text),
 )
 for _rare in VERDICTS.c.mends, VERDICTS.c.new_labels:

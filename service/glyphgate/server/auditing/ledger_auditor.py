@@ -266,4 +266,7 @@ async def _in_time(work: Awaitable[T], advice: str) -> T:
 def _verdict(feedback: Feedback) -> Verdict:
     draw = str(feedback.draw) if feedback.draw else ""
     right = feedback.right if feedback.branch_right is None else feedback.branch_right
-    return Verdict(feedback.receipt, not right, feedback.model, draw, feedback.new_labels)
+    only_branch = right and not feedback.right
+    return Verdict(
+        feedback.receipt, not right, feedback.model, draw, feedback.new_labels, only_branch
+    )
