@@ -39,6 +39,13 @@ def concluded(reply, text="米饭", multi_label=False, is_reasoning=False):
         ('{"label": "drink"}\nfood', NOTHING),
         ('{"label": ["food", "sport"]}', NOTHING),
         ("This is not food", NOTHING),
+        (f"答案是 {FOOD}，而不是 {SPORT}。", NOTHING),
+        (f"food\n(rather than {SPORT})", NOTHING),
+        ("It is not:\nsport", NOTHING),
+        (f"From the likeliest: [{FOOD}, {SPORT}]", NOTHING),
+        (f'{{"ranking": [{FOOD}, {SPORT}]}}', NOTHING),
+        ("The labels are:\nfood\nsport", NOTHING),
+        ("food\nsport\nAnswer: food", "food"),
         ("", NOTHING),
     ],
 )

@@ -16,6 +16,7 @@ _LEAD_IN = re.compile(r"(?i)^\W*(final answer|answer|labels?|答案|标签|类�
 _FENCE = re.compile(r"```[a-z]*|</?answer>|<\|[a-z_]+\|>")
 _WRAPPING = " \t\r\n\"'`*“”‘’「」【】。."
 _PROSE = re.compile(r"\w")
+_DENIAL = re.compile(r"(?i)(不是|而非|并非|不属于|不选|排除|\bnot|n't|rather than|instead of)\W*$")
 
 
 class NoConclusion(Exception):
@@ -46,7 +47,11 @@ def conclusion(reply: str, text: str, prompt: Prompt, is_reasoning: bool = False
         opens = _opens(answer, first) and not is_reasoning
         if opens and all(one.said == first.said for one in own):
             return _labels(first.said, prompt)
-        if not opens and _ends(answer, last):
+        # Labels that follow one another with no word between them are a list of candidates.
+        is_listed = any(
+            one.said != last.said and not _PROSE.search(answer, one.end, last.start) for one in own
+        )
+        if not opens and _ends(answer, last) and not (is_listed or _denies(answer[: last.start])):
             return _labels(last.said, prompt)
         raise NoConclusion
     lines = answer.splitlines()
@@ -54,8 +59,10 @@ def conclusion(reply: str, text: str, prompt: Prompt, is_reasoning: bool = False
         lines = [line for line in lines if not _quotes(line, text, quoted)]
     if not lines:
         raise NoConclusion
-    line = lines[-1].strip()
+    line, above = lines[-1].strip(), "".join(lines[-2:-1]).strip(_WRAPPING)
     bare = line if line in prompt.labels else _LEAD_IN.sub("", line).strip(_WRAPPING)
+    if not _LEAD_IN.match(line) and (_denies(above) or above in set(prompt.labels) - {bare}):
+        raise NoConclusion
     return _labels(bare, prompt)
 
 
@@ -80,6 +87,10 @@ def _opens(answer: str, found: _Object) -> bool:
 
 def _ends(answer: str, found: _Object) -> bool:
     return not _PROSE.search(answer, found.end)
+
+
+def _denies(before: str) -> bool:
+    return bool(_DENIAL.search(before[-40:]))
 
 
 def _quotes(line: str, text: str, quoted: list[object]) -> bool:
