@@ -44,6 +44,21 @@ def test_the_advice_for_odd_columns_reads_the_texts_and_labels(
     assert read_texts([path], options) == TITLES
 
 
+@pytest.mark.parametrize("delimiter", ["=>", "[SEP]", "^", "｜", "##", "__", " "])
+@pytest.mark.parametrize("header", [[], [("label", "text")]])
+def test_lines_that_must_hold_labels_get_advice_for_any_mark(save, delimiter, header):
+    rows = [(label, f"{title}。") for _, label, title, _ in NEWS]
+    path = save("a.txt", "\n".join(map(delimiter.join, header + rows)))
+    with pytest.raises(DataError) as refusal:
+        read_examples([path])
+    assert [(row.label, row.text) for row in read_examples([path], followed(refusal.value))] == rows
+
+
+def test_lines_without_labels_are_not_sent_from_flag_to_flag(save):
+    with pytest.raises(DataError, match="only one column, so no labels"):
+        read_examples([save("a.txt", "。\n".join([*TITLES, ""]))])
+
+
 def test_the_advice_for_labels_before_a_space_works(save, capsys):
     texts = [" ".join(title) for title in TITLES]
     path = save("a.txt", "".join(f"{at % 2} {text}\n" for at, text in enumerate(texts)))

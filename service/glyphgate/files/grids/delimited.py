@@ -12,6 +12,7 @@ from glyphgate.files.columns import ColumnError, ColumnFinder
 from glyphgate.files.columns.more_text import as_argument
 from glyphgate.files.encoding import LONGEST_LINE, too_long
 from glyphgate.files.grids.header import (
+    ONE_COLUMN,
     Grid,
     find_grid,
     find_header,
@@ -31,6 +32,7 @@ _Quoting = Literal["all", "some", "none"]
 _ALL_QUOTED = re.compile(r'"[^"\t]*"(\t"[^"\t]*")+')
 _MARKS = re.compile(r"[\x01-\x08\x1c-\x1f]|<[A-Za-z]+>|[!#-/:-@\[-`{-~]{2,}")
 _USUAL_MARKS = re.compile(r"[,;].*|##|//|\*\*|[-_.!?]{2}|\.+")  # found in ordinary cells
+_ANY_MARKS = re.compile(r"[<\[][A-Za-z]+[>\]]|(?:[^\w\s]|_)+| ")
 _BAD_QUOTE = 'a quote is not closed where its cell ends; inside a quoted cell, write " as ""'
 
 
@@ -52,12 +54,18 @@ def read_delimited(lines: Iterator[str], finder: ColumnFinder, usual: str) -> Ta
     try:
         grid = find_grid(head, finder)
     except ColumnError as error:
-        if given or find_header(head, finder) or not (odd := odd_delimiter(first)):
+        if given or find_header(head, finder):
             raise
-        raise ColumnError(
-            f"the lines look like columns parted by {odd!r}; give "
-            f"{flags_for(first, odd, finder, is_guessed=False)}"
-        ) from error
+        widths = [cells for row in head if (cells := width(row.cells))]
+        lacks_labels = finder.labelled and 2 * widths.count(1) > len(widths)
+        if odd := odd_delimiter(first) or (_any_delimiter(first) if lacks_labels else ""):
+            raise ColumnError(
+                f"the lines look like columns parted by {odd!r}; give "
+                f"{flags_for(first, odd, finder, is_guessed=False)}"
+            ) from error
+        if lacks_labels:
+            raise ColumnError(ONE_COLUMN) from error
+        raise
     data = head[grid.start :]
     shortest = min((len(row.cells) for row in data if width(row.cells)), default=0)
     longest = max(len(grid.columns), shortest)  # more where every row ends in a delimiter
@@ -73,13 +81,26 @@ def odd_delimiter(lines: Sequence[str]) -> str:
     filled = [line for line in lines if line.strip()]
     if all("\t" in line for line in filled):
         return ""
-    runs = Counter(run for line in filled for run in dict.fromkeys(_MARKS.findall(line[:1000])))
-    for run, _ in runs.most_common(10):
-        [(times, alike)] = Counter(line.count(run) for line in filled).most_common(1)
-        is_odd = run[0] == "<" or (run == run[::-1] and not _USUAL_MARKS.fullmatch(run))
-        if is_odd and run in filled[0] and times and 10 * alike >= 9 * len(filled):
-            return str(run)
+    for run in _regular_runs(filled, _MARKS):
+        if run[0] == "<" or (run == run[::-1] and not _USUAL_MARKS.fullmatch(run)):
+            return run
     return ""
+
+
+def _any_delimiter(lines: Sequence[str]) -> str:
+    """For lines that must hold a label, where even an ordinary mark is worth suggesting."""
+    filled = [line.strip() for line in lines if line.strip()]
+    inner = (run for run in _regular_runs(filled, _ANY_MARKS) if run in filled[0].strip(run))
+    return max(inner, key=lambda run: (run != " ", len(run)), default="")
+
+
+def _regular_runs(lines: Sequence[str], marks: re.Pattern[str]) -> Iterator[str]:
+    """The runs of marks that the first line has, and nearly every line has equally often."""
+    runs = Counter(run for line in lines for run in dict.fromkeys(marks.findall(line[:1000])))
+    for run, _ in runs.most_common(10):
+        [(times, alike)] = Counter(line.count(run) for line in lines).most_common(1)
+        if run in lines[0] and times and 10 * alike >= 9 * len(lines):
+            yield run
 
 
 def flags_for(lines: Sequence[str], delimiter: str, finder: ColumnFinder, is_guessed: bool) -> str:

@@ -11,6 +11,10 @@ from glyphgate.files.formulas import as_written
 from glyphgate.files.table import FileOptions, Row, listed
 
 ID = re.compile(r"(?a:(?=[a-zA-Z_-]*[0-9])[\w-]+)")
+ONE_COLUMN = (
+    "has only one column, so no labels; put a tab before each label, or name what stands there "
+    "with --delimiter"
+)
 
 
 class Grid(NamedTuple):
@@ -125,7 +129,7 @@ def _numbered(head: Sequence[Row], finder: ColumnFinder) -> Grid:
             )
         text.chosen = text.chosen or (free.pop(0) if free else "1")
         if finder.labelled and not (label.chosen or free):
-            raise ColumnError("has only one column, so no labels; put a tab before each label")
+            raise ColumnError(ONE_COLUMN)
         label.chosen = label.chosen or next(iter(free), None)
     finder.look_over(names, rows)
     layout = finder.find(names)
