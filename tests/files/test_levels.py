@@ -159,6 +159,49 @@ def test_folders_that_are_splits_do_not_become_labels(save, tmp_path, names):
     }
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("cnews_train", "cnews_test"),
+        ("train2017", "val2017"),
+        ("train", "testA"),
+        ("training", "evaluation"),
+        ("训练语料", "测试语料"),
+    ],
+)
+def test_splits_are_known_by_a_word_in_their_names(save, tmp_path, names):
+    for name in names:
+        save(f"data/{name}/music.txt", "放一首老歌\n")
+    with pytest.raises(DataError, match=f"like parts of a data set.*such as .*{names[0]}$"):
+        read_examples([tmp_path / "data"])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("development", "testing"),
+        ("开发", "测试"),
+        ("latest", "trainers"),
+        ("模型训练", "软件测试", "运维"),
+    ],
+)
+def test_labels_that_only_resemble_splits_are_read(save, tmp_path, names):
+    for name in names:
+        save(f"data/{name}/1.txt", "甲")
+    assert labels_of(tmp_path / "data") == list(names)
+
+
+@pytest.mark.parametrize(
+    "names", [("train.txt", "test.txt"), ("cnews_train.txt", "weibo_train.txt"), ("a.tsv", "b.tsv")]
+)
+def test_files_that_hold_labels_do_not_take_them_from_their_names(save, tmp_path, names):
+    for name in names:
+        save(f"data/{name}", "text\tlabel\n放一首老歌\tmusic\n")
+    with pytest.raises(DataError, match="a folder of data files") as refusal:
+        read_examples([tmp_path / "data"])
+    assert labels_of(tmp_path / str(refusal.value).rpartition("such as ")[2]) == ["music"]
+
+
 def test_other_files_names_become_labels_only_on_request(save, tmp_path):
     for name in "train_1", "train_2":
         save(f"data/{name}.txt", "甲\n乙\n")

@@ -18,7 +18,14 @@ _SPLIT = (
     r"(?:[-_ ]?(?:set|data))?|(?:训练|测试|验证|开发)(?:集|数据))"
 )
 _SPLIT_IN_NAME = re.compile(rf"^{_SPLIT}[-_. ]|[-_. ]{_SPLIT}$")
+# Anywhere in a name, as in cnews_train, val2017, testA and 训练语料.
+_TRAIN_WORD = re.compile(r"(?i)(?<![a-z])(train(ing|set)?|trn)(?![a-z]{2})|训练")
+_HELD_OUT_WORD = re.compile(
+    r"(?i)(?<![a-z])(test(ing|set)?|tst|dev|val(id(ation)?)?|eval(uation)?|h[eo]ld[-_ ]?out)"
+    r"(?![a-z]{2})|测试|验证|开发|评估"
+)
 _SHARD = re.compile(r"(?i).*\d|.|texts?|labels?|data|src|tgt")
+_TABLE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet", ".gz")
 _MOST_BYTES = 4 * (MAX_CHARACTERS + 1)  # no encoding takes more for each character
 
 
@@ -29,6 +36,8 @@ def read_folder(root: Path, finder: ColumnFinder) -> Table:
     if not folders and (labels := _labels_in_names(loose, finder)):
         return Table(["file", "text", "label"], _lines(labels, finder))
     if not folders and finder.labelled:
+        if data := next(filter(_is_data_file, loose), None):
+            raise DataError(f"is a folder of data files; name one of them, such as {data}")
         raise DataError(
             "is a folder with no folders in it; name a data file. If each file is named after a "
             "label and holds a text on each line, give --label-column file. If each is one text, "
@@ -42,18 +51,41 @@ def read_folder(root: Path, finder: ColumnFinder) -> Table:
             )
         if any("\ud800" <= character <= "\udfff" for character in name):
             raise DataError(f'the name of the folder "{excerpt(name)}" is not UTF-8; rename it')
-    if splits := [name for name in folders if re.fullmatch(_SPLIT, name.strip())]:
-        doubt = f"the folders {listed(splits)} are named like parts of a data set, not like labels"
-        if finder.labelled and 2 * len(splits) > len(folders):
-            raise DataError(f"{doubt}; name one of them, such as {root / splits[-1]}")
-        if len(splits) > 1 or splits[0].lower() in ("train", "训练集"):
-            finder.warnings.append(f"{doubt}; each of their files is read as one text")
+    _check_for_splits(root, list(folders), finder)
     if folders and loose:
         names = listed([file.name for file in loose])
         finder.warnings.append(f"files outside the labels' folders are not read: {names}")
     if folders and all(len(files) == 1 for files in folders.values()):
         finder.warnings.append("each folder has one file, and a whole file is read as one text")
     return Table(["file", "text", "label"], _rows(root, folders or {"": loose}, finder))
+
+
+def _check_for_splits(root: Path, names: list[str], finder: ColumnFinder) -> None:
+    """One such name may be a label, as a test or a train is. A pair of them hardly is."""
+    train = list(filter(_TRAIN_WORD.search, names))
+    held_out = [name for name in names if _HELD_OUT_WORD.search(name) and name not in train]
+    is_pair = bool(train and held_out)
+    usual = [name for name in names if re.fullmatch(_SPLIT, name.strip())]
+    splits = sorted({*usual, *(train + held_out) * is_pair})
+    doubt = f"the folders {listed(splits)} are named like parts of a data set, not like labels"
+    if finder.labelled and train and (2 * len(usual) > len(names) or len(splits) == len(names)):
+        raise DataError(
+            f"{doubt}. If they are labels, rename them; otherwise name one of them, such as "
+            f"{root / train[0]}"
+        )
+    if len(splits) > 1 or (splits and splits[0].lower() in ("train", "训练集")):
+        finder.warnings.append(f"{doubt}; each of their files is read as one text")
+
+
+def _is_data_file(file: Path) -> bool:
+    """Whether its labels would be inside it, and not in its name."""
+    if file.suffix.lower() not in PLAIN_ENDINGS:
+        return file.suffix.lower() in _TABLE_ENDINGS
+    if re.fullmatch(_SPLIT, file.stem) or not file.is_file():
+        return file.is_file()
+    with file.open("rb") as stream:
+        line = stream.readline(_MOST_BYTES).strip()
+    return b"\t" in line or b"__label__" in line
 
 
 def _labels_in_names(files: list[Path], finder: ColumnFinder) -> dict[Path, str]:
@@ -63,7 +95,8 @@ def _labels_in_names(files: list[Path], finder: ColumnFinder) -> dict[Path, str]
         label != file.stem and file.suffix.lower() == ".txt" and not _SHARD.fullmatch(label)
         for file, label in labels.items()
     )
-    return labels if are_named or finder.label.chosen == "file" else {}
+    is_chosen = finder.label.chosen == "file"
+    return labels if is_chosen or (are_named and not all(map(_is_data_file, files))) else {}
 
 
 def _lines(labels: dict[Path, str], finder: ColumnFinder) -> Iterator[Row]:
