@@ -81,6 +81,34 @@ def test_a_huge_cell_is_refused(tmp_path, is_shared, filler):
         read_texts([tmp_path / "a.xlsx"])
 
 
+@pytest.mark.parametrize(
+    ("row", "limit"),
+    [
+        (b"<row>%s</row>" % (b"<c><is><t>%s</t></is></c>" % (b"a" * 2**20) * 18), "16 MiB"),
+        (b'<row r="2000000000"><c><v>1</v></c></row>', "100"),
+    ],
+    ids=["wide", "far"],
+)
+def test_a_huge_or_far_row_is_refused(tmp_path, monkeypatch, row, limit):
+    monkeypatch.setattr("glyphgate.files.workbook.MOST_ROWS", 100)
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(SHEET))) as old,
+        zipfile.ZipFile(tmp_path / "a.xlsx", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"</sheetData>", row + b"</sheetData>"))
+    with pytest.raises(DataError, match=f"limit of {limit}"):
+        read_texts([tmp_path / "a.xlsx"])
+
+
+def test_a_huge_cell_of_parquet_is_refused_by_the_footer(tmp_path):
+    pq.write_table(
+        pa.table({"text": ["a" * 17 * 2**20]}), tmp_path / "a.parquet", compression="zstd"
+    )
+    with pytest.raises(DataError, match=r'a\.parquet: a cell of the column "text".* 16 MiB'):
+        read_texts([tmp_path / "a.parquet"])
+
+
 def repeating(path, rows, length, **options):
     texts = pa.DictionaryArray.from_arrays(pa.array([0] * rows), ["好" * length])
     pq.write_table(pa.table({"text": texts, "id": range(rows)}), path, **options)

@@ -10,9 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from glyphgate.errors import DataError
+from glyphgate.text.display import excerpt
+
 MOST_ROWS, MOST_BYTES = 8192, 8 << 20  # in one batch
 _READ_ROWS, _READ_BYTES = 128, 64 << 20  # in one read, at worst
 _COPIED_FOR_A_ROW = 10_000
+_LARGEST_CELL, _MOST_EXPANSION = 16 << 20, 100  # a video may be larger, but does not expand
 
 
 def read_batches(
@@ -20,6 +24,7 @@ def read_batches(
 ) -> Iterator[pa.RecordBatch]:
     coded = {own.name for own in file.schema_arrow if pa.types.is_dictionary(own.type)}
     for number in range(file.num_row_groups):
+        _check_cells(file.metadata.row_group(number))
         step = _rows_to_read(file.metadata.row_group(number), coded)
         held, rows, size = list[pa.RecordBatch](), 0, 0
         for batch in file.iter_batches(step, [number], columns, use_threads=False):
@@ -31,6 +36,17 @@ def read_batches(
                 held, rows, size = [], 0, 0
         if held:
             yield pa.concat_batches(held)
+
+
+def _check_cells(group: pq.RowGroupMetaData) -> None:
+    """Arrow unpacks a page whole, so only the footer can tell of a huge cell in time."""
+    for column in map(group.column, range(group.num_columns)):
+        size, packed = column.total_uncompressed_size, column.total_compressed_size
+        if size > max(_LARGEST_CELL * group.num_rows, _MOST_EXPANSION * packed):
+            raise DataError(
+                f'a cell of the column "{excerpt(column.path_in_schema)}" unpacks to over the '
+                f"limit of {_LARGEST_CELL >> 20} MiB; shorten it"
+            )
 
 
 def _rows_to_read(group: pq.RowGroupMetaData, coded: set[str]) -> int:

@@ -3,10 +3,10 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, time
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile
@@ -79,7 +79,7 @@ def _parsing() -> Iterator[None]:
 
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs record too small a size, which would drop rows
-    shown = enumerate((list(map(_shown, row)) for row in sheet.iter_rows()), 1)
+    shown = enumerate((list(map(_shown, row)) for row in _within_sheet(sheet.iter_rows())), 1)
     source = (Row(f"row {number}", cells[: width(cells)]) for number, cells in shown)
     while True:
         with _parsing():
@@ -87,6 +87,15 @@ def _rows(sheet: Any) -> Iterator[Row]:
         if not rows:
             return
         yield from rows
+
+
+def _within_sheet(rows: Iterator[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    """openpyxl makes up every empty row before one whose number is huge."""
+    yield from islice(rows, MOST_ROWS)
+    for row in rows:
+        if not row:
+            raise DataError(f"a row's number is over a sheet's limit of {MOST_ROWS:,}; delete it")
+        yield row
 
 
 def _shown(cell: Any) -> str:

@@ -127,7 +127,7 @@ class Part:
 
     def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         """At least one, so that a part without rows is not lost."""
-        with self.location.parquet() as file:
+        with self.location.parquet() as file, _naming(self.location):
             if not self.rows:
                 yield pa.RecordBatch.from_pylist([], file.schema_arrow)
             yield from read_batches(file, columns)

@@ -10,15 +10,15 @@ from openpyxl.utils.cell import range_boundaries
 
 from glyphgate.errors import DataError
 
-LARGEST_CELL = 16 << 20  # in bytes of XML
+LARGEST_ITEM = 16 << 20  # a row or a shared text, in bytes of XML
 LARGEST_TABLE, MOST_EXPANSION = 128 << 20, 100
-_CELL = re.compile(rb"<(?:\w+:)?(?:c|si|row|mergeCell|hyperlink)[ >]")
+_ITEM = re.compile(rb"<(?:\w+:)?(?:si|row|mergeCell|hyperlink)[ >]")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 _BLOCK = 1 << 20
 
 
 class Archive(ZipFile):
-    """Stops at a huge cell while it is unpacked, before a parser holds all of it."""
+    """Stops at a huge cell or row while it is unpacked, before a parser holds all of it."""
 
     def open(self, name: Any, *arguments: Any, **options: Any) -> Any:
         info = self.getinfo(name)
@@ -39,17 +39,17 @@ class Archive(ZipFile):
 class _Part(BufferedIOBase):
     def __init__(self, stream: IO[bytes], is_huge_table: bool) -> None:
         """A sheet is read row by row. Any other part, such as the table of texts, is held whole."""
-        self._stream, self._is_huge_table, self._in_cell = stream, is_huge_table, 0
+        self._stream, self._is_huge_table, self._in_item = stream, is_huge_table, 0
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:
             return b"".join(iter(lambda: self.read(_BLOCK), b""))
         block = self._stream.read(size)
-        self._in_cell = 0 if _CELL.search(block) else self._in_cell + len(block)
-        if self._in_cell > LARGEST_CELL:
+        self._in_item = 0 if _ITEM.search(block) else self._in_item + len(block)
+        if self._in_item > LARGEST_ITEM:
             raise DataError(
-                f"a cell, or a part without cells, is over the limit of {LARGEST_CELL >> 20} MiB; "
-                "Excel's own limit for a cell is 32,767 characters, so shorten it"
+                f"a cell, a row or a part without rows is over the limit of {LARGEST_ITEM >> 20} "
+                "MiB; Excel's own limit for a cell is 32,767 characters, so shorten it"
             )
         if self._is_huge_table:
             raise DataError(
