@@ -152,6 +152,19 @@ def test_another_column_gets_a_warning_only_if_it_holds_sentences(save, capsys):
     assert not capsys.readouterr().err
 
 
+def test_a_number_or_a_flag_is_no_other_half_of_the_text(save):
+    row = {"text": "没收到", "has_title": True, "subject": 3, "label": "物流"}
+    assert pairs(save("a.jsonl", lines(row))) == [("没收到", "物流")]
+
+
+@pytest.mark.parametrize("key", ["data", "content"])
+def test_the_advice_for_a_nested_text_names_the_files_own_key(save, key):
+    path = save("a.jsonl", lines({key: {"lang": "zh", "body": "没收到"}, "label": "物流"}))
+    with pytest.raises(DataError) as refusal:
+        pairs(path)
+    assert pairs(path, followed(refusal.value)) == [("没收到", "物流")]
+
+
 RASA = [{"text": "你好", "intent": "greet", "entities": []}, {"text": "再见", "intent": "bye"}]
 WRAPPED = {"rasa_nlu_data": {"regex_features": [{"name": "zip"}], "common_examples": RASA}}
 

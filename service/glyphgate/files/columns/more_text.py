@@ -16,12 +16,17 @@ _FEWEST_WORDS = 6
 
 
 def other_halves(names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[int]:
-    """Columns that are filled, and named as a part of the text, such as a title."""
+    """Columns that hold words, and are named as a part of the text, such as a title."""
     return [
         at
         for at, name in enumerate(names)
-        if _OTHER_HALF.fullmatch(normalize(name).strip()) and any(map(str.strip, columns[at]))
+        if _OTHER_HALF.fullmatch(normalize(name).strip()) and any(map(_is_text, columns[at]))
     ]
+
+
+def _is_text(cell: str) -> bool:
+    """Not a blank, a number or a flag, such as has_title holds."""
+    return any(map(str.isalpha, cell)) and cell.strip().lower() not in ("true", "false")
 
 
 def wordy_columns(names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[int]:

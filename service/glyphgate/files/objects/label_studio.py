@@ -16,7 +16,16 @@ def is_task(item: object, finder: ColumnFinder) -> TypeGuard[dict[str, Any]]:
         isinstance(item, dict)
         and isinstance(item.get("data"), dict)
         and not finder.text.candidates([key for key in item if key != "data"])
+        and ("annotations" in item or not _has_own_label(item, finder))
     )
+
+
+def _has_own_label(item: dict[str, Any], finder: ColumnFinder) -> bool:
+    """A task has none beside its data, but another tool's row may."""
+    keys = {*item} - {"data", "id"}
+    paths = finder.label.wanted(list(keys))
+    is_named = any(path.partition(".")[0] in keys for path in paths)
+    return finder.labelled and (is_named or bool(finder.label.candidates(list(keys))))
 
 
 def flatten_tasks(

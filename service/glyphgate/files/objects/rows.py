@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import chain
 
 from glyphgate.files.columns import Column, ColumnError, ColumnFinder
+from glyphgate.files.columns.more_text import as_argument
 from glyphgate.files.labels import LabelError
 from glyphgate.files.objects.json_items import json_items
 from glyphgate.files.objects.label_studio import flatten_tasks, is_task
@@ -19,6 +20,7 @@ from glyphgate.files.objects.nested import (
     steps_of,
 )
 from glyphgate.files.table import Row, Table, Unreadable, cell_text, first_few, listed
+from glyphgate.text.display import excerpt
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"[^"\n]*"\s*,\s*"')
 _Item = tuple[str, object]
@@ -87,15 +89,28 @@ def read_objects(items: Iterator[_Item], finder: ColumnFinder) -> Table:
             names = best  # the rows do not all call their columns the same
         try:
             finder.look_over(names, [[one.get(name) for name in names] for one in views])
-            finder.find(names)
+            layout = finder.find(names)
         except ColumnError as error:
             if inner := list(dict.fromkeys(path for one in objects for path in leaves(one))):
                 raise ColumnError(f"{error}. It also has the keys {listed(inner)}") from error
             raise
+        for name in (names[at] for at in layout.texts):
+            inner = list(leaves(views[0].get(name), (name,)))
+            if inner and all(isinstance(one.get(name), dict) for one in views):
+                raise ColumnError(
+                    f'"{excerpt(name)}" holds the keys {listed(inner)}; name the text\'s, as in '
+                    f"--text-column {as_argument(_longest(views[0], inner))}"
+                )
     columns: list[str] = []
     votes = list(filter(holds_votes, finder.label.wanted(()))) if finder.labelled else []
     rows = _rows(chain(head, items), columns, finder, paths, votes)
     return Table(columns, rows, partly_labelled=bool(votes))
+
+
+def _longest(item: _Object, paths: Sequence[str]) -> str:
+    return max(
+        paths, key=lambda path: len(cell_text(reach(item, steps_of(path))).encode(errors="replace"))
+    )
 
 
 def _paths(objects: Sequence[_Object], finder: ColumnFinder) -> list[str]:
