@@ -10,6 +10,7 @@ from glyphgate.review.clock import DAY
 from glyphgate.review.judge import Judge
 from glyphgate.review.ledger import Ledger
 from glyphgate.review.queue import Queue
+from glyphgate.review.receipt import Receipt, checksum, set_checksum
 from glyphgate.review.segments import expire
 
 STORED = Path(__file__).parent / "v4"
@@ -37,3 +38,9 @@ def test_a_ledger_keeps_its_reopening_its_breach_and_its_verdicts(tmp_path):
         counts = {rule: (found.error.count, found.error.of) for rule, found in errors.items()}
         assert counts == {"": (11, 12), "greeting": (1, 1)} and ledger.gates()[fit] == gate
         assert ledger.new_labels() == {"topics": {"refund": 1}}
+
+
+def test_the_receipt_of_a_branchs_audit_is_read_as_it_was_written():
+    receipt = Receipt.read("AgL0nUZUMskjBqxLdJhFIR4UMD6J0123456789abcdef")
+    assert receipt.audit and receipt.audits_branch and receipt.label == checksum("物流")
+    assert receipt.labels == set_checksum(["物流##太慢"])

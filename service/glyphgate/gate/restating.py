@@ -69,7 +69,10 @@ class RuleWatch:
             for label, own in gate.by_label.items()
         }
         changes = {"promised_error": raised(gate.promised_error), "by_label": by_label}
-        return gate.model_copy(update={"promise": promise, **changes})
+        branch = gate.branch and gate.branch.model_copy(
+            update={"promised_error": raised(gate.branch.promised_error)}
+        )
+        return gate.model_copy(update={"promise": promise, "branch": branch, **changes})
 
     def _growth(self, bound: float) -> tuple[float, str]:
         """By how much the error can have grown, and why."""

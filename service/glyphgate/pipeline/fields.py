@@ -88,13 +88,14 @@ def _receipts(answers: Answers) -> Iterable[str]:
 
 
 def _branches(answers: Answers) -> Iterable[str]:
-    decisions, labels = answers.decisions, _each_once(answers.model.top, answers.labels)
+    decisions, names = answers.decisions, answers.model.task.labels
     branches = [
-        "" if reason else label
-        for label, reason in zip(labels, decisions.reasons.tolist(), strict=True)
+        "" if reason or not ranked else names[ranked[0]]
+        for ranked, reason in zip(answers.labels, decisions.reasons.tolist(), strict=True)
     ]
-    for row, branch in decisions.given_branches.items():
-        branches[row] = branch
+    if decisions.branches:
+        for row, branch in decisions.given_branches.items():
+            branches[row] = branch
     return branches
 
 
