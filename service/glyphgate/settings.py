@@ -28,7 +28,7 @@ class Settings(BaseModel):
         default=1, ge=1, description="Threads that share one batch; the rest run other batches."
     )
     early_exit: bool = Field(
-        default=True, description="On CPU, let a window leave at the first confident exit."
+        default=True, description="On CPU, let a text leave at the lexicon or an early exit."
     )
     packed: bool = Field(
         default=True, description="On CUDA, run the graph without padding if its self-test passes."
@@ -43,7 +43,7 @@ class Settings(BaseModel):
         default=0.3, ge=0, le=1, description="The threshold of the attention gate."
     )
     expert: bool = Field(
-        default=True, description="Send the most doubtful texts to the bundle's expert, if any."
+        default=True, description="Send doubtful texts to the bundle's expert, if any."
     )
     expert_wait: float = Field(
         default=1.0,

@@ -11,7 +11,7 @@ from glyphgate.errors import BundleError
 from glyphgate.settings import Settings
 from tests.support.models import topic_rows
 
-VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+VERSIONS = sorted(run.parent for run in Path(__file__).parent.glob("v[0-9]*/run"))
 INT8_TOLERANCE = 0.03  # the self-test's, since processors round differently
 pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
 
