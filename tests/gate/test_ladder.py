@@ -96,8 +96,8 @@ def test_the_expert_of_an_earlier_format_comes_after_the_rules():
 def test_a_text_that_audits_hold_back_climbs_and_no_fallback_rule_takes_it(
     raised, model, rung, reason
 ):
-    judge = ladder(rule(any="退货"), raised=raised)
-    left, answer = climbed(judge, "很好很好退货", model, expert=(0.5, 0.5))
+    judge = ladder(rule(any="退"), raised=raised)
+    left, answer = climbed(judge, "很好退", model, expert=(0.5, 0.5))
     assert (left, answer.review_reason, answer.rule_id) == (rung, reason, "")
 
 

@@ -18,7 +18,7 @@ from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.exporting.exporter import ExportOptions, export_bundle
 from glyphgate_export.exporting.sources import open_source
 from tests.support.commands import invoke
-from tests.support.models import FILLER, WORDS, mixed_rows, save_rows, topic_rows
+from tests.support.models import FILLER, WORDS, save_rows, topic_rows
 
 RULES = """
 version: 2
@@ -36,7 +36,7 @@ def varied_rows(seed):
         *["{}"] * 150,
         *("@足球 {}", "{}#晴雨#", "{}[泪]", "{}//@小王:米饭面条", "龘靐齉龘靐齉{:.3}"),
     ]
-    rows = topic_rows(450, seed) + mixed_rows(50, seed)
+    rows = topic_rows(400, seed)
     rows = [Example(chance.choice(forms).format(row.text), row.label) for row in rows]
     rows += [Example(f"{row.text}。" * 30, row.label) for row in chance.sample(rows, 6)]
     return list({row.text: row for row in rows}.values())

@@ -1,12 +1,13 @@
 """Decides from the dev rows whether an expert helps, and which doubts it reads under a cap."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from glyphgate.gate.parameters import CLOSED, Escalation
 from glyphgate.gate.reading import Flags
-from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG
+from glyphgate.gate.scorers import EXPERT_RUNG, MODEL_RUNG, Floats
 from glyphgate_export.calibration.fit import GateFit
 from glyphgate_export.calibration.promise import Targets
 
@@ -30,9 +31,7 @@ def rows_to_consult(fit: GateFit, targets: Targets) -> Flags:
     if not all(own.keeps_target for own in pledges.values()):
         return np.asarray(wanted)
     wanted &= ~np.all([outcome.accepted for outcome in fit.outcomes(pledges)], axis=0)
-    # The finished gate's blend has seen every row, so its doubts differ by a few.
-    served = scoring.gate(fit.thresholds(pledges)).decide(scoring.default, MODEL_RUNG, EXPERT_RUNG)
-    return np.asarray(wanted | served.climbing[scoring.default.sent_rows])
+    return np.asarray(wanted | _served_doubts(fit, targets)[0])
 
 
 def weigh_expert(
@@ -51,12 +50,11 @@ def weigh_expert(
         return Choice(*map(float, shares))
 
     without = adopt(None)
-    doubts = fit.scoring.ways[0].may_escalate & ~fit.outcomes(fit.pledges(targets))[0].accepted
-    others = [
-        adopt(_capped(fit, doubts, targets, share)) for share in SHARES if share < doubts.mean()
-    ]
+    doubts, scores = _served_doubts(fit, targets)
+    capped = partial(_capped, fit, doubts, scores, targets)
+    others = [adopt(capped(share)) for share in SHARES if share < doubts.mean()]
     others.append(adopt(Escalation()))
-    taken = adopt(Escalation() if most is None else _capped(fit, doubts, targets, most))
+    taken = adopt(Escalation() if most is None else capped(most))
     mended = (taken.accuracy - without.accuracy + _expected_gain(fit, targets)) / 2
     if without.review - taken.review < LEAST_ACCEPTED and mended < LEAST_MENDED:
         taken = adopt(None)
@@ -71,14 +69,24 @@ def _expected_gain(fit: GateFit, targets: Targets) -> float:
     return float((gains * outcome.escalated).mean())
 
 
-def _capped(fit: GateFit, doubts: Flags, targets: Targets, share: float) -> Escalation:
+def _served_doubts(fit: GateFit, targets: Targets) -> tuple[Flags, Floats]:
+    """The rows that the finished gate leaves in doubt, and each row's score.
+
+    Its blend has seen every row, so they differ a little from the cross-fitted ones.
+    """
+    gate, readings = fit.scoring.gate(fit.thresholds(fit.pledges(targets))), fit.scoring.default
+    served, rows = gate.decide(readings, MODEL_RUNG, EXPERT_RUNG), readings.sent_rows
+    return served.climbing[rows], served.gate_score[rows]
+
+
+def _capped(fit: GateFit, doubts: Flags, scores: Floats, targets: Targets, share: float) -> Escalation:
     """The surest doubts or the least sure, whichever the expert makes sure more often."""
     way, room = fit.scoring.ways[0], int(share * len(doubts))
     assert way.expert
-    rising = np.sort(way.model.confidence[doubts])
+    rising = np.sort(scores[doubts])
     if room >= len(rising):
         return Escalation(share=share)
     above = float(np.nextafter(rising[-room - 1], CLOSED))
     ranges = Escalation(above=above, share=share), Escalation(below=rising[room], share=share)
-    sure = way.model.confidence[doubts & (way.expert.score >= 1 - 3 * targets.overall)]
+    sure = scores[doubts & (way.expert.score >= 1 - 3 * targets.overall)]
     return max(ranges, key=lambda one: np.count_nonzero((one.above <= sure) & (sure < one.below)))
