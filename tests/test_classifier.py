@@ -81,7 +81,10 @@ def test_no_texts_give_no_readings(classifier):
 
 @pytest.mark.parametrize("cache_size, runs", [(0, 3), (10, 1)])
 async def test_the_cache_works_in_process_for_both_kinds_of_call(classifier, cache_size, runs):
-    settings, backend = Settings(cache_size=cache_size), Watched(classifier.runner.backend)
+    settings, backend = (
+        Settings(cache_size=cache_size, early_exit=False),
+        Watched(classifier.runner.backend),
+    )
     engine = Engine(Device("cpu", ""), settings)
     with Classifier(classifier.bundle, engine, settings, engine.attach(backend)) as model:
         assert [model.classify(PRAISE)] == model.classify_many([PRAISE])

@@ -38,8 +38,8 @@ def run(*arguments):
 def test_plain_praise_and_complaint_are_accepted(classifier):
     found = classifier.classify_many([PRAISE, COMPLAINT])
     assert [(one.label, one.source, one.needs_review) for one in found] == [
-        ("positive", Source.MODEL, False),
-        ("negative", Source.MODEL, False),
+        ("positive", Source.LEXICON, False),
+        ("negative", Source.LEXICON, False),
     ]
 
 

@@ -18,13 +18,16 @@ from glyphgate.pipeline.delivery import Observer
 from glyphgate.pipeline.fields import predictions
 from glyphgate.pipeline.model import Model
 from glyphgate.pipeline.pipeline import Pipeline
+from glyphgate.prediction import Source
 from glyphgate.settings import Settings
 from tests.support.backends import Watched
 
+PRAISE = "房间很干净，服务很好，非常满意"
+
 
 class Rig(Observer):
-    def __init__(self, classifier, cache_size, rules=None):
-        settings = Settings(threads=1, cache_size=cache_size)
+    def __init__(self, classifier, cache_size, rules=None, lexicon_first=False):
+        settings = Settings(threads=1, cache_size=cache_size, early_exit=lexicon_first)
         self.engine = Engine(Device("cpu", ""), settings)
         self.backend, self.seen, self.hits = Watched(classifier.runner.backend), [], 0
         runner = self.engine.attach(self.backend)
@@ -84,7 +87,7 @@ async def test_calls_of_a_few_dozen_texts_share_a_group_but_not_with_short_calls
 
 @pytest.mark.parametrize("cache_size", [0, 5, 1000])
 async def test_under_any_mix_of_calls_each_gets_what_it_gets_alone(start, classifier, cache_size):
-    chance, rig, calls = random.Random(cache_size), start(cache_size), {}
+    chance, rig, calls = random.Random(cache_size), start(cache_size, None, True), {}
     texts = [
         "".join(chance.choices("房间很好太差了", k=size)) for size in [*range(1, 20), 200, 600]
     ]
@@ -116,6 +119,25 @@ async def test_a_caller_who_leaves_takes_only_its_own_windows_and_is_not_counted
     rig.backend.is_open.set()
     assert (await staying)[0].label == "positive" and (rig.windows_run, rig.seen[-1]) == (2, [0])
     assert (await rig.ask("太差了"))[0].label == "negative"
+
+
+async def test_a_call_that_the_lexicon_settles_does_not_wait_for_its_neighbours(start):
+    rig = start(0, None, True)
+    await rig.hold()
+    sure, mixed, unsure = rig.ask(PRAISE), rig.ask(PRAISE, "占"), rig.ask("占了")
+    assert (await sure)[0].source is Source.LEXICON and rig.seen == [[0]]
+    await rig.until_waiting(5)
+    assert not (mixed.done() or unsure.done())
+    rig.backend.is_open.set()
+    assert (await mixed)[0] == sure.result()[0] and await unsure
+    assert (rig.windows_run, sum(map(len, rig.seen))) == (3, 5)
+
+
+async def test_no_answer_of_a_call_that_fails_at_a_higher_rung_is_counted(start):
+    rig = start(0, None, True)
+    with pytest.raises(Expired):
+        await rig.ask(PRAISE, "占", by=time.monotonic())
+    assert rig.seen == []
 
 
 async def test_only_new_windows_reach_the_model(start):
