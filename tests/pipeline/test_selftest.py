@@ -15,7 +15,7 @@ from glyphgate.errors import BundleError, DeviceError
 from glyphgate.gate.lexicon import lexicon
 from glyphgate.gate.scorers import Scorer
 from glyphgate.gate.vetoes import Vetoes
-from glyphgate.pipeline.selftest import check_texts
+from glyphgate.pipeline.selftest import check_texts, gate_checksum
 from glyphgate.settings import Settings
 from glyphgate.text.normalize import TextBatch
 from glyphgate.text.subwords import Subwords
@@ -146,3 +146,8 @@ def test_the_server_and_the_doctor_exit_on_such_a_fault(learnt_bundle, command):
         timeout=60,
     )
     assert done.returncode == 1 and "the lexicon or the gate" in done.stdout + done.stderr
+
+
+def test_the_example_stores_answers_for_its_own_gate(classifier):
+    stored = classifier.bundle.manifest.text_probes
+    assert stored.answered_with == gate_checksum(classifier.bundle)

@@ -79,7 +79,9 @@ def _served_doubts(fit: GateFit, targets: Targets) -> tuple[Flags, Floats]:
     return served.climbing[rows], served.gate_score[rows]
 
 
-def _capped(fit: GateFit, doubts: Flags, scores: Floats, targets: Targets, share: float) -> Escalation:
+def _capped(
+    fit: GateFit, doubts: Flags, scores: Floats, targets: Targets, share: float
+) -> Escalation:
     """The surest doubts or the least sure, whichever the expert makes sure more often."""
     way, room = fit.scoring.ways[0], int(share * len(doubts))
     assert way.expert
