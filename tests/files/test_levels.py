@@ -144,6 +144,11 @@ def test_a_merged_label_holds_for_its_rows_and_no_further(save):
         labels_of(save("a.xlsx", workbook(rows, change=merging("B3:B5"))))
 
 
+def test_columns_of_levels_are_found_under_a_row_that_groups_them(save):
+    path = save("a.csv", "工单,分类,分类\ntext,一级,二级\n没收到,物流,太慢\n")
+    assert labels_of(path, FileOptions(label_column="一级,二级")) == ["物流##太慢"]
+
+
 @pytest.mark.parametrize("names", [("train", "test"), ("Train", "dev"), ("训练集", "验证集")])
 def test_folders_that_are_splits_do_not_become_labels(save, tmp_path, names):
     for name in names:

@@ -41,6 +41,11 @@ class Column:
                 return found
         return []
 
+    def is_among(self, names: Sequence[str]) -> bool:
+        """Whether the column is there or, if several were chosen, the first of them."""
+        first = [Column(self.role, (), one) for one in self.wanted(names)[:1]]
+        return any(one.candidates(names) for one in first or [self])
+
     def find(self, names: Sequence[str]) -> int:
         found, flag = self.candidates(names), f"--{self.role}-column"
         if len(found) == 1:

@@ -54,7 +54,7 @@ def find_header(head: Sequence[Row], finder: ColumnFinder) -> Header | None:
     for position, row in enumerate(head):
         own = width(row.cells)
         if finder.text.candidates(row.cells):
-            has_label = bool(finder.label.candidates(row.cells))
+            has_label = finder.label.is_among(row.cells)
             under_title = not previous and sum(width(one.cells) > 0 for one in head[:position]) <= 3
             if has_label or own > widest or under_title:
                 found.append(Header((has_label, own), position))
