@@ -7,6 +7,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from glyphgate.errors import DataError
 from glyphgate.files.table import Row, cell_text, listed
@@ -24,6 +25,7 @@ _ITEMS = rf"\s*(?:{_ITEM}(?:[\s,]+{_ITEM})*[\s,]*)?"
 _PRINTED_LIST = re.compile(rf"""\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=['")]){_ITEMS}\)|set\(\)""")
 _ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
 _BARE_LIST = re.compile(r"[\[{]([^\[\]{}]*)[\]}]")
+_LONGEST_CACHED = 200
 
 
 class LabelError(DataError):
@@ -41,6 +43,13 @@ def parse_labels(
 
     With `vector`, the value is a list of so many marks, and the labels are their positions.
     """
+    is_short = isinstance(value, str) and len(value) <= _LONGEST_CACHED
+    return (_parse_cached if is_short else _parse)(value, separator, vector, level_separator)
+
+
+def _parse(
+    value: object, separator: re.Pattern[str] | None, vector: int, level_separator: str
+) -> tuple[str, ...] | None:
     parts = _parts(value, level_separator)
     names = [name for name in map(cell_text, parts) if normalize(name).strip()]
     if vector and names:
@@ -55,6 +64,9 @@ def parse_labels(
         names = [piece for name in names for piece in separator.split(name)]
     labels = tuple(dict.fromkeys(name.strip() for name in names if normalize(name).strip()))
     return labels if labels or not parts else None
+
+
+_parse_cached = lru_cache(maxsize=4096)(_parse)  # a file repeats a few labels in all its rows
 
 
 def vector_length(values: Iterable[object]) -> int:
