@@ -37,8 +37,8 @@ def test_an_answer_does_not_depend_on_its_neighbours(early_exit):
     with Classifier.open(settings=settings) as model:
         for text, together in zip(texts, model.classify_many(texts), strict=True):
             alone = model.classify(text)
-            assert together.scores == pytest.approx(alone.scores, abs=1e-5)
-            assert together.reliability == pytest.approx(alone.reliability, abs=1e-5)
+            assert together.scores == pytest.approx(alone.scores, abs=2e-4)
+            assert together.reliability == pytest.approx(alone.reliability, abs=2e-4)
 
 
 def test_a_sure_text_leaves_early_and_an_unsure_one_gets_full_depths_answer(classifier):

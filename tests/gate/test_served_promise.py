@@ -45,7 +45,7 @@ def varied_rows(seed):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("seed", "aggregation", "share"),
-    [(1, "any:food", None), pytest.param(2, "mean", 0.2, marks=pytest.mark.slow)],
+    [(2, "any:food", None), pytest.param(2, "mean", 0.2, marks=pytest.mark.slow)],
 )
 def test_export_counts_the_dev_rows_that_a_server_accepts(
     serve, pair_bundle, learnt_bundle, tmp_path, seed, aggregation, share

@@ -178,7 +178,8 @@ class GateFit:
         labels, rungs = self.task.labels, dict[RungName, Rung]()
         table, blends = self._table(pledges), self.scoring.blends
         wanted: dict[RungName, int] = {"model": MODEL_RUNG}
-        if table[LEXICON_RUNG].min() <= 1:
+        low = self.scoring.ways[0].lexicon
+        if low and (low.score >= table[LEXICON_RUNG, low.top]).any():
             wanted = {"lexicon": LEXICON_RUNG, **wanted}
         if self.escalation:
             wanted["expert"] = EXPERT_RUNG

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphgate.bundle.task import log_odds
+from glyphgate.bundle.task import log_odds, logistic
 from glyphgate.gate.parameters import DOCUMENT_LENGTH, PassageBar
 from glyphgate.text.sentences import as_sentence
 
@@ -16,6 +16,9 @@ EVERY_PASSAGE = PassageBar(review=0.0, accept=1.0)
 _FEWEST_ROWS, _SHORT_ROW = 40, 50
 # Other texts give other shares, so the first leaves room under 2%. docs/gate.md has the method.
 _MISSED, _FALSE_ALARMS = 0.015, 0.02
+# A long text has many fragments, so their bar lies most of the way from review to acceptance. A
+# lower one finds more complaints that no stop sets apart, and sends more harmless texts to review.
+_FRAGMENT_PLACE = 0.85
 
 
 def compose(harmless: Sequence[str], length: int, chance: random.Random, harmful: str = "") -> str:
@@ -46,6 +49,7 @@ def fit_bar(
     common, accept = np.quantile(clean, [1 - 4 * _FALSE_ALARMS, 1 - _FALSE_ALARMS]).clip(0.5, 0.999)
     # Four times the text has four times the alarms, so it needs the step between these two.
     growth = float(np.diff(log_odds(np.array([common, accept])))[0]) / math.log(4)
-    # A long text has many fragments, so a review takes as much of one as acceptance of a sentence.
     review = min(float(np.quantile(found, _MISSED)), accept)
-    return PassageBar(review=review, accept=accept, fragment=accept, growth=growth)
+    odds = log_odds(np.array([review, accept])) @ [1 - _FRAGMENT_PLACE, _FRAGMENT_PLACE]
+    fragment = float(logistic(odds))
+    return PassageBar(review=review, accept=accept, fragment=fragment, growth=growth)
