@@ -43,8 +43,8 @@ class RuleWatch:
 
     def count(self, decisions: Decisions) -> None:
         rows = decisions.leaving
-        self._taken += np.count_nonzero(decisions.steps[rows] == ALWAYS_RULE)
-        self._accepted += np.count_nonzero(decisions.accepted[rows])
+        self._taken += int(np.count_nonzero(decisions.steps[rows] == ALWAYS_RULE))
+        self._accepted += int(np.count_nonzero(decisions.accepted[rows]))
 
     def restated(self, gate: GateParameters) -> GateParameters:
         if not gate.promises:

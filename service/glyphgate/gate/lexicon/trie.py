@@ -3,6 +3,7 @@ the longest. An automaton would hand back an object for each of a text's hundred
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,7 @@ class _Edges:
 
     def follow(self, keys: NDArray[np.int64]) -> tuple[Indexes, NDArray[np.int64]]:
         """Which of the keys are edges, and the nodes that those lead to."""
+        entries: NDArray[np.signedinteger[Any]]
         if len(keys) < _HASHING_PAYS_FROM:
             entries = self._keys.searchsorted(keys)
         else:
