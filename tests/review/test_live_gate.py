@@ -146,6 +146,9 @@ def test_reopen_needs_a_feedback_key_reaches_every_replica_and_starts_the_test_a
         assert "Reopened" in invoke("status", "--server", second.address)
         close_gate(client, seed=4)
         assert "12 of the last" in client.list_models()[0].standing.breach
+    with closing(sqlite3.connect(tmp_path / "a.db")) as ledger:  # as from an earlier backup
+        ledger.executescript("delete from glyphgate_verdicts; delete from glyphgate_gates")
+    eventually(lambda: "has lost a tightening" in second.process.log())
 
 
 def test_off_loopback_a_verdict_needs_a_key_or_a_certificate(serve, small_bundle):

@@ -236,6 +236,8 @@ class LedgerAuditor(LocalAuditor):
             if cause:
                 more = {"cause": cause, "raised_threshold": standings.raised_threshold(bundle)}
                 log.warning("audits contradict the promise", extra=fields | more)
+            elif standings.gate(bundle).revision < before.gate(bundle).revision:
+                log.error("the ledger has lost a tightening, so the gate is open", extra=fields)
             elif standings.gate(bundle).reopened_at != before.gate(bundle).reopened_at:
                 log.warning("the gate is reopened, and its test starts afresh", extra=fields)
             else:
