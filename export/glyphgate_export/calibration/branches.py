@@ -59,6 +59,8 @@ def promise_branches(
 
 def level_scores(fit: GateFit, gate: GateParameters, separator: str) -> list[LevelScore]:
     """Of the finished gate on the dev rows."""
+    if not separator:
+        return []
     found = fit.verdicts(gate)
     answers = found.labels, found.needs_review, found.branches
     return LevelledAnswers(fit.task, separator, fit.truth, *answers).scores()
