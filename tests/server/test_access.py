@@ -151,9 +151,12 @@ def test_a_key_may_be_limited_to_classifying_and_its_streams_end_with_it(
         assert call(server, "/v1/feedback", fields, headers=dict(bearer(key)))[0] == status
 
     revoked, unused = open_stream(server.channel, metadata=bearer("app"))
+    unary = server.channel.stream_unary("/glyphgate.v1.ClassifierService/Classify")
+    unsent = unary.future(iter((late := queue.SimpleQueue()).get, None), 30, bearer("app"))
     kept, requests = open_stream(server.channel, metadata=bearer("reviewer"))
     keys.write_text("reviewer\n")
-    assert revoked.code() == StatusCode.UNAUTHENTICATED
+    assert revoked.code() == unsent.code() == StatusCode.UNAUTHENTICATED
+    late.put(None)
     for request in (pb.StreamClassifyRequest(text="雪"), None):
         requests.put(request)
     unused.put(None)

@@ -49,7 +49,7 @@ class FrontEnd:
             self._calls.models.follow(update)
         elif isinstance(update, ApiKeys):
             self._calls.keys = update
-            self._grpc.methods.end_revoked_streams()
+            self._grpc.methods.end_revoked_calls()
         else:
             async with self._changing_listeners:
                 await asyncio.gather(*(one.set_certificate(update) for one in self._servers))

@@ -27,7 +27,7 @@ class Methods:
     def __init__(self, calls: Calls) -> None:
         self._calls, self._needs_key = calls, bool(calls.settings.api_keys_file)
         self._table: dict[bytes, Method] = {}
-        self._streams: WeakSet[Rpc] = WeakSet()
+        self._with_keys: WeakSet[Rpc] = WeakSet()
         ours = {
             service.DESCRIPTOR: service.ClassifierService(calls),
             kserve.DESCRIPTOR: kserve.InferenceService(calls),
@@ -48,20 +48,22 @@ class Methods:
             call.finish("UNIMPLEMENTED", None, "no such method")
             return
         rpc = Rpc(call, method, self._calls)
-        if self._needs_key and (refusal := rpc.key_refusal()):
-            rpc.end(refusal)
-        else:
-            rpc.begin()
+        if self._needs_key:
+            if refusal := rpc.key_refusal():
+                rpc.end(refusal)
+                return
+            self._with_keys.add(rpc)
+        rpc.begin()
 
-    def end_revoked_streams(self) -> None:
-        for rpc in [*self._streams]:
+    def end_revoked_calls(self) -> None:
+        for rpc in [*self._with_keys]:
             if refusal := rpc.key_refusal():
                 rpc.end(refusal)
 
     def _add(self, method: MethodDescriptor, function: Any, is_observed: bool) -> None:
         begin: Callable[[Rpc], object] = Rpc.answer_one
         if method.client_streaming:
-            begin = partial(self._begin_stream, service.refused_message if is_observed else None)
+            begin = partial(Stream, refuse=service.refused_message if is_observed else None)
         elif method.server_streaming:
             begin = Rpc.subscribe
         elif method.name in _BATCH_METHODS:
@@ -76,11 +78,6 @@ class Methods:
         )
         if is_observed:
             self._calls.counts.expect_method(method.name)
-
-    def _begin_stream(self, refuse: Any, rpc: Rpc) -> None:
-        if self._needs_key:
-            self._streams.add(rpc)
-        Stream(rpc, refuse)
 
 
 def _as_task(function: Any, request: object, deadline: Deadline, reply: Reply) -> Cancel:
