@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from glyphgate.errors import TrainingError
 from glyphgate.files.output import blaming
+from glyphgate.gate.lexicon.lexicon import Lexicon
+from glyphgate.text.normalize import LATEST, TextBatch
+from glyphgate_export.calibration.lexicon import learn_entries
+from glyphgate_export.calibration.opinions import Opinions
 from glyphgate_export.fitting.budget import Budget, Speed
 from glyphgate_export.fitting.cross_validation import CrossValidation
+from glyphgate_export.pretrained.characters import CharacterVectors
 from glyphgate_export.training.data.corpus import Corpus
 from glyphgate_export.training.progress import Display
 from glyphgate_export.training.trainer import Trainer
@@ -49,6 +55,19 @@ class Job:
             display.say(f"If this is stopped, the same command goes on from what {work} holds.")
             budget = Budget(Speed.kept_in(work / "speed.json"), minutes)
             yield cls(corpus, validation, work, budget, display)
+
+    @cached_property
+    def plain_lexicon(self) -> Opinions:
+        """The baseline's opinions: those of a linear model on the rows' TF-IDF."""
+        return self.lexicon_opinions(None)
+
+    def lexicon_opinions(self, known: CharacterVectors | None) -> Opinions:
+        """Of the dev rows, by lexicons that did not learn from them."""
+        if self.validation:
+            return self.validation.lexicon_opinions(known)
+        task, texts = self.corpus.task, [row.text for row in self.corpus.dev]
+        lexicon = Lexicon(learn_entries(self.corpus.train, task, LATEST, known), task)
+        return Opinions(lexicon=lexicon.find(TextBatch(texts, LATEST).points).scores)
 
     def leave_out(self, work: str) -> None:
         self.notes.append(f"Left out for --minutes {self.budget.minutes:g}: {work}.")

@@ -74,7 +74,7 @@ class Steps:
         random.Random(0).shuffle(texts)
         count = min(int(_ASIDE_SHARE * len(texts)), _MOST_ASIDE) if len(texts) > _MOST_ASIDE else 0
         aside, texts = texts[:count], texts[count:]
-        lexicons = 2 * LEXICON_FOLDS if job.validation else 3
+        lexicons = 2 * LEXICON_FOLDS if job.validation else 4
         size = tokens(row.text for row in job.corpus.train)
         job.budget.spent += job.budget.seconds(lexicons * LEXICON_WORK * size)
 

@@ -79,10 +79,20 @@ def teach(job: Job, teacher: Teacher, texts: Sequence[str]) -> Corpus:
 
 
 def lexicon_alone(job: Job, known: CharacterVectors | None) -> Student:
+    """With the characters' vectors only where they help. With very many labels they seldom do."""
     corpus, path = job.corpus, job.work / LEXICON_FILE
     job.display.say("Learning the lexicon")
-    write_lexicon(corpus.train, corpus.task, path, LATEST, known)
-    out_of_fold = job.validation.lexicon_opinions(known) if job.validation else None
+    task, truth = corpus.task, truth_of(corpus.dev, corpus.task)
+
+    def accuracy(opinions: Opinions) -> float:
+        assert opinions.lexicon is not None
+        return float(task.right(task.choose(task.activate(opinions.lexicon)), truth).mean())
+
+    plain = job.plain_lexicon
+    primed = job.lexicon_opinions(known) if known else plain
+    helps = accuracy(primed) >= accuracy(plain)
+    write_lexicon(corpus.train, task, path, LATEST, known if helps else None)
+    out_of_fold = (primed if helps else plain) if job.validation else None
     return Student(None, path, corpus.fingerprints, out_of_fold)
 
 
@@ -128,9 +138,8 @@ def held_out(
     """`corpus` may have a teacher's texts too, and `start` is a trained encoder to go on from."""
     encoder = _train(job, corpus, _schedule(job, corpus, start), known, start)
     path = job.work / "encoder" / LEXICON_FILE
-    if known and not corpus.taught:
-        path = job.work / LEXICON_FILE
-        write_lexicon(corpus.train, corpus.task, path, encoder.vocabulary.normalization, known)
+    if known and not (corpus.taught or start):
+        path = lexicon_alone(job, known).lexicon
     return Student(encoder, path, corpus.fingerprints)
 
 

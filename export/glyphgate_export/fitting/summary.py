@@ -6,12 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glyphgate.bundle.task import Scores
-from glyphgate.gate.lexicon.lexicon import Lexicon
-from glyphgate.text.normalize import LATEST, TextBatch
 from glyphgate_export.calibration.advice import expected_share
 from glyphgate_export.calibration.bare import fit_on_opinions
 from glyphgate_export.calibration.bound import Judged
-from glyphgate_export.calibration.lexicon import learn_entries
 from glyphgate_export.calibration.opinions import Opinions
 from glyphgate_export.calibration.promise import Targets, percent
 from glyphgate_export.fitting.cross_validation import truth_of
@@ -37,11 +34,7 @@ def baseline(job: Job, targets: Targets, promised: float | None) -> Figures:
     What it accepts only under a weaker promise than the bundle's does not count.
     """
     task, dev, texts = job.corpus.task, job.corpus.dev, [row.text for row in job.corpus.dev]
-    if job.validation:
-        scores = job.validation.lexicon_opinions(None).lexicon
-    else:
-        lexicon = Lexicon(learn_entries(job.corpus.learnt, task, LATEST), task)
-        scores = lexicon.find(TextBatch(texts, LATEST).points).scores
+    scores = job.plain_lexicon.lexicon
     assert scores is not None
     probabilities, truth = task.activate(scores), truth_of(dev, task)
     fit = fit_on_opinions(task, texts, truth, Opinions(model=probabilities))
