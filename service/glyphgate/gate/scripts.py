@@ -6,6 +6,7 @@ most of the text must also be in a script that dev texts were written in.
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,16 @@ class Alphabet(NamedTuple):
         return totals[1:] > totals[:-1]
 
 
+@lru_cache(8)  # export makes a gate for each fold, and a server for each edit of the rules
+def _alphabet(by_script: bytes, known: bytes | None) -> Alphabet:
+    usual = np.frombuffer(by_script, np.int8).take(_SCRIPT_OF)
+    if known is None:
+        return Alphabet(usual)
+    votes, points = -abs(usual), np.frombuffer(known, "<u4")
+    votes[points] = usual[points]
+    return Alphabet(votes)
+
+
 class Readability:
     def __init__(self, scripts: Collection[str]) -> None:
         votes = [max(s.worth, 1) if s.name in scripts else -s.worth for s in _SCRIPTS]
@@ -78,12 +89,9 @@ class Readability:
         """For spans of the normalized texts, of whose characters a reader lacks `unknown`."""
         return span_sums(self._votes_in(texts, unknown), starts, ends) > 0
 
-    def alphabet(self, known: NDArray[np.uint32] | slice = slice(None)) -> "Alphabet":
+    def alphabet(self, known: NDArray[np.uint32] | None = None) -> Alphabet:
         """For a reader that knows these code points, or all."""
-        usual = self._votes.take(_SCRIPT_OF)
-        votes = -abs(usual)
-        votes[known] = usual[known]
-        return Alphabet(votes)
+        return _alphabet(self._votes.tobytes(), None if known is None else known.tobytes())
 
     def may_decide(
         self, texts: TextBatch, unknown: NDArray[np.bool_], starts: Indexes, ends: Indexes
