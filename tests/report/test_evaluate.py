@@ -35,7 +35,7 @@ def test_figures_are_those_of_the_answers_that_classify_gives(run):
         accepted = [
             answer["label"] != label
             for answer, label in zip(answers, truth, strict=True)
-            if answer["source"] == "SOURCE_MODEL" and not answer["needs_review"]
+            if not (answer["rule_id"] or answer["needs_review"])
         ]
         found = report[gate]
         assert found["confusion"] == [[pairs[true, said] for said in labels] for true in labels]
