@@ -88,7 +88,7 @@ def test_evaluate_says_that_most_of_a_queue_is_no_fair_sample(learnt_bundle, tmp
     [
         ("blank.csv", "text,label\n米饭,\n足球,\n", "label is empty"),
         ("two.csv", "text,label,标签\n米饭,food,food\n", "could each be the label"),
-        ("nested.jsonl", '{"text": "米饭", "label": {"name": "food"}}', "neither one value"),
+        ("nested.jsonl", '{"text": "米饭", "label": {"name": "food"}}', "an object with the keys"),
         ("tasks.json", '[{"data": {"text": "米饭"}, "annotations": []}]', "label is empty"),
     ],
 )
