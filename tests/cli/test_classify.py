@@ -33,7 +33,7 @@ def test_json_has_the_fields_of_the_api_in_input_order(run):
     assert [answer["label"] for answer in result.answers] == ["positive", "negative"]
     assert set(result.answers[0]) == {"place", *pb.Prediction.DESCRIPTOR.fields_by_name}
     assert [answer["place"] for answer in result.answers] == ["text 1", "text 2"]
-    assert result.answers[0]["source"] == "SOURCE_MODEL"
+    assert result.answers[0]["source"] == "SOURCE_LEXICON"
 
 
 def test_a_server_gives_the_same_json_as_this_process(run, server):
