@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.file_options import also_read, reads_files
 from glyphgate.files import FileOptions, RowFormat, read_examples
 from glyphgate.files.output import check_target
 
@@ -39,7 +39,7 @@ def ablate(
     from glyphgate_export.training.progress import Display
 
     if html:
-        check_target(html, [data])
+        check_target(html, [data, *also_read(reading, bundles=[model])])
     model, processor = model or EXAMPLE_BUNDLE, pick_device(device)
     checkpoint = load_source(model)
     reading = reading.like(RowFormat.recorded_in(checkpoint.training))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.file_options import also_read, reads_files
 from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, read_examples
 from glyphgate.text.normalize import LATEST, Normalization
@@ -33,7 +33,7 @@ def lexicon(
     from glyphgate_export.folders import previous
     from glyphgate_export.training.data.corpus import task_of
 
-    check_target(out, data)
+    check_target(out, [*data, *also_read(reading)])
     examples = read_examples(data, reading, multi_label=multi_label or None)
     if len((task := task_of(examples)).labels) < 2:
         raise DataError(f"{data[0]}: a lexicon tells labels apart, so it needs rows of two or more")

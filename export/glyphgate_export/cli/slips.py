@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.file_options import also_read, reads_files
 from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, open_table, read_texts
 from glyphgate.files.output import check_target
@@ -34,7 +34,7 @@ def slips(
     task = build_task(read_texts(sentences, reading), rounds, excerpts, seed)
     files = {out / f"{name}.jsonl": rows for name, rows in task.splits.items()}
     for path in filter(Path.exists, files):
-        check_target(path, sentences)
+        check_target(path, [*sentences, *also_read(reading)])
         if not _holds_slips(path):
             raise DataError(f"{path}: holds other rows than slips writes; choose another --out")
     with replacing_folder(out, "train.jsonl") as new:  # splits of two seeds would share sentences

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.file_options import also_read, reads_files
 from glyphgate.cli.flags import spelt
 from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, Model, runs_model
 from glyphgate.cli.server_options import Access, calls_server, server_option
@@ -88,8 +88,9 @@ def classify(
     place, files = out.partition("?")[0] if "://" in out else out, file or []
     ending = Path(place).suffix.lower()
     is_folder = bool(out) and (not ending or place.endswith(("/", os.sep)) or Path(place).is_dir())
-    if out and settings.corrections and not is_folder and "://" not in out:
-        check_target(Path(out), [settings.corrections])
+    if out and not is_folder and "://" not in out:
+        others = also_read(reading, settings, access, bundles=[model or EXAMPLE_BUNDLE])
+        check_target(Path(out), [*map(Path, files), *others])
     if server is None and (out or not texts):
         reading = reading.like(read_manifest(model or EXAMPLE_BUNDLE))
     if (is_folder or ending == ".parquet") and files and all(map(is_parquet, files)):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli.file_options import Map, reads_files
+from glyphgate.cli.file_options import Map, also_read, reads_files
 from glyphgate.cli.model_options import Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import FileOptions, read_any, read_rows
@@ -52,7 +52,7 @@ def compare(
     if len(model) != 2:
         raise SettingsError("give --model twice: first the old bundle, then the new one")
     if html:
-        check_target(html, [data])
+        check_target(html, [data, *also_read(reading, settings, bundles=model)])
     old, new = map(read_manifest, model)
     tasks, reading = (
         [old.task, new.task],

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from glyphgate.cli.file_options import Map, reads_files
+from glyphgate.cli.file_options import Map, also_read, reads_files
 from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, AsJson, Html, runs_model
 from glyphgate.errors import DataError, SettingsError
 from glyphgate.files import FileOptions, read_rows
@@ -48,7 +48,7 @@ def evaluate(
     if others:
         raise SettingsError("evaluate takes one --model; `glyphgate compare` sets two side by side")
     if html:
-        check_target(html, [data])
+        check_target(html, [data, *also_read(reading, settings, bundles=[model])])
     manifest = read_manifest(model)
     label_map = LabelMap.parse(renames).with_levels(manifest.level_separator)
     task, reading = manifest.task, reading.like(manifest)

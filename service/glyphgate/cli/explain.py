@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from glyphgate.cli.file_options import also_read
 from glyphgate.cli.model_options import USUAL_SETTINGS, Aggregation, AsJson, Html, Model, runs_model
 from glyphgate.settings import Settings
 
@@ -27,7 +28,7 @@ def explain(
     from glyphgate.report.terminal import console, print_json
 
     if html:
-        check_target(html)
+        check_target(html, also_read(settings, bundles=[model]))
     with Classifier.open(model, settings) as classifier:
         story = Story(text, classifier.explain(text, aggregation))
     if html:  # first, since a reader such as `head` may cut the printing short

@@ -1,6 +1,8 @@
 """The flags that every command which reads a data file shares."""
 
+from collections.abc import Iterable
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -42,3 +44,10 @@ Map = Annotated[
 ]
 reads_files = takes("reading", FileOptions, _FLAGS)
 """Shows a command's parameter `reading: FileOptions` as a flag for each field."""
+
+
+def also_read(*groups: object, bundles: Iterable[Path | None] = ()) -> list[Path]:
+    """What a command reads beside its data: the paths in groups of flags, and bundles' files."""
+    named = [one for group in groups for one in vars(group).values() if isinstance(one, Path)]
+    inside = [one for bundle in filter(None, bundles) for one in bundle.glob("*")]
+    return named + [one for one in inside if one.suffix != ".html"]  # a report may be renewed

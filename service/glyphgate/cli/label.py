@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from glyphgate.cli.file_options import reads_files
+from glyphgate.cli.file_options import also_read, reads_files
 from glyphgate.cli.model_options import runs_model
 from glyphgate.errors import SettingsError
 from glyphgate.files import FileOptions
@@ -109,6 +109,7 @@ def label(
         raise SettingsError("give --labels a file with the labels' names, one to a line")
     multi_label |= bool(task and task.multi_label)
     inputs = [*texts, *(skip or []), *filter(None, [labels])]
+    inputs += also_read(reading, settings, bundles=[model])
     write, kept = writer_for(out, inputs, force), out.with_suffix(".replies.jsonl")
     if llm:
         check_target(kept, inputs)

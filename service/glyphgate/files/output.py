@@ -26,8 +26,16 @@ def check_target(path: Path, inputs: Sequence[Path] = ()) -> None:
         raise DataError(f"{path}: is a folder; name a file to write")
     if not path.parent.is_dir():
         raise DataError(f"{path}: the folder {path.parent} does not exist")
-    if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise DataError(f"{path}: is also the input; name another file to write")
+    if path.is_file() and any(one.exists() and path.samefile(one) for one in _files(inputs)):
+        raise DataError(f"{path}: is also the input, or part of it; name another file to write")
+
+
+def _files(inputs: Sequence[Path]) -> Iterator[Path]:
+    for source in inputs:
+        yield source
+        if source.is_dir():
+            yield from source.rglob("*")
+            yield from source.glob("*/*")  # a label's folder may be a link, which rglob skips
 
 
 @contextmanager
