@@ -169,6 +169,12 @@ def test_labels_are_read_with_their_descriptions_and_examples(tmp_path, name, co
         ("a.txt", "工单\n- 物流\n- 退款"),
         ("a.txt", "## 工单\n---\n* 物流\n* 退款"),
         ("a.txt", "好的，如下\n```text\n物流\n退款\n```\n希望有帮助"),
+        ("a.txt", "1. 物流\n2. 退款"),
+        ("a.txt", "工单\n1、物流\n2、退款"),
+        ("a.txt", "**物流**\n`退款`"),
+        ("a.txt", "**1. 物流**\n**2. 退款**"),
+        ("a.txt", "1. **物流**：太慢\n2. **退款：** 要钱"),
+        ("a.txt", "| 标签 | 说明 |\n|---|---|\n| **物流** | 慢 |\n| **退款** | 钱 |"),
         ("a.txt", "~~~\n物流\n退款\n~~~"),
         ("a.txt", "```\nlabel\n物流\n退款\n```\n希望有帮助"),
         ("a.txt", "工单\n标签名称\t说明\n物流\t慢\n退款\t钱"),
@@ -211,3 +217,9 @@ def test_a_file_of_labels_that_cannot_be_used_says_why(tmp_path, name, content, 
     (tmp_path / name).write_text(content, encoding="utf-8")
     with pytest.raises(DataError, match=cause):
         read_categories(tmp_path / name, "utf-8")
+
+
+@pytest.mark.parametrize("names", [["1.5倍", "2.0倍"], ["1. 物流", "退款"], ["f**k", "C*"]])
+def test_numbers_and_stars_that_belong_to_a_name_are_kept(tmp_path, names):
+    (tmp_path / "a.txt").write_text("\n".join(names), encoding="utf-8")
+    assert list(read_categories(tmp_path / "a.txt", "utf-8")) == names

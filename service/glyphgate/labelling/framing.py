@@ -11,7 +11,13 @@ from glyphgate.files.table import Row, warn
 from glyphgate.text.display import excerpt
 
 _FENCE, _MARKUP = re.compile(r"\s*(```|~~~)"), re.compile(r"\s*(#+ |[-=:*_]{3,}\s*$)")
-_BULLET, _ITEM = re.compile(r"^\s*[-*+•] +"), re.compile(r"\s*([-*+•] |\d+[.、)）])")
+# The number of 1.5倍 or of 1.1 物流 is part of the name.
+_ITEM = re.compile(
+    r"^\s*(?:[-*+•] |(?:\d+|[一二三四五六七八九十]+)(?:[.．](?!\d)|[、)）])|[(（]\d+[)）])\s*"
+)
+_EMPHASIS = re.compile(
+    r"^\s*(\*{1,3}|`)([^*`\t]+)\1(?:\s*[:：]\s*| [-–—] |(?<=[:：]\*\*)|(?=\s*(?:\t|$)))"
+)
 _WORD = (
     r"(标签|类别|分类|类目|意图|\blabels?|\bcategory|\bcategories|\bclasses)"
     r"(列表|名称|名|清单|一览|一览表|表|体系|说明|定义|[ _]list|[ _]names?)?"
@@ -25,9 +31,18 @@ def unframed(rows: Sequence[Row], has_header: bool, path: Path) -> list[Row]:
     rows = [row for row in _fenced(rows, has_header) if not _MARKUP.match(row.text)]
     if not has_header:
         rows = _untitled(rows, path)
-    if all(_BULLET.match(row.text) for row in rows):
-        return [replace(row, text=_BULLET.sub("", row.text)) for row in rows]
+    rows = [replace(row, text=_plain(row.text, has_header)) for row in rows]
+    if all(_ITEM.match(row.text) for row in rows):
+        return [replace(row, text=_plain(_ITEM.sub("", row.text), has_header)) for row in rows]
     return rows
+
+
+def _plain(line: str, has_header: bool) -> str:
+    """What follows an emphasised name and a colon is its description."""
+    if not (found := _EMPHASIS.match(line)):
+        return line
+    name, rest = found[2].rstrip(":："), line[found.end() :].removeprefix("\t")
+    return name if has_header else f"{name}\t{rest}"
 
 
 def _fenced(rows: Sequence[Row], has_header: bool) -> list[Row]:
