@@ -86,8 +86,9 @@ def test_a_huge_cell_is_refused(tmp_path, is_shared, filler):
     [
         (b"<row>%s</row>" % (b"<c><is><t>%s</t></is></c>" % (b"a" * 2**20) * 18), "16 MiB"),
         (b'<row r="2000000000"><c><v>1</v></c></row>', "100"),
+        (b"<row>%s</row>" % (b"<c/>" * 3_000_000), "16,384 cells"),
     ],
-    ids=["wide", "far"],
+    ids=["wide", "far", "empty cells"],
 )
 def test_a_huge_or_far_row_is_refused(tmp_path, monkeypatch, row, limit):
     monkeypatch.setattr("glyphgate.files.workbook.MOST_ROWS", 100)

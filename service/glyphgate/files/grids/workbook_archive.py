@@ -12,7 +12,9 @@ from glyphgate.errors import DataError
 
 LARGEST_ITEM = 16 << 20  # a row or a shared text, in bytes of XML
 LARGEST_TABLE, MOST_EXPANSION = 128 << 20, 100
-_ITEM = re.compile(rb"<(?:\w+:)?(?:si|row|mergeCell|hyperlink)[ >]")
+_ITEM = re.compile(rb"<(?:\w+:)?(?:si|row|mergeCell|hyperlink)[\s>]")
+MOST_COLUMNS = 16_384
+_CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 _BLOCK = 1 << 20
 
@@ -40,12 +42,19 @@ class _Part(BufferedIOBase):
     def __init__(self, stream: IO[bytes], is_huge_table: bool) -> None:
         """A sheet is read row by row. Any other part, such as the table of texts, is held whole."""
         self._stream, self._is_huge_table, self._in_item = stream, is_huge_table, 0
+        self._cells = 0
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:
             return b"".join(iter(lambda: self.read(_BLOCK), b""))
         block = self._stream.read(size)
-        self._in_item = 0 if _ITEM.search(block) else self._in_item + len(block)
+        if _ITEM.search(block):
+            self._in_item = self._cells = 0
+        else:
+            self._in_item += len(block)
+            self._cells += len(_CELL.findall(block))
+        if self._cells > MOST_COLUMNS:
+            raise DataError(f"a row is over a sheet's limit of {MOST_COLUMNS:,} cells; delete it")
         if self._in_item > LARGEST_ITEM:
             raise DataError(
                 f"a cell, a row or a part without rows is over the limit of {LARGEST_ITEM >> 20} "
