@@ -4,17 +4,18 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, time
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
-from zipfile import BadZipFile
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.escape import unescape
+from openpyxl.writer.excel import ExcelWriter
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
@@ -142,10 +143,33 @@ def check_height(path: Path, rows: int) -> None:
 
 
 @contextmanager
+def new_workbook(path: Path) -> Iterator[Any]:
+    """Saved if the block ends well. What a failure left open would fail again when it is freed."""
+    book = openpyxl.Workbook(write_only=True)
+    try:
+        yield book
+        with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+            ExcelWriter(book, archive).write_data()
+    except BaseException:
+        for sheet in book:
+            _discard(sheet)
+        raise
+
+
+def _discard(sheet: Any) -> None:
+    """The sheet's own `close` stops at its first failure, and keeps its temporary file."""
+    for stream in filter(None, (sheet._rows, sheet._writer)):
+        with suppress(Exception):
+            stream.close()
+    if sheet._writer:
+        with suppress(OSError):
+            sheet._writer.cleanup()
+
+
+@contextmanager
 def sheet_writer(path: Path, title: str) -> Iterator[Callable[[Iterable[object]], None]]:
     """A function that writes one row. No text becomes a formula, and no long id is rounded."""
-    book = openpyxl.Workbook(write_only=True)
-    sheet, numbers, cut = book.create_sheet(title), count(1), 0
+    numbers, cut = count(1), 0
 
     def cell(value: object) -> object:
         nonlocal cut
@@ -161,10 +185,8 @@ def sheet_writer(path: Path, title: str) -> Iterator[Callable[[Iterable[object]]
         check_height(path, next(numbers))
         sheet.append(list(map(cell, values)))
 
-    with drafting(path) as draft:
-        try:
-            yield write
-        finally:  # only saving removes openpyxl's temporary file
-            book.save(draft)
+    with drafting(path) as draft, new_workbook(draft) as book:
+        sheet = book.create_sheet(title)
+        yield write
     if cut:
         warn(f"{path}: cells over Excel's {LONGEST_CELL:,} characters are cut short: {cut:,}")

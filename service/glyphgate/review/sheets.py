@@ -3,11 +3,9 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZipFile
 
 from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, open_table
@@ -132,19 +130,10 @@ def _csv(queue: Sheet, path: Path) -> None:
 
 
 def _workbook(queue: Sheet, path: Path) -> None:
-    import openpyxl  # slow to import
-    from openpyxl.writer.excel import ExcelWriter
+    from glyphgate.files.workbook import new_workbook  # openpyxl is slow to import
 
-    book = openpyxl.Workbook(write_only=True)
-    try:
+    with new_workbook(path) as book:
         _fill(book, queue)
-        with ZipFile(path, "w", ZIP_DEFLATED) as archive:
-            ExcelWriter(book, archive).write_data()
-    except OSError:
-        for sheet in book:  # or it would fail once more when Python frees it
-            with suppress(Exception):
-                sheet.close()
-        raise
 
 
 def _fill(book: Any, queue: Sheet) -> None:
