@@ -67,7 +67,10 @@ def test_a_student_gets_no_credit_where_its_teacher_errs_without_the_row():
         np.array([[0.6, 0.4], [0.3, 0.7], [0.3, 0.7]]),
     )
     found = no_better_than_teacher(own, left_out, np.zeros(3, int), Task("ab"))
-    assert found[:, 0].tolist() == [0.9, 0.3, 0.1]
+    assert found[:, 0].tolist() == [0.9, 0.1, 0.1]
+    truth = np.array([[True, False]] * 3)
+    found = no_better_than_teacher(own, left_out, truth, Task.of("ab", multi_label=True))
+    assert found[:, 0].tolist() == pytest.approx([0.9, 0.1, 0.1])
 
 
 def job_of(rows, minutes, tmp_path):

@@ -80,10 +80,14 @@ def groups_of(rows: Sequence[Example]) -> Indexes:
 def no_better_than_teacher(student: Scores, teacher: Scores, truth: Choices, task: Task) -> Scores:
     """A student's probabilities for rows that only its teacher learnt from.
 
-    The teacher may have passed a row's label on through texts like it. That shows where the
-    teacher errs once the row is left out, so there the worse of the two answers counts.
+    The teacher passes a row's label on through texts like it. So where the teacher errs once the
+    row is left out, a student that is right is taken to make that error, and just as surely.
     """
-    is_flattered = ~task.right(task.choose(teacher), truth) & (
-        task.probability_of(student, truth) > task.probability_of(teacher, truth)
-    )
-    return np.where(is_flattered[:, None], teacher, student)
+    said, own = task.choose(teacher), student.copy()
+    rows = np.flatnonzero(~task.right(said, truth) & task.right(task.choose(student), truth))
+    if task.multi_label:
+        own[rows] = np.where(said == truth, student, 1 - student)[rows]
+    else:
+        own[rows, said[rows]] = student[rows, truth[rows]]
+        own[rows, truth[rows]] = student[rows, said[rows]]
+    return own
