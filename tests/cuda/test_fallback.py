@@ -67,5 +67,7 @@ if __name__ == "__main__":
     bundle = Bundle.open()
     for probe in bundle.manifest.probes:
         probe.expected[bundle.manifest.graphs["fp16"]] = [0.5, 0.5]
+    for probe in bundle.manifest.text_probes.texts:
+        probe.probabilities[:] = [0.5, 0.5]
     logging.basicConfig(format="%(cause)s")
     print(type(open_backend(bundle, "cuda", Settings(), lambda *_: None)).__name__)

@@ -61,7 +61,10 @@ def accepted(parameters, found):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("rows", "least_accepted"), [(300, 0.4), (1000, 0.65), (3000, 0.75)])
+@pytest.mark.parametrize(
+    ("rows", "least_accepted"),
+    [(300, 0.4), (1000, 0.65), pytest.param(3000, 0.75, marks=pytest.mark.slow)],
+)
 def test_the_whole_fit_keeps_its_promise_for_an_overconfident_model(rows, least_accepted):
     rng, draws, failures, shares = np.random.default_rng(2), 200, 0, []
     risks = draw_risks(rng, 1000)
@@ -205,7 +208,7 @@ def test_an_expert_keeps_a_target_that_the_model_alone_misses():
     assert together > alone + 0.3 and error < pair.promised_error
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_over_many_dev_draws_the_promise_holds_with_the_expert_and_without():
     rng, draws = np.random.default_rng(6), 100
     live, failures = with_expert(rng, 20_000), np.zeros(2)

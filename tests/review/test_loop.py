@@ -219,7 +219,7 @@ def test_replicas_on_postgres_lose_no_verdict_when_it_and_one_of_them_are_killed
                 wanted = len(verdicts) + 50
                 eventually(lambda: len(verdicts) > wanted)
 
-            with steady_load(lambda: client.classify(SURE), 2), steady_load(classify_and_tell):
+            with steady_load(lambda: client.classify(SURE), 1), steady_load(classify_and_tell):
                 after_more_verdicts()
                 postgres.kill()
                 eventually(lambda: first.metric("ledger_failing"))
@@ -227,7 +227,9 @@ def test_replicas_on_postgres_lose_no_verdict_when_it_and_one_of_them_are_killed
                 after_more_verdicts()
                 first.process.popen.kill()
                 after_more_verdicts()
-            standing_once(client, lambda found: found.breach and found.ledger == "up")
+            # The audits of SURE have no verdicts and count as right, so the breach may need more.
+            with steady_load(classify_and_tell):
+                standing_once(client, lambda found: found.breach and found.ledger == "up")
         joined = "glyphgate_verdicts join glyphgate_audits using (receipt)"
         stored = dict(postgres.query(f"select receipt, wrong from {joined}"))
     assert verdicts.items() <= stored.items() and len(counted) == len(set(counted))

@@ -37,7 +37,7 @@ def test_fifty_rows_train_and_export_by_the_printed_command_which_says_that_they
     said = invoke("train", "rows.csv", "--out", "my run", *QUICK, "--steps", "30", *reading)
     program, *arguments = shlex.split(said.splitlines()[-1])
     assert program == "glyphgate"
-    assert "does not support the target of 3%" in invoke(*arguments)
+    assert "does not support any promise near the target of 3%" in invoke(*arguments)
     with Classifier.open(tmp_path / "my run" / "bundle") as classifier:
         assert classifier.classify("米饭面条饺子汤菜").label == "food"
 
