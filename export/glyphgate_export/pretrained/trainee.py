@@ -103,7 +103,7 @@ class PretrainedTrainee:
         display.say("Reading each row once, to fit the head")
         texts = [row.text for row in self._corpus.learnt]
         run = identify_run(self._corpus, self.options, self.start)
-        maker = f"{run} pooled"  # release 0.2.0 kept the first token's vectors
+        maker = f"{run} pooled"  # so that stored vectors of the first token are not reused
         vectors = compute_once(
             texts, partial(self._vectors, read), folder / ".kept", maker, display
         )

@@ -51,8 +51,9 @@ def measure(bench: Bench) -> None:
         for one, other in [*((ours, peer) for peer in for_many), (full, for_many[0]), (ours, full)]
     }
     first = manifest.stages[0].block
-    leaving = metrics.total("exits_total", block=str(first)) / metrics.total("exits_total")
-    findings[f"Windows that leave after block {first}"] = f"{leaving:.1%}"
+    for block, place in (0, "at the lexicon"), (first, f"after block {first}"):
+        leaving = metrics.total("exits_total", block=str(block)) / metrics.total("exits_total")
+        findings[f"Windows that leave {place}"] = f"{leaving:.1%}"
     at_full_depth = busy[full].labels
     same = statistics.mean(
         at_full_depth[text] == label for text, label in busy[ours].labels.items()
