@@ -9,7 +9,6 @@ import asyncio
 from glyphgate.batching.replies import reply_with
 from glyphgate.server.admission import too_many_large_calls
 from glyphgate.server.grpc.rpc import Rpc
-from glyphgate.server.grpc.transport import Call
 
 SLOTS, SHORT_SLOTS = 16, 16
 SHORT_SECONDS = 0.25
@@ -23,22 +22,28 @@ class Receiver:
         self._slots, self._short_slots = asyncio.Semaphore(SLOTS), asyncio.Semaphore(SHORT_SLOTS)
 
     def begin(self, rpc: Rpc) -> None:
-        rpc.cancel = reply_with(self._read(rpc.call), rpc.answer)
+        rpc.cancel = reply_with(self._read(rpc), lambda error: error and rpc.end(error))
 
-    async def _read(self, call: Call) -> bytes | None:
-        reading = None
+    async def _read(self, rpc: Rpc) -> None:
+        arrival = None
         if self._slots.locked():
             async with self._short_slots:
-                await asyncio.wait([reading := _next_message(call)], timeout=SHORT_SECONDS)
-            if reading.done():
-                return reading.result()
+                await asyncio.wait([arrival := _answer_on_arrival(rpc)], timeout=SHORT_SECONDS)
+            if arrival.done():
+                return
             if self._slots.locked():
                 raise too_many_large_calls()
         async with self._slots:
-            return await (reading or _next_message(call))
+            await (arrival or _answer_on_arrival(rpc))
 
 
-def _next_message(call: Call) -> "asyncio.Future[bytes | None]":
-    message: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
-    call.receive(message.set_result)
-    return message
+def _answer_on_arrival(rpc: Rpc) -> "asyncio.Future[None]":
+    """The future does not hold the message, so one that is refused is freed at once."""
+    arrival: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def answer(raw: bytes | None) -> None:
+        arrival.set_result(None)
+        rpc.answer(raw)
+
+    rpc.call.receive(answer)
+    return arrival

@@ -75,14 +75,12 @@ class Rpc:
         """For one request with a stream of replies, which goes on until the caller leaves."""
         self.call.receive(partial(self.answer, reply=lambda one: self.call.send(serialize(one))))
 
-    def answer(self, raw: bytes | Exception | None, reply: Reply | None = None) -> None:
-        """Takes a call's one request, or the reason why it was not read."""
+    def answer(self, raw: bytes | None, reply: Reply | None = None) -> None:
+        """Takes a call's one request."""
         self.cancel = None
         if raw is None:  # mostly the caller has left, or gRPC has refused the message for its size
             self.call.finish(InvalidInput.status, None, "the call has no request")
             self._left()
-        elif isinstance(raw, Exception):
-            self.end(raw)
         else:
             try:
                 if len(raw) > SMALL_BYTES:
