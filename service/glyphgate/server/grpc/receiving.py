@@ -22,7 +22,7 @@ class Receiver:
         self._slots, self._short_slots = asyncio.Semaphore(SLOTS), asyncio.Semaphore(SHORT_SLOTS)
 
     def begin(self, rpc: Rpc) -> None:
-        rpc.cancel = reply_with(self._read(rpc), lambda error: error and rpc.end(error))
+        rpc.cancel = reply_with(self._read(rpc), lambda error: rpc.end(error) if error else None)
 
     async def _read(self, rpc: Rpc) -> None:
         arrival = None
