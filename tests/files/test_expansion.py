@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import random
 import subprocess
 import sys
 import zipfile
@@ -12,7 +13,8 @@ import pytest
 
 from glyphgate.errors import DataError
 from glyphgate.files import FileOptions, open_table, read_texts
-from glyphgate.files.parquet_batches import MOST_BYTES, read_batches
+from glyphgate.files.parquet_batches import MOST_BYTES, ParquetFile, read_batches
+from glyphgate.files.parquet_pages import page_sizes
 from tests.files.test_reading import SHEET, workbook
 from tests.offline.tables import SMALL
 
@@ -110,6 +112,62 @@ def test_a_huge_cell_of_parquet_is_refused_by_the_footer(tmp_path):
         read_texts([tmp_path / "a.parquet"])
 
 
+def among_small_rows(path, cell, **options):
+    """The noise keeps the column as a whole from expanding a hundredfold."""
+    noise = random.Random(0)
+    cells = [*(noise.randbytes(200).hex() for _ in range(2048)), cell, "好"]
+    table = pa.table({"text": cells, "id": range(len(cells))})
+    pq.write_table(table, path, compression="zstd", data_page_size=50_000, **options)
+    return path
+
+
+@pytest.mark.parametrize(
+    "options", [{"use_dictionary": False}, {"dictionary_pagesize_limit": 1000}], ids=str
+)
+def test_a_huge_cell_among_small_rows_of_parquet_is_refused(tmp_path, options):
+    path = among_small_rows(tmp_path / "a.parquet", "a" * 17 * 2**20, **options)
+    with pytest.raises(DataError, match=r'a\.parquet: a cell of the column "text".* 16 MiB'):
+        read_texts([path], FileOptions(skip_bad_rows=True))
+
+
+@pytest.mark.parametrize("wrap", [pa.DictionaryArray.from_arrays, pa.ListArray.from_arrays])
+def test_so_is_one_in_a_dictionary_or_a_list(tmp_path, wrap):
+    cells = wrap([0, 1, 2], ["好", "a" * 17 * 2**20, "差"])
+    table = pa.table({"text": ["好"] * len(cells), "raw": cells})
+    pq.write_table(table, tmp_path / "a.parquet", compression="zstd")
+    with pytest.raises(DataError, match=r'a cell of the column "raw.* 16 MiB'):
+        read_texts([tmp_path / "a.parquet"])
+
+
+def test_a_huge_page_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr("glyphgate.files.parquet_batches._LARGEST_PAGE", 2**20)
+    monkeypatch.setattr(ParquetFile, "iter_batches", None)
+    path = among_small_rows(tmp_path / "a.parquet", "a" * 2**22, use_dictionary=False)
+    with pytest.raises(DataError, match=r'a page of the column "text".* limit of 1 MiB'):
+        read_texts([path])
+
+
+def test_a_large_cell_that_does_not_expand_is_read_beside_a_page_that_does(tmp_path):
+    texts, video = ["好" * 90_000] * 64, random.Random(0).randbytes(17 * 2**20)
+    table = pa.table({"text": texts, "video": [video] + [b""] * 63})
+    pq.write_table(table, tmp_path / "a.parquet", compression="zstd", use_dictionary=False)
+    assert read_texts([tmp_path / "a.parquet"]) == texts
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("has_extras", [False, True])
+def test_the_pages_of_a_column_add_up_to_its_size(tmp_path, version, has_extras):
+    extras = dict.fromkeys(
+        ["write_page_checksum", "write_statistics", "use_dictionary"], has_extras
+    )
+    path = among_small_rows(tmp_path / "a.parquet", "差", data_page_version=version, **extras)
+    with path.open("rb") as stream:
+        group = ParquetFile(stream).metadata.row_group(0)
+        for column in map(group.column, range(2)):
+            expansion = sum(size - packed for size, packed in page_sizes(stream, column))
+            assert expansion == column.total_uncompressed_size - column.total_compressed_size
+
+
 def repeating(path, rows, length, **options):
     texts = pa.DictionaryArray.from_arrays(pa.array([0] * rows), ["好" * length])
     pq.write_table(pa.table({"text": texts, "id": range(rows)}), path, **options)
@@ -120,7 +178,7 @@ def repeating(path, rows, length, **options):
 @pytest.mark.parametrize("stays_a_dictionary", [False, True])
 def test_a_batch_is_bounded_by_its_decoded_size(tmp_path, rows, length, stays_a_dictionary):
     path = repeating(tmp_path / "a.parquet", rows, length, store_schema=stays_a_dictionary)
-    batches = list(read_batches(pq.ParquetFile(path)))
+    batches = list(read_batches(ParquetFile(io.BytesIO(path.read_bytes()))))
     assert [at for batch in batches for at in batch["id"].to_pylist()] == list(range(rows))
     assert max(map(len, batches)) * 3 * length <= 2 * MOST_BYTES
 

@@ -15,13 +15,6 @@ from glyphgate.files.table import Table, distinct_names
 from glyphgate.text.display import excerpt
 
 MAGIC = b"PAR1"
-READING = {
-    # Without a buffer's size, each column of a row group is read into memory whole.
-    "buffer_size": 1 << 20,
-    "pre_buffer": False,
-    # Spark's INT96 times would overflow as nanoseconds, at such dates as 9999-12-31.
-    "coerce_int96_timestamp_unit": "us",
-}
 _UNLABELLED = -1  # what Hugging Face stores in a test split whose labels are secret
 
 
@@ -50,11 +43,11 @@ def is_parquet(source: str) -> bool:
 
 def read_parquet(stream: IO[bytes], finder: ColumnFinder) -> Table:
     require_pyarrow()
-    import pyarrow.parquet
+    from glyphgate.files.parquet_batches import ParquetFile
 
     finder.forget_numbers()
     with _parsing():
-        file = pyarrow.parquet.ParquetFile(stream, **READING)
+        file = ParquetFile(stream)
         schema = file.schema_arrow
     for column in (finder.text, finder.label)[: 1 + finder.labelled]:
         names = [schema.names[at] for at in column.candidates(schema.names)]

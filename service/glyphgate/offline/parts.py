@@ -12,15 +12,14 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyarrow import fs
 
 from glyphgate.errors import DataError
 from glyphgate.files.columns import ColumnFinder
 from glyphgate.files.encoding import fail_bad_bytes
 from glyphgate.files.objects.rows import read_objects
-from glyphgate.files.parquet import MAGIC, READING, parquet_items
-from glyphgate.files.parquet_batches import read_batches
+from glyphgate.files.parquet import MAGIC, parquet_items
+from glyphgate.files.parquet_batches import ParquetFile, read_batches
 from glyphgate.files.table import HEAD_ROWS, FileOptions, Table, listed, warn
 from glyphgate.offline.texts import find_texts
 from glyphgate.text.display import excerpt, visible
@@ -86,9 +85,9 @@ class Location:
         return {info.path[len(self.path) + 1 :]: info for info in found if info.is_file}
 
     @contextmanager
-    def parquet(self) -> Iterator[pq.ParquetFile]:
+    def parquet(self) -> Iterator[ParquetFile]:
         with self.blaming(), self.files.open_input_file(self.path) as stream:
-            yield pq.ParquetFile(stream, **READING)
+            yield ParquetFile(stream)
 
     @contextmanager
     def blaming(self) -> Iterator[None]:
