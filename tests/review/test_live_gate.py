@@ -133,7 +133,7 @@ def test_reopen_needs_a_feedback_key_reaches_every_replica_and_starts_the_test_a
     (keys := tmp_path / "keys").write_text("reviewer\napp classify\n")
     flags = "--model", learnt_bundle, "--audit-share", 1, "--ledger", f"sqlite:///{tmp_path}/a.db"
     first, second = serve(*flags, "--api-keys-file", keys, "--workers", 2), serve(*flags)
-    reopen = "reopen", "--server", first.address, "--model", "topics", "--api-key"
+    reopen = "reopen", "--server", first.address, "--model-name", "topics", "--api-key"
     with Client(second.address) as client:
         assert "nothing has changed" in invoke(*reopen, "reviewer")
         version = close_gate(client)[0].model_version
@@ -149,6 +149,21 @@ def test_reopen_needs_a_feedback_key_reaches_every_replica_and_starts_the_test_a
     with closing(sqlite3.connect(tmp_path / "a.db")) as ledger:  # as from an earlier backup
         ledger.executescript("delete from glyphgate_verdicts; delete from glyphgate_gates")
     eventually(lambda: "has lost a tightening" in second.process.log())
+
+
+def test_reopen_reaches_the_canary_of_a_renamed_model(serve, small_bundle, learnt_bundle, tmp_path):
+    live = shutil.copytree(small_bundle, tmp_path / "live")
+    server = serve("--model", live, "--canary", f"topics={learnt_bundle}:1", "--audit-share", 1)
+    with Client(server.address) as client:
+        rows = mislabelled(topic_rows(12, seed=3), lambda _: True)
+        for row in rows:
+            client.feedback(client.classify(row.text), row.label)
+        eventually(lambda: is_held_back(server))
+        manifest = json.loads((live / "manifest.json").read_bytes())
+        (live / "manifest.json").write_text(json.dumps(manifest | {"name": "renamed"}))
+        eventually(lambda: client.list_models()[0].name == "renamed")
+        assert list(client.reopen(model="renamed")) == [client.list_models()[0].canary_version]
+        assert not is_held_back(server)
 
 
 def test_off_loopback_a_verdict_needs_a_key_or_a_certificate(serve, small_bundle):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from cachetools import LRUCache
 
 from glyphgate.errors import InvalidInput
-from glyphgate.pipeline.model import Model
 from glyphgate.review.receipt import Audit
 from glyphgate.review.standing import Standings
 from glyphgate.server.feedback import Feedback, FeedbackResult
@@ -27,12 +26,12 @@ class LocalAuditor:
         self._settings, self._counts = settings, counts
         self.standings = Standings(enforced=settings.tighten)
         self.activity_log = ActivityLog(counts)
-        self._models: list[Model] = []
+        self._models: list[ModelUpdate] = []
         self._seen: LRUCache[str, bool] = LRUCache(REMEMBERED_RECEIPTS)
 
     def expect(self, updates: Iterable[ModelUpdate]) -> None:
         """Sets the model versions whose promises are checked."""
-        self._models = [update.model for update in updates if update.role != "shadow"]
+        self._models = [update for update in updates if update.role != "shadow"]
 
     def record(self, audits: Sequence[Audit]) -> None:
         """Such a server draws none."""

@@ -80,7 +80,9 @@ class LedgerAuditor(LocalAuditor):
             self._counts.add(AUDITS_DROPPED, len(audits))
 
     async def reopen(self, model: str) -> list[str]:
-        own = [audited for name, audited, _ in self._audited() if name == model]
+        # A canary keeps the name that its model had when it was loaded, so only the slot is sure.
+        slots = {update.slot for update in self._models if model in update.names}
+        own = [audited for _, audited, _ in self._audited(slots)]
 
         async def reopen() -> list[str]:
             await self._read_gates()
@@ -117,9 +119,9 @@ class LedgerAuditor(LocalAuditor):
         with suppress(GlyphgateError, asyncio.TimeoutError):
             await asyncio.wait_for(self._write(), RETRY_SECONDS)
 
-    def _audited(self) -> Iterator[tuple[str, Audited, Promises]]:
-        """Each with its model's name."""
-        for model in self._models:
+    def _audited(self, slots: set[int] | None = None) -> Iterator[tuple[str, Audited, Promises]]:
+        """Those of these slots or of all, each with its model's name."""
+        for model in (one.model for one in self._models if slots is None or one.slot in slots):
             yield model.name, model.bundle, model.promises
             if model.bundle.manifest.gate.branch:
                 yield model.name, BranchesOf(model.bundle), model.branch_promises
