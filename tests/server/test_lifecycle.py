@@ -108,6 +108,7 @@ def test_variables_set_flags_and_those_that_kubernetes_adds_do_no_harm(monkeypat
         "SERVICE_HOST": "10.0.0.1",
         "MODEL": "a, b",
         "NO_EARLY_EXIT": "true",
+        "NO_PACKED": "1",
         "MEMORY_LIMIT": "2GiB",
         "GATE": "off",
     }
@@ -116,7 +117,7 @@ def test_variables_set_flags_and_those_that_kubernetes_adds_do_no_harm(monkeypat
     settings = ServerSettings(gate="attention")
     assert (settings.host, settings.port, settings.gate) == ("127.0.0.1", 50051, "attention")
     assert [path.name for path in settings.model] == ["a", "b"]
-    assert (settings.early_exit, settings.memory_limit) == (False, 2**31)
+    assert (settings.early_exit, settings.packed, settings.memory_limit) == (False, False, 2**31)
 
 
 def test_serving_imports_nothing_of_the_export_extra():

@@ -128,7 +128,7 @@ class ServerSettings(Settings, BaseSettings):
     @classmethod
     def _read_negative_flag(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Flags such as `--no-expert` have variables like any other."""
-        for name in ("early_exit", "expert", "tighten"):
+        for name in (name for name, field in cls.model_fields.items() if field.annotation is bool):
             if negated := os.environ.get(f"GLYPHGATE_NO_{name.upper()}"):
                 given = {name: not TypeAdapter(bool).validate_python(negated), **given}
         return given
