@@ -32,7 +32,7 @@ SOME_ROWS_FAILED = 3
 def classify(
     texts: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TEXT]...", help="Without these or --file, lines of input."),
+        typer.Argument(help="Without these or --file, it reads lines of standard input."),
     ] = None,
     file: Annotated[
         list[str] | None,

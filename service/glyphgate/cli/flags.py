@@ -6,6 +6,7 @@ from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
 Function = Callable[..., None]
@@ -46,10 +47,16 @@ def setting_flag(name: str, field: FieldInfo, panel: str) -> Parameter:
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     option = typer.Option(
         help=f"{field.description} One of {', '.join(choices)}." if choices else field.description,
-        show_default=str(field.default) if field.default not in (None, []) else False,
+        show_default=_as_typed(field.default) if field.default not in (None, []) else False,
         rich_help_panel=panel,
     )
     return flag(name, kind | None, None, option)
+
+
+def _as_typed(default: object) -> str:
+    if isinstance(default, bool):
+        return "on" if default else "off"
+    return default.human_readable() if isinstance(default, ByteSize) else str(default)
 
 
 def only_given(**values: object) -> dict[str, Any]:

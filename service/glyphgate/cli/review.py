@@ -9,7 +9,7 @@ import typer
 def review(
     journals: Annotated[
         list[Path],
-        typer.Argument(metavar="JOURNAL...", help="Folders of serve --journal, or their files."),
+        typer.Argument(help="Folders of serve --journal, or their files."),
     ],
     out: Annotated[Path, typer.Option(help="A .xlsx or .csv file, or .json for Label Studio.")],
     model_name: Annotated[
