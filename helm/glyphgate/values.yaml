@@ -176,4 +176,5 @@ podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
+# Replicas prefer different nodes and zones. Your own preferred podAntiAffinity replaces the zones'.
 affinity: {}

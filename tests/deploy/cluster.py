@@ -1,4 +1,4 @@
-"""A real control plane on loopback. It has no node, so its Pods stay Pending."""
+"""A real control plane. Without the nodes of `tests/nodes`, its Pods stay Pending."""
 
 import json
 import os
@@ -9,15 +9,18 @@ from urllib.request import Request, urlopen
 
 import trustme
 
-from loadtest.processes import free_ports, start
-from tests.deploy.programs import once_up
+from loadtest.processes import HOST, free_ports, start
+from tests.deploy.programs import once_up, run
+
+SERVICES = "10.0.0.0/24"
 
 
 class Cluster:
-    def __init__(self, folder, port):
-        self._url, self._token = f"https://127.0.0.1:{port}", secrets.token_hex()
+    def __init__(self, folder, host, port):
+        self.folder = folder
+        self._url, self._token = f"https://{host}:{port}", secrets.token_hex()
         authority = trustme.CA()
-        certificate = authority.issue_cert("127.0.0.1")
+        certificate = authority.issue_cert(host)
         authority.cert_pem.write_to_path(folder / "ca.crt")
         certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
         certificate.private_key_pem.write_to_path(folder / "tls.key")
@@ -46,11 +49,14 @@ class Cluster:
         with urlopen(request, context=self._tls, timeout=30) as response:
             return json.load(response)
 
+    def kubectl(self, *arguments, **options):
+        return run("kubectl", *arguments, env=self.env, **options)
+
 
 @contextmanager
-def control_plane(folder):
+def control_plane(folder, host=HOST, controllers="deployment,replicaset,serviceaccount"):
     api, clients, peers = free_ports(3)
-    cluster = Cluster(folder, api)
+    cluster = Cluster(folder, host, api)
     etcd = [
         "etcd",
         f"--data-dir={folder}/etcd",
@@ -62,10 +68,11 @@ def control_plane(folder):
         "kube-apiserver",
         f"--etcd-servers=http://127.0.0.1:{clients}",
         f"--secure-port={api}",
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
+        f"--bind-address={host}",
+        f"--advertise-address={host}",
+        "--kubelet-preferred-address-types=InternalIP",
         "--endpoint-reconciler-type=none",
-        "--service-cluster-ip-range=10.0.0.0/24",
+        f"--service-cluster-ip-range={SERVICES}",
         "--authorization-mode=RBAC",
         f"--token-auth-file={folder}/tokens",
         f"--tls-cert-file={folder}/tls.crt",
@@ -74,14 +81,9 @@ def control_plane(folder):
         f"--service-account-key-file={folder}/tls.key",
         f"--service-account-signing-key-file={folder}/tls.key",
     ]
-    controllers = [
-        "kube-controller-manager",
-        f"--kubeconfig={folder}/kubeconfig",
-        "--controllers=deployment,replicaset,serviceaccount",
-        "--secure-port=0",
-        "--leader-elect=false",
-    ]
+    client = f"--kubeconfig={folder}/kubeconfig", "--secure-port=0", "--leader-elect=false"
+    manager = "kube-controller-manager", f"--controllers={controllers}", *client
     with start(etcd), start(api_server) as process:
         once_up(process, lambda: cluster.call("/api/v1/namespaces/default/services/kubernetes"))
-        with start(controllers):
+        with start(manager), start(["kube-scheduler", *client]):
             yield cluster

@@ -1,11 +1,10 @@
-import uuid
 from urllib.error import HTTPError
 
 import pytest
 
-from tests.deploy.chart import CHART, EVERYTHING, helm, render
+from tests.deploy.chart import EVERYTHING, render
 from tests.deploy.cluster import control_plane
-from tests.deploy.programs import run
+from tests.deploy.release import Release
 from tests.support.serving import eventually
 
 pytestmark = pytest.mark.tools
@@ -48,52 +47,6 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
-class Release:
-    """The chart, in a new namespace that enforces the `restricted` standard."""
-
-    def __init__(self, cluster):
-        self._cluster, self._name = cluster, uuid.uuid4().hex
-        self._path = f"namespaces/{self._name}"
-        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-        cluster.call("/api/v1/namespaces", {"metadata": {"name": self._name, "labels": labels}})
-        eventually(lambda: self.read("serviceaccounts")["items"])
-
-    def apply(self, values, *flags):
-        arguments = "upgrade", "--install", "glyphgate", CHART, "--namespace", self._name, *flags
-        helm(*arguments, values=values, env=self._cluster.env)
-
-    def roll_back(self):
-        run("helm", "rollback", "glyphgate", "--namespace", self._name, env=self._cluster.env)
-
-    def read(self, resource, api="api/v1"):
-        return self._cluster.call(f"/{api}/{self._path}/{resource}")
-
-    def template(self):
-        return self.read("deployments/glyphgate", "apis/apps/v1")["spec"]["template"]
-
-    def replicas(self):
-        return self.read("deployments/glyphgate", "apis/apps/v1")["spec"]["replicas"]
-
-    def scale(self, replicas):
-        """As the autoscaler does."""
-        scale = {"metadata": {"name": "glyphgate"}, "spec": {"replicas": replicas}}
-        self._cluster.call(f"/apis/apps/v1/{self._path}/deployments/glyphgate/scale", scale, "PUT")
-
-    def images(self):
-        return {pod["spec"]["containers"][0]["image"] for pod in self.read("pods")["items"]}
-
-    def revisions(self):
-        images = {}
-        for found in self.read("replicasets", "apis/apps/v1")["items"]:
-            revision = found["metadata"]["annotations"]["deployment.kubernetes.io/revision"]
-            images[revision] = found["spec"]["template"]["spec"]["containers"][0]["image"]
-        return images
-
-    def admit(self, pod):
-        metadata = pod["metadata"] | {"namespace": self._name}
-        return self._cluster.call(f"/api/v1/{self._path}/pods", pod | {"metadata": metadata})
-
-
 @pytest.fixture
 def release(cluster):
     return Release(cluster)
@@ -108,7 +61,7 @@ def test_the_chart_installs_upgrades_and_rolls_back_with_its_pods_admitted(relea
     release.apply(FORMS[form] | {"image": {"tag": "next"}})
     eventually(lambda: "glyphgate:next" in release.images())
 
-    release.roll_back()
+    release.helm("rollback")
     assert release.template() == first
     # The other Pods stay: with no node, none becomes ready to take their place.
     eventually(lambda: release.revisions().get("3") == first["spec"]["containers"][0]["image"])
@@ -132,7 +85,7 @@ def test_a_rollback_leaves_the_replica_count_to_the_autoscaler(release):
     for _ in range(3):
         release.apply({"autoscaling": {"enabled": True}})
     release.scale(6)
-    release.roll_back()
+    release.helm("rollback")
     assert release.replicas() == 6
 
 
@@ -149,3 +102,35 @@ def test_a_change_of_rules_restarts_no_pod(release):
     release.apply({"rules": EVERYTHING["rules"]})
     assert "退款" in release.read("configmaps/glyphgate-rules")["data"]["rules.yaml"]
     assert release.template() == first
+
+
+@pytest.fixture
+def placed(cluster, release):
+    """Adds Nodes that have no kubelet, by their cores and zones, and gives where two Pods go."""
+
+    def placed(nodes):
+        pool = {"pool": release.namespace}
+        for number, (cores, zone) in enumerate(nodes):
+            name = f"{release.namespace}-{number}"
+            labels = pool | {"kubernetes.io/hostname": name}
+            labels |= {"topology.kubernetes.io/zone": zone} if zone else {}
+            room = {"cpu": cores, "memory": f"{4 * cores}Gi", "pods": 100}
+            node = {"metadata": {"name": name, "labels": labels}, "status": {"capacity": room}}
+            cluster.call("/api/v1/nodes", node)
+        release.apply({"nodeSelector": pool, "tolerations": [{"operator": "Exists"}]})
+
+        def both():
+            names = [pod["spec"].get("nodeName") for pod in release.read("pods")["items"]]
+            return len(names) == 2 and all(names) and names
+
+        return sorted(int(name[-1]) for name in eventually(both))
+
+    return placed
+
+
+def test_replicas_take_different_nodes_where_nodes_have_no_zone(placed):
+    assert placed([(64, None), (2, None)]) == [0, 1]
+
+
+def test_replicas_take_different_zones(placed):
+    assert placed([(64, "a"), (64, "a"), (4, "b")])[1] == 2

@@ -26,15 +26,16 @@ def _wait_for(url):
 
 
 class Postgres:
-    def __init__(self, folder):
-        self._folder, self.port = folder, free_port()
-        self.url = f"postgresql://glyphgate:a-secret@{HOST}:{self.port}/postgres"
+    def __init__(self, folder, host):
+        self._folder, self._host, self.port = folder, host, free_port()
+        self.url = f"postgresql://glyphgate:a-secret@{host}:{self.port}/postgres"
         if _USER:
             shutil.chown(folder, **_USER)
         assert not self._run("initdb", "--no-sync", "--auth=trust", "--username=glyphgate").wait()
+        (folder / "pg_hba.conf").write_text("host all all all trust\n")
 
     def start(self):
-        self._process = self._run("postgres", "-h", HOST, "-p", str(self.port), "-k", "")
+        self._process = self._run("postgres", "-h", self._host, "-p", str(self.port), "-k", "")
         _wait_for(self.url)
 
     def kill(self):
@@ -61,10 +62,10 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(host=HOST):
     # Not under pytest's own folder, which only its owner may enter.
     with tempfile.TemporaryDirectory() as folder:
-        postgres = Postgres(Path(folder))
+        postgres = Postgres(Path(folder), host)
         postgres.start()
         try:
             yield postgres

@@ -112,12 +112,12 @@ def call(server, path, body=None, verb=None, headers=None, tls=None):
         connection.close()
 
 
-def eventually(probe, timeout=30):
+def eventually(probe, timeout=30, pause=0.02):
     """The probe's first true result."""
     give_up = time.monotonic() + timeout
     while not (found := probe()):
         assert time.monotonic() < give_up, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 

@@ -4,7 +4,7 @@
 enableServiceLinks: false
 automountServiceAccountToken: false
 securityContext: {{ toJson .Values.podSecurityContext }}
-{{- range $key := list "serviceAccountName" "priorityClassName" "nodeSelector" "affinity" }}
+{{- range $key := list "serviceAccountName" "priorityClassName" "nodeSelector" }}
 {{- with get $.Values $key }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
@@ -18,6 +18,25 @@ imagePullSecrets:
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{/*
+Keeps the replicas on different nodes and in different zones. Each rollout counts only its own Pods,
+or the old ones would hide that the new ones share a node. Zones are an anti-affinity, because the
+scheduler applies no spread constraint at all to a node that lacks the label of one.
+*/}}
+{{- define "glyphgate.spread" -}}
+{{- $servers := dict "matchLabels" (include "glyphgate.servers" . | fromYaml) }}
+{{- $node := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" $servers "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" }}
+{{- $zone := dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $servers }}
+{{- range $since, $rule := dict "1.27" $node "1.31" $zone }}
+{{- if semverCompare (printf ">=%s.0-0" $since) $.Capabilities.KubeVersion.Version }}
+{{- $_ := set $rule "matchLabelKeys" (list "pod-template-hash") }}
+{{- end }}
+{{- end }}
+{{- $apart := dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 50 "podAffinityTerm" $zone)) -}}
+topologySpreadConstraints: {{ list $node | toJson }}
+affinity: {{ merge (deepCopy (.Values.affinity | default dict)) (dict "podAntiAffinity" $apart) | toJson }}
 {{- end }}
 
 {{/*

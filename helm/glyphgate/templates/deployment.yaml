@@ -46,14 +46,7 @@ spec:
       {{- end }}
       # After the drain, the last traces may take 10 seconds to leave.
       terminationGracePeriodSeconds: {{ add .Values.drain.delaySeconds .Values.drain.timeoutSeconds 15 }}
-      topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "glyphgate.servers" $ | nindent 14 }}
-        {{- end }}
+      {{- include "glyphgate.spread" . | nindent 6 }}
       {{- with .Values.models.initContainers }}
       {{- $mounts := list (dict "name" "models" "mountPath" "/models") (dict "name" "tmp" "mountPath" "/tmp") }}
       initContainers:

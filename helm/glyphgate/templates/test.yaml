@@ -12,6 +12,9 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
   {{- include "glyphgate.pod" . | nindent 2 }}
+  {{- with .Values.affinity }}
+  affinity: {{ toJson . }}
+  {{- end }}
   restartPolicy: Never
   containers:
     - name: test
