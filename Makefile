@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest
 # Stubs load only on a protobuf as new as their generator, so this is the oldest that we support.
 GENERATOR := grpcio-tools==1.66.2
 
-.PHONY: help run install dev test test-tools test-slow test-gpu lint format stubs loadtest soak benchmark benchmark-gpu
+.PHONY: help run install dev test test-tools test-slow test-nodes test-gpu lint format stubs loadtest soak benchmark benchmark-gpu
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 15
@@ -28,6 +28,9 @@ test-tools: dev ## Run the longer ones, and those that need helm, Prometheus and
 
 test-slow: dev $(VENV)/.spark $(VENV)/.ray ## Run those that take minutes: the images, models from the hub, Spark and Ray
 	$(PYTEST) -q -m slow $(ARGS)
+
+test-nodes: dev .venv-nodes/.installed ## Run the chart on two emulated nodes, as root; see docs/deployment.md
+	PATH="$(CURDIR)/.venv-nodes/bin:$$PATH" $(BIN)/python -m tests.nodes $(ARGS)
 
 test-gpu: dev $(VENV)/.gpu ## Run those that need an NVIDIA GPU
 	REQUIRE_GPU=1 $(PYTEST) -m gpu $(ARGS)
@@ -66,6 +69,11 @@ $(VENV)/.runtime: pyproject.toml $(PINS) | $(BIN)/python
 $(VENV)/.dev $(VENV)/.gpu $(VENV)/.loadtest $(VENV)/.spark $(VENV)/.ray: $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
 	$(INSTALL) -e ".[$*]"
 	touch $@ $(VENV)/.runtime
+
+.venv-nodes/.installed:
+	micromamba create --quiet --yes --override-channels -c conda-forge -p $(CURDIR)/.venv-nodes coredns etcd \
+	    kubernetes-client kubernetes-helm kubernetes-node kubernetes-server postgresql
+	touch $@
 
 .venv-stubs/.installed:
 	$(PYTHON) -m venv .venv-stubs
