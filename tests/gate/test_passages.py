@@ -34,14 +34,21 @@ def test_too_few_rows_fit_nothing():
     assert fit_bar(HARMLESS, HARMFUL[:39], 100, None) is None
 
 
-@pytest.mark.parametrize("after", ["", "房间很干净，前台也热情。"])
-def test_a_harmful_sentence_that_no_full_stop_sets_apart_goes_to_review(classifier, after):
+@pytest.mark.parametrize(
+    ("complaint", "after"),
+    [
+        ("质量不好，不想再买", ""),
+        ("质量不好，不想再买", "房间很干净，前台也热情。"),
+        ("难吃", ""),
+        ("不值这个价", ""),
+    ],
+)
+def test_a_complaint_that_no_full_stop_sets_apart_goes_to_review(classifier, complaint, after):
     praise = (
         "酒店位置很好，交通方便。早餐丰富，非常满意。" * 7
         + "服务非常周到，环境很棒，价格实惠，下次还会再来，强烈推荐给大家"
     )
     assert not classifier.classify(praise + after, "any:negative").needs_review
-    text = praise + "质量不好，不想再买" + after
-    answer = classifier.classify(text, "any:negative")
+    answer = classifier.classify(text := praise + complaint + after, "any:negative")
     assert (answer.label, answer.needs_review) == ("negative", True)
-    assert "不好" in text[answer.evidence[0].start : answer.evidence[0].end]
+    assert complaint[-4:] in text[answer.evidence[0].start : answer.evidence[0].end]

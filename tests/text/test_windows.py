@@ -18,7 +18,7 @@ from glyphgate.gate.views import checked_texts, views_of
 from glyphgate.pipeline.reader import Reader
 from glyphgate.text.normalize import Normalization, normalize
 from glyphgate.text.vocabulary import CLS, PUNCTUATION, Vocabulary
-from glyphgate.text.windows import added_lengths, cut_passages, cut_windows
+from glyphgate.text.windows import added_lengths, cut_edges, cut_passages, cut_windows
 
 TEXTS = st.text("好差Ａ𠮷😀\u200b\n\ufe0f ", max_size=60)
 
@@ -138,6 +138,15 @@ def test_passages_cover_the_text_and_fit_the_window(length, data):
     spans = cut_passages(length, 30, stops, pauses)
     assert all(0 < end - start <= 30 for start, end in spans)
     assert {at for span in spans for at in range(*span)} == set(range(length))
+
+
+@given(st.integers(2, 400), st.data())
+def test_each_edge_starts_or_ends_its_sentence_and_fits_the_window(length, data):
+    stops = sorted(data.draw(st.sets(st.integers(1, length - 1), max_size=20)))
+    sentences = [(start, end) for start, end in pairwise((0, *stops, length)) if end - start > 4]
+    for (first, last), edges in zip(sentences, cut_edges(length, 30, stops), strict=True):
+        assert all((start == first) != (end == last) for start, end in edges)
+        assert all(first <= start < end <= min(last, start + 30) for start, end in edges)
 
 
 @pytest.mark.parametrize(

@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphgate.bundle.task import log_odds, logistic
+from glyphgate.gate.lexicon.lexicon import Phrases
 from glyphgate.gate.parameters import DOCUMENT_LENGTH, PassageBar
 from glyphgate.text.sentences import as_sentence
+from glyphgate.text.windows import FRAGMENT
 
 EVERY_PASSAGE = PassageBar(review=0.0, accept=1.0)
 """Under it, a text's reading names its most reliable passage, however weak."""
 _FEWEST_ROWS, _SHORT_ROW = 40, 50
-# Other texts give other shares, so the first leaves room under 2%. docs/gate.md has the method.
-_MISSED, _FALSE_ALARMS = 0.015, 0.02
-# A long text has many fragments, so their bar lies most of the way from review to acceptance. A
-# lower one finds more complaints that no stop sets apart, and sends more harmless texts to review.
-_FRAGMENT_PLACE = 0.85
+# By whole sentences. Edges and fragments find some of those missed. docs/gate.md has the method.
+_MISSED, _FALSE_ALARMS = 0.02, 0.02
+# A long text has a few edges and many fragments, so they need these multiples of a sentence's odds.
+# Lower ones find more remarks that lack a stop, and send more harmless texts to review.
+_EDGE_ODDS, _FRAGMENT_ODDS = 2.0, 4.5
 
 
 def compose(harmless: Sequence[str], length: int, chance: random.Random, harmful: str = "") -> str:
@@ -50,6 +52,14 @@ def fit_bar(
     # Four times the text has four times the alarms, so it needs the step between these two.
     growth = float(np.diff(log_odds(np.array([common, accept])))[0]) / math.log(4)
     review = min(float(np.quantile(found, _MISSED)), accept)
-    odds = log_odds(np.array([review, accept])) @ [1 - _FRAGMENT_PLACE, _FRAGMENT_PLACE]
-    fragment = float(logistic(odds))
-    return PassageBar(review=review, accept=accept, fragment=fragment, growth=growth)
+    edge, fragment = logistic(log_odds(np.array(review)) + np.log([_EDGE_ODDS, _FRAGMENT_ODDS]))
+    return PassageBar(review=review, accept=accept, edge=edge, fragment=fragment, growth=growth)
+
+
+def usual_passage(phrases: Phrases) -> dict[str, float]:
+    """A `PassageBar`'s `typical` and `salience`, from what the lexicon finds in the dev rows."""
+    per_character = (phrases.counts > 0) * phrases.norms**2 / np.maximum(phrases.lengths, 1)
+    return {
+        "typical": float(np.median(phrases.familiarity)),
+        "salience": FRAGMENT * float(np.median(per_character)),
+    }

@@ -26,7 +26,7 @@ from glyphgate_export.calibration.escalation import Choice, rows_to_consult, wei
 from glyphgate_export.calibration.familiarity import UNFAMILIAR_SHARE
 from glyphgate_export.calibration.fit import Floors, GateFit
 from glyphgate_export.calibration.opinions import Opinions, opinion_of, unfitted_gate
-from glyphgate_export.calibration.passages import EVERY_PASSAGE, fit_bar
+from glyphgate_export.calibration.passages import EVERY_PASSAGE, fit_bar, usual_passage
 from glyphgate_export.calibration.promise import Targets
 from glyphgate_export.calibration.scoring import Scoring
 from glyphgate_export.exporting.helpers import label_order
@@ -210,8 +210,8 @@ class Gating:
         pledges = self.fit.pledges(self._targets, self._options.accept_without_promise)
         outcome = self.fit.outcomes(pledges)[0]
         usable, bars = outcome.accepted & ~self.fit.wrong(outcome.answers), {}
-        typical = {"typical": float(np.median(self.fit.scoring.default.phrases.familiarity))}
-        lowest = EVERY_PASSAGE.model_copy(update=typical)
+        usual = usual_passage(self.fit.scoring.default.phrases)
+        lowest = EVERY_PASSAGE.model_copy(update=usual)
         every = gate.model_copy(update={"passages": dict.fromkeys(task.labels, lowest)})
         with _opened(revised(self._bundle, gate=every), *next(iter(self._ways.values()))) as model:
             for label in labels:
@@ -235,7 +235,7 @@ class Gating:
                 )
                 documents = _PRETRAINED_DOCUMENTS if self._is_pretrained else _DOCUMENTS
                 if bar := fit_bar(harmless, harmful, min(documents, len(harmful)), strongest):
-                    bars[name] = bar.model_copy(update=typical)
+                    bars[name] = bar.model_copy(update=usual)
         return bars
 
 

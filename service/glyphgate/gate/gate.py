@@ -103,11 +103,14 @@ class Gate:
     def passage_bar(self, label: int) -> PassageBar:
         return self._parameters.passages.get(self.task.labels[label]) or PassageBar()
 
-    def reliability(self, passages: Ragged, model: Opinion, bar: PassageBar) -> Floats:
+    def reliability(
+        self, passages: Ragged, model: Opinion, bar: PassageBar, is_partial: Flags
+    ) -> Floats:
         """How surely each of these parts of long texts has the model's label."""
         scorer, phrases = self._scorers[MODEL_RUNG], self.lexicon.find(passages)
         final = scorer.blended([phrases.scores, self.task.logits(model.probabilities)])
-        return bar.discounted(scorer.reliability(model, phrases, final), phrases.familiarity)
+        reliability = scorer.reliability(model, phrases, final)
+        return bar.weighed(reliability, phrases.familiarity, phrases.norms, is_partial)
 
     def matches(self, readings: Readings, row: int) -> list[Evidence]:
         """What the rules and the lexicon find, whether or not it decides."""

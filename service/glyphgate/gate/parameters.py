@@ -97,15 +97,27 @@ class PassageBar(_Fitted):
     much with the logarithm of its length."""
     fragment: float = 0.8971
     """What a few words out of context need for a review."""
+    edge: float = CLOSED
+    """The same for the start or the end of a sentence, of which a text has far fewer."""
     typical: float = 0.0
     """A passage that is less familiar than this counts for less, in proportion."""
+    salience: float = 0.0
+    """The sum of the squared saliences in a usual fragment. A fragment or an edge counts in
+    proportion to its own sum, since a word or two can seem sure on little evidence."""
 
-    def discounted(
-        self, reliability: NDArray[np.float64], familiarity: NDArray[np.float64]
+    def weighed(
+        self,
+        reliability: NDArray[np.float64],
+        familiarity: NDArray[np.float64],
+        norms: NDArray[np.float64],
+        is_partial: NDArray[np.bool_],
     ) -> NDArray[np.float64]:
+        """`is_partial` marks the edges and fragments, and `norms` are the lexicon's."""
         factor = ((familiarity + FAMILIARITY_OFFSET) / (self.typical + FAMILIARITY_OFFSET)).clip(
             max=1
         )
+        if self.salience:
+            factor[is_partial] *= norms[is_partial] ** 2 / self.salience
         return np.asarray(reliability * factor / (reliability * factor + 1 - reliability))
 
     def accept_at(self, length: int) -> float:

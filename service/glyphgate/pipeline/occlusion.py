@@ -36,7 +36,7 @@ class Occlusion:
         self._model, specials, output = model, model.bundle.tokenizer.specials, _whole(outcome)
         self.label = int(opinion.probabilities[0].argmax())
         tokens = batch.tokens
-        cuts = batch.cuts.get(0) or Cuts([(0, len(tokens.ids[0]))], [], [])
+        cuts = batch.cuts.get(0) or Cuts([(0, len(tokens.ids[0]))])
         part = int(output.probabilities[: len(cuts.windows), self.label].argmax())
         if 0 in opinion.passages:
             starts, ends = batch.characters(0, cuts.parts)

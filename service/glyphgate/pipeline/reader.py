@@ -1,7 +1,7 @@
 """From texts to the windows that the model reads, and from their outputs to an opinion."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +23,7 @@ from glyphgate.text.tokenizer import Tokenizer, Tokens
 from glyphgate.text.windows import (
     Span,
     added_lengths,
+    cut_edges,
     cut_fragments,
     cut_passages,
     cut_windows,
@@ -36,14 +37,21 @@ class Cuts:
     """The spans of tokens in which one long text is read."""
 
     windows: list[Span]
-    sentences: list[Span]
+    sentences: list[Span] = field(default_factory=list)
     """Under `any:LABEL`, these are read as well, alone and in pairs."""
-    fragments: list[Span]
-    """So are these, which find a sentence that no full stop sets apart."""
+    edges: list[Span] = field(default_factory=list)
+    """So are some starts and ends of sentences, where a remark may have a stop on one side only."""
+    fragments: list[Span] = field(default_factory=list)
+    """So are these, which find a remark that has a stop on neither side."""
 
     @property
     def parts(self) -> list[Span]:
-        return self.windows + self.sentences + self.fragments
+        return self.windows + self.sentences + self.edges + self.fragments
+
+    @property
+    def whole(self) -> int:
+        """How many of the parts come before the edges and fragments."""
+        return len(self.windows) + len(self.sentences)
 
 
 @dataclass(slots=True)
@@ -63,10 +71,7 @@ class Tokenized:
     any_label: int | None
 
     def characters(self, row: int, spans: Sequence[Span]) -> tuple[Indexes, Indexes]:
-        """Where non-empty spans of a text's tokens lie in `texts.points.values`."""
-        starts, ends = np.array(spans).T + self.tokens.ids.starts[row]
-        find = self.texts.origins.searchsorted
-        return find(self.tokens.begins[starts]), find(self.tokens.ends[ends - 1])
+        return _characters(self.texts, self.tokens, row, spans)
 
 
 def parse_aggregation(aggregation: str, task: Task) -> int | None:
@@ -141,13 +146,32 @@ class Reader:
 
     def _cut(self, texts: TextBatch, tokens: Tokens, row: int, any_label: int | None) -> Cuts:
         first, end = tokens.ids.starts[row : row + 2].tolist()
-        cuts = Cuts(cut_windows(end - first, self._room, self._windows.overlap), [], [])
+        cuts = Cuts(cut_windows(end - first, self._room, self._windows.overlap))
         if any_label is not None:
-            marks = breaks(texts.originals[row], tokens.begins[first:end] - texts.sent_starts[row])
-            cuts.sentences = cut_passages(end - first, self._room, *marks)
-            if self._gate.passage_bar(any_label).accept < 1:  # else no fragment could count
+            begins = tokens.begins[first:end] - texts.sent_starts[row]
+            stops, pauses = breaks(texts.originals[row], begins)
+            cuts.sentences = cut_passages(end - first, self._room, stops, pauses)
+            bar = self._gate.passage_bar(any_label)
+            if bar.edge < 1 and (edges := cut_edges(end - first, self._room, stops)):
+                cuts.edges = self._likeliest(texts, tokens, row, edges, any_label)
+            if bar.accept < 1:  # else no fragment could count
                 cuts.fragments = cut_fragments(end - first, self._room)
         return cuts
+
+    def _likeliest(
+        self, texts: TextBatch, tokens: Tokens, row: int, groups: list[list[Span]], label: int
+    ) -> list[Span]:
+        """Of each group, the span whose phrases weigh most for the label, if they do at all.
+
+        The lexicon costs a fortieth of the model, so it can try them all.
+        """
+        spans = [span for group in groups for span in group]
+        starts, ends = _characters(texts, tokens, row, spans)
+        phrases = self._gate.lexicon.find(Ragged.cut(texts.points.values, starts, ends - starts))
+        weights = self._task.lead(phrases.scores, np.full(len(spans), label)) * phrases.norms
+        bounds = starts_of(np.array([len(group) for group in groups])).tolist()
+        best = (first + int(weights[first:end].argmax()) for first, end in pairwise(bounds))
+        return [spans[at] for at in best if weights[at] > 0]
 
     def _filler(self) -> Output:
         zeros = np.zeros((1, len(self._task.labels)), np.float32)
@@ -156,16 +180,18 @@ class Reader:
     def _weigh(self, batch: Tokenized, output: Output) -> NDArray[np.float64] | None:
         """Under `any:LABEL`, the reliability of each long text's parts that have the label.
 
-        Every other part gets -1. Words out of context often mislead, so a fragment counts only
-        above a higher bar, and only in a text where no sentence was found.
+        Every other part gets -1. Words out of context often mislead, so an edge or a fragment
+        counts only above a higher bar, and only in a text where no sentence was found.
         """
         if batch.any_label is None or not batch.cuts:
             return None
         texts, unknown = batch.texts, batch.tokens.unknown
         starts, ends = np.zeros((2, len(batch.windows)), np.intp)
+        is_partial = np.zeros(len(batch.windows), np.bool_)
         for row, cuts in batch.cuts.items():
             own = slice(*batch.offsets[row : row + 2])
             starts[own], ends[own] = batch.characters(row, cuts.parts)
+            is_partial[own][cuts.whole :] = True
         chosen = self._task.choose(output.probabilities)
         enough = self._readability.may_decide(texts, unknown, starts, ends)
         found = (enough & (chosen == batch.any_label)).nonzero()[0]
@@ -179,11 +205,12 @@ class Reader:
         spans = Ragged.cut(texts.points.values, starts[found], (ends - starts)[found])
         reliability = np.full(len(chosen), -1.0)
         bar = self._gate.passage_bar(batch.any_label)
-        reliability[found] = self._gate.reliability(spans, parts, bar)
+        reliability[found] = self._gate.reliability(spans, parts, bar, is_partial[found])
         for row, cuts in batch.cuts.items():
             scores = reliability[slice(*batch.offsets[row : row + 2])]
-            whole, fragments = np.split(scores, [len(scores) - len(cuts.fragments)])
-            fragments[(fragments < bar.fragment) | (whole.max() >= bar.review)] = -1
+            whole, partial = np.split(scores, [cuts.whole])
+            needed = np.repeat([bar.edge, bar.fragment], [len(cuts.edges), len(cuts.fragments)])
+            partial[(partial < needed) | (whole.max() >= bar.review)] = -1
         return reliability
 
     def _aggregate(
@@ -214,8 +241,8 @@ class Reader:
             clear = (reliability[len(shown) :] >= needed).any()
             decisive = int(reliability[len(shown) * clear :].argmax()) + len(shown) * int(clear)
             is_discounted = bar.typical and reliability[decisive] < needed
-            if is_discounted or decisive >= len(parts) - len(cuts.fragments):
-                needed = 1.0  # such a passage, or a fragment, can only send a text to review
+            if is_discounted or decisive >= cuts.whole:
+                needed = 1.0  # such a passage, like part of a sentence, can only ask for review
             shares = np.eye(1, len(parts), decisive)[0]
             [first], [last] = batch.characters(row, [parts[decisive]])
             before = batch.texts.points.starts[row]
@@ -232,6 +259,15 @@ class Reader:
         opinion.attention[row] = shares @ output.attention
         [opinion.labels[row]] = task.choose(opinion.probabilities[row : row + 1])
         opinion.disagreement[row] = shares @ ~task.right(chosen, opinion.labels[row : row + 1])
+
+
+def _characters(
+    texts: TextBatch, tokens: Tokens, row: int, spans: Sequence[Span]
+) -> tuple[Indexes, Indexes]:
+    """Where non-empty spans of a text's tokens lie in `texts.points.values`."""
+    starts, ends = np.array(spans).T + tokens.ids.starts[row]
+    find = texts.origins.searchsorted
+    return find(tokens.begins[starts]), find(tokens.ends[ends - 1])
 
 
 def _parts_of(ids: Ragged, cuts: dict[int, Cuts], bad: list[int]) -> tuple[Ragged, Indexes]:

@@ -8,7 +8,8 @@ Span = tuple[int, int]
 SHORT_TEXT = 128
 """Tokens. Under `any:LABEL`, a longer text is also read sentence by sentence."""
 _SENTENCE, _SHORTEST_SENTENCE = 48, 4
-_FRAGMENT = 12
+FRAGMENT = 12
+_EDGES = 4, 6, 8, 11, 14, 18, 23, 30, 38
 
 
 def whole_length(room: int, seeks_passage: bool) -> int:
@@ -41,9 +42,23 @@ def cut_passages(length: int, room: int, stops: Sequence[int], pauses: Sequence[
     return [*pairwise(bounds), *zip(bounds, bounds[2:], strict=False)]
 
 
+def cut_edges(length: int, room: int, stops: Sequence[int]) -> list[list[Span]]:
+    """For each sentence, its starts and ends of several lengths, if it is long enough for any."""
+    edges = (
+        [
+            span
+            for size in _EDGES
+            if size < end - start and size <= room
+            for span in ((start, start + size), (end - size, end))
+        ]
+        for start, end in pairwise((0, *stops, length))
+    )
+    return [own for own in edges if own]
+
+
 def cut_fragments(length: int, room: int) -> list[Span]:
     """Short spans that overlap by half, whatever the punctuation."""
-    size = min(_FRAGMENT, room)
+    size = min(FRAGMENT, room)
     return cut_windows(length, size, size // 2)
 
 
