@@ -58,7 +58,8 @@ def export(
         bool, typer.Option("--no-expert", help="Drop the expert that SOURCE has.")
     ] = False,
     name: Annotated[
-        str | None, typer.Option(help="What callers call the model; at first --out's name.")
+        str | None,
+        typer.Option(help="What callers call the model; by default the name of --out."),
     ] = None,
     aggregation: Annotated[
         str | None, typer.Option(help="How windows merge by default: mean or any:LABEL.")

@@ -51,7 +51,7 @@ ExpertShare = Annotated[
         min=0,
         max=1,
         metavar="SHARE",
-        help="The most of the texts that the expert may read.",
+        help="The largest share of the texts that the expert may read.",
         show_default="every doubtful one",
     ),
 ]

@@ -265,7 +265,7 @@ class Trainer:
         )
         if alone > model and not self.corpus.taught:
             way_out = {
-                None: f"With few rows, start from a pretrained model: --from {DEFAULT_START}",
+                None: f"A pretrained model may do better: --from {DEFAULT_START}",
                 0: "Leave out --freeze",
             }.get(self.options.tune_blocks, "Train for more --epochs")
             self.display.warn(
