@@ -98,7 +98,7 @@ def main(
     loads = [whole[: MAX_CHARACTERS // 10]], [whole], rows
     with Classifier.open(model, Settings(device="cpu", threads=1)) as classifier:
         label = classifier.labels[0]
-        model_costs = [cpu_seconds(classifier.classify_many, texts) for texts in loads]
+        model_costs = [cpu_seconds(classifier.read, texts) for texts in loads]
     print(f"CPU ms       {len(loads[0][0]):9,} {len(whole):9,}   growth  of model  rows, of model")
 
     def share(name: str, costs: list[float]) -> tuple[float, float]:
