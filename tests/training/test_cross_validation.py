@@ -1,11 +1,14 @@
 import random
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from glyphgate.bundle.task import Task
+from glyphgate.errors import BundleError
 from glyphgate.files import Example
-from glyphgate_export.fitting import student, teacher
+from glyphgate_export.fitting import steps, student, teacher
 from glyphgate_export.fitting.budget import Budget, Speed
 from glyphgate_export.fitting.cross_validation import (
     CrossValidation,
@@ -89,3 +92,28 @@ def test_no_more_texts_are_taught_than_there_is_time_for(tmp_path, monkeypatch, 
 
 def test_the_speed_is_kept_so_that_a_repeated_command_chooses_the_same(tmp_path):
     assert Speed.kept_in(tmp_path / "speed.json") == Speed.kept_in(tmp_path / "speed.json")
+
+
+@pytest.mark.parametrize(
+    ("rows", "minutes", "layers"),
+    [(9000, 60, [12]), (9000, 10, []), (2000, 10, [12]), (2000, 3, [8])],
+)
+def test_plenty_of_rows_get_the_whole_pretrained_model_or_none(
+    tmp_path, monkeypatch, rows, minutes, layers
+):
+    def start_of(name):
+        if name != steps.DEFAULT_START:
+            raise BundleError("absent")
+        return teacher.Start(name, 12, 14e6)
+
+    def freeze(job, start, *rest):
+        read.append(start.layers)
+        return teacher.Teacher(SimpleNamespace(sample_size=1), 0), None
+
+    monkeypatch.setattr(teacher.Start, "of", start_of)
+    monkeypatch.setattr(teacher, "_freeze", freeze)
+    monkeypatch.setattr(teacher, "_tuned_if_better", lambda job, start, frozen, *rest: frozen)
+    job = job_of([replace(row, text="字" * 50) for row in topic_rows(rows)], minutes, tmp_path)
+    read = []
+    steps.Steps(job, (), None, True, True, None)._teacher(())
+    assert read == layers

@@ -39,7 +39,8 @@ from glyphgate_export.training.evaluation import lexicon_accuracy
 from glyphgate_export.training.options import DEFAULT_START
 from glyphgate_export.training.teaching import new_texts
 
-# From so many rows of each label, and so much text, our encoder learns as well on its own.
+# From so many rows of each label, and so much text, our encoder learns well on its own. A
+# pretrained model is then an extra, which must take no time from it.
 _PLENTY_OF_ROWS, _PLENTY_OF_TOKENS = 100, 400_000
 _ASIDE_SHARE, _MOST_ASIDE = 0.05, 2000
 """Of the unlabelled texts. No rung learns them, so they show where a text may leave early."""
@@ -112,19 +113,14 @@ class Steps:
             name = old.start_again(job.corpus, bool(job.validation))
         if old and not (name or job.validation):
             return self._old_teacher(old)
-        if not (name or job.budget.speed.has_gpu) and self._has_plenty():
-            job.notes.append(
-                "With this many rows and no GPU, a pretrained model would have time for only some "
-                f"of them, so none was used. --from {DEFAULT_START} tries one all the same."
-            )
-            return None
         if old and not (job.work / FEATURES_FILE).exists():
             with suppress(OSError):  # the rows of earlier weeks need not be read again
                 shutil.copy(work_folder(old.bundle.folder) / FEATURES_FILE, job.work)
         needs_encoder = texts or not self.wants_expert or len(job.corpus.train) > MOST_ROWS
-        seconds = job.budget.left - (students.least_seconds(job) if needs_encoder else 0)
+        is_extra = not (name or job.budget.speed.has_gpu) and self._has_plenty()
+        kept_back = students.encoder_seconds(job, in_full=is_extra) if needs_encoder else 0
         try:
-            return make_teacher(job, name, seconds, self.new_labels)
+            return make_teacher(job, name, job.budget.left - kept_back, self.new_labels, is_extra)
         except (BundleError, SettingsError) as error:
             if self.start:
                 raise

@@ -51,9 +51,10 @@ class Student:
     """Both learnt from a teacher's answers alone, and from no labelled row."""
 
 
-def least_seconds(job: Job) -> float:
-    """For an encoder that is worth having."""
-    work = min(_FEWEST_EPOCHS * tokens(row.text for row in job.corpus.train), _ENCODER_TOKENS)
+def encoder_seconds(job: Job, in_full: bool) -> float:
+    """For all of its training, or else for the least that is worth having."""
+    epochs = _MOST_EPOCHS if in_full else _FEWEST_EPOCHS
+    work = min(epochs * tokens(row.text for row in job.corpus.train), _ENCODER_TOKENS)
     return job.budget.seconds(_ENCODER_STEP * work)
 
 

@@ -95,13 +95,19 @@ class Teacher:
         return folder
 
 
-def make_teacher(job: Job, name: str | None, seconds: float, new_labels: bool) -> Teacher | None:
-    """The best that there is time for. It may hold rows out, and then changes the job's corpus."""
+def make_teacher(
+    job: Job, name: str | None, seconds: float, new_labels: bool, whole_only: bool
+) -> Teacher | None:
+    """The best that there is time for. It may hold rows out, and then changes the job's corpus.
+
+    With `whole_only`, neither a smaller model nor a part of this one will do.
+    """
     rows = job.corpus.train
     if len(rows) > MOST_ROWS:
         rows = random.Random(0).sample(list(rows), MOST_ROWS)
     usual, ends = Start.of(name or DEFAULT_START), job.budget.spent + seconds
-    affordable = (s for s in _starts(usual, bool(name)) if _frozen_seconds(job, s, rows) <= seconds)
+    starts = [usual] if whole_only else _starts(usual, bool(name))
+    affordable = (s for s in starts if _frozen_seconds(job, s, rows) <= seconds)
     if not (start := next(affordable, None)):
         job.leave_out("the pretrained model")
         return None
