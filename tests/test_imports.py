@@ -90,4 +90,4 @@ def test_the_tests_mirror_the_layout():
     folders = folders_with("test_*.py", REPOSITORY / "tests")
     homes = ROOT, REPOSITORY / "export/glyphgate_export", REPOSITORY
     others = {str(one) for one in folders if not any((home / one).is_dir() for home in homes)}
-    assert others == {"cuda", "formats", "interop"}  # each cuts across the parts
+    assert others == {"cuda", "formats", "interop", "nodes"}  # each cuts across the parts
