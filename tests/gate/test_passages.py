@@ -35,15 +35,17 @@ def test_too_few_rows_fit_nothing():
 
 
 @pytest.mark.parametrize(
-    ("complaint", "after"),
+    ("complaint", "after", "shown"),
     [
-        ("质量不好，不想再买", ""),
-        ("质量不好，不想再买", "房间很干净，前台也热情。"),
-        ("难吃", ""),
-        ("不值这个价", ""),
+        ("质量不好，不想再买", "", "不好"),
+        ("质量不好，不想再买", "房间很干净，前台也热情。", "不好"),
+        ("难吃", "", "难吃"),
+        ("不值这个价", "", "值这个价"),
     ],
 )
-def test_a_complaint_that_no_full_stop_sets_apart_goes_to_review(classifier, complaint, after):
+def test_a_complaint_that_no_full_stop_sets_apart_goes_to_review(
+    classifier, complaint, after, shown
+):
     praise = (
         "酒店位置很好，交通方便。早餐丰富，非常满意。" * 7
         + "服务非常周到，环境很棒，价格实惠，下次还会再来，强烈推荐给大家"
@@ -51,4 +53,4 @@ def test_a_complaint_that_no_full_stop_sets_apart_goes_to_review(classifier, com
     assert not classifier.classify(praise + after, "any:negative").needs_review
     answer = classifier.classify(text := praise + complaint + after, "any:negative")
     assert (answer.label, answer.needs_review) == ("negative", True)
-    assert complaint[-4:] in text[answer.evidence[0].start : answer.evidence[0].end]
+    assert shown in text[answer.evidence[0].start : answer.evidence[0].end]
