@@ -130,6 +130,15 @@ class Metrics:
         samples = (one for family in text_string_to_metric_families(page) for one in family.samples)
         return cls({(one.name, frozenset(one.labels.items())): one.value for one in samples})
 
+    @classmethod
+    def read(cls, host: str, port: int, timeout: float = 30) -> "Metrics":
+        connection = HTTPConnection(host, port, timeout=timeout)
+        try:
+            connection.request("GET", "/metrics")
+            return cls.parse(connection.getresponse().read().decode())
+        finally:
+            connection.close()
+
     def __sub__(self, before: "Metrics") -> "Metrics":
         return Metrics({key: now - before.values.get(key, 0) for key, now in self.values.items()})
 
@@ -154,12 +163,7 @@ class Server:
     """Empty without `--http-port`."""
 
     def metrics(self) -> Metrics:
-        connection = HTTPConnection(HOST, self.metrics_port, timeout=30)
-        try:
-            connection.request("GET", "/metrics")
-            return Metrics.parse(connection.getresponse().read().decode())
-        finally:
-            connection.close()
+        return Metrics.read(HOST, self.metrics_port)
 
 
 @contextmanager

@@ -46,19 +46,24 @@ def current(
         yield rival
 
 
-@contextmanager
-def release_source() -> Iterator[tuple[str, str]]:
-    """A folder with the last release from git, and the PYTHONPATH that runs it."""
-    packages = "service", "client", "export"
-    git = ["git", "-C", str(REPOSITORY), "archive", RELEASE_COMMIT, *packages, str(_EMPTY_SERVER)]
+def unpack_release(folder: str | Path, *paths: str) -> None:
+    """These paths of the last release, or all of it, from git."""
+    git = ["git", "-C", str(REPOSITORY), "archive", RELEASE_COMMIT, *paths]
     archive = subprocess.run(git, capture_output=True)
     if archive.returncode:
         raise LoadTestError(
             f"{RELEASE} comes from commit {RELEASE_COMMIT}, which git cannot give "
             f"({archive.stderr.decode().strip()}); run this in a clone with its whole history"
         )
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+
+
+@contextmanager
+def release_source() -> Iterator[tuple[str, str]]:
+    """A folder with the last release, and the PYTHONPATH that runs it."""
+    packages = "service", "client", "export"
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        unpack_release(folder, *packages, str(_EMPTY_SERVER))
         yield folder, ":".join(f"{folder}/{package}" for package in packages)
 
 

@@ -28,6 +28,10 @@ def debian(name, *packages):
         yield folder
 
 
+def base_files():
+    return debian("base", "python3-venv", "ca-certificates")
+
+
 class Buildah:
     """Runs buildah, with a storage of its own."""
 
@@ -58,14 +62,13 @@ class Buildah:
 
 
 @contextmanager
-def buildah_with_base():
+def buildah_with_base(root):
     with TemporaryDirectory() as store:
         buildah = Buildah(store)
         # The build reaches the package index as this machine does.
         authorities = ssl.get_default_verify_paths().cafile or f"/{CA_BUNDLE}"
         env = [f"PATH={os.defpath}", f"PIP_CERT=/{CA_BUNDLE}"]
         env += [f"{name}={os.environ[name]}" for name in ["PIP_INDEX_URL"] if name in os.environ]
-        with debian("base", "python3-venv", "ca-certificates") as root:
-            files = {"/": root, f"/{CA_BUNDLE}": authorities}
-            buildah.make(BASE, files, *(f"--env={line}" for line in env))
+        files = {"/": root, f"/{CA_BUNDLE}": authorities}
+        buildah.make(BASE, files, *(f"--env={line}" for line in env))
         yield buildah

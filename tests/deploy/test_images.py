@@ -8,15 +8,21 @@ import pytest
 
 from glyphgate_client import Client
 from loadtest.processes import free_ports, start
-from tests.deploy.images import buildah_with_base
+from tests.deploy.images import base_files, buildah_with_base
 from tests.deploy.programs import run
 
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(scope="module")
+def root():
+    with base_files() as root:
+        yield root
+
+
 @pytest.fixture
-def buildah():
-    with buildah_with_base() as buildah:
+def buildah(root):
+    with buildah_with_base(root) as buildah:
         yield buildah
 
 

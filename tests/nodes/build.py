@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from glyphgate import __version__
-from loadtest.benchmark.our_servers import RELEASE, RELEASE_COMMIT
-from tests.deploy.images import HOUR, buildah_with_base, debian
+from loadtest.benchmark.our_servers import RELEASE, unpack_release
+from tests.deploy.images import HOUR, base_files, buildah_with_base, debian
 from tests.deploy.programs import ROOT, run
 from tests.support.models import export_pair, mixed_rows, topic_rows
 
@@ -60,10 +60,9 @@ def build_images(folder):
     """
     (images := folder / "images").mkdir()
     (previous := folder / "previous").mkdir()
-    run("git", "-C", ROOT, "archive", f"--output={previous}.tar", RELEASE_COMMIT)
-    shutil.unpack_archive(f"{previous}.tar", previous)
+    unpack_release(previous)
     answers = {}
-    with buildah_with_base() as buildah:
+    with base_files() as root, buildah_with_base(root) as buildah:
         sleep = '--entrypoint=["/busybox", "sleep", "365d"]'
         buildah.make(pause := "localhost/pause:1", {"/busybox": shutil.which("busybox")}, sleep)
         buildah("push", pause, f"docker-archive:{images}/pause:{pause}")
@@ -72,8 +71,6 @@ def build_images(folder):
             buildah("push", image, f"docker-archive:{images}/{version}:{image}")
             lines = run(*buildah.runner(image), "glyphgate", "classify", "--json", *REVIEWS)
             answers[version] = list(map(json.loads, lines.splitlines()))
-        for image in json.loads(buildah("images", "--json")):
-            print(image["names"], image["size"])
     (folder / "answers.json").write_text(json.dumps(answers))
 
 

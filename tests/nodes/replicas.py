@@ -2,7 +2,6 @@
 
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.request import urlopen
 
 from glyphgate_client import Client
 from loadtest.processes import Metrics
@@ -30,8 +29,7 @@ class Pod:
         return Client(f"{self.host}:{PORT}", **options)
 
     def metrics(self):
-        with urlopen(f"http://{self.host}:9090/metrics", timeout=60) as page:
-            return Metrics.parse(page.read().decode())
+        return Metrics.read(self.host, 9090, timeout=60)
 
 
 class RunningRelease(Release):
